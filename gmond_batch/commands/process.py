@@ -1,0 +1,125 @@
+"""A child process that cannot hang us, outlive us or pile up."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gmond_batch.commands import Ending, Output
+from gmond_batch.errors import CommandError
+
+PIECE_BYTES = 1 << 18
+STDERR_BYTES = 1 << 16
+#: How long to go on reading a pipe that an ended command has left to its own children.
+GRACE = 1.0
+#: How long a killed process may take to go.
+DYING = 0.5
+
+
+class Child:
+    """A program in a process group of its own, which ends with the `with` block."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        self.program = os.path.basename(argv[0])
+        tether, self._anchor = os.pipe()
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=[tether],
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            os.close(self._anchor)
+            cause = getattr(error, "strerror", error)
+            raise CommandError(f"cannot run {argv[0]}: {cause}") from None
+        else:
+            self.group = self._process.pid
+            # When our end of this pipe closes, even by SIGKILL, the kernel kills the whole group.
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(tether, fcntl.F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(tether, fcntl.F_SETOWN, -self.group)
+                fcntl.fcntl(tether, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            os.close(tether)
+
+    def __enter__(self) -> Child:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self.group, signal.SIGKILL)
+        os.close(self._anchor)
+        for pipe in (self._process.stdout, self._process.stderr):
+            if pipe:
+                pipe.close()
+        # Never wait for good: a process stuck in a driver ignores even SIGKILL.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(DYING)
+
+    def output(self, timeout: float) -> Output:
+        process = self._process
+        assert process.stdout and process.stderr
+        stdout, stderr = process.stdout.fileno(), process.stderr.fileno()
+        late = CommandError(f"{self.program} did not finish within {timeout:g} s")
+        deadline = time.monotonic() + timeout
+        with contextlib.suppress(OSError):
+            # A larger pipe means fewer, larger reads. 1031 is F_SETPIPE_SZ, named from Python 3.10.
+            fcntl.fcntl(stdout, 1031, PIECE_BYTES)
+        poller, unfinished, said = select.poll(), {stdout, stderr}, b""
+        for pipe in unfinished:
+            poller.register(pipe, select.POLLIN)
+        while unfinished:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise late
+            ended = process.poll() is not None
+            ready = poller.poll(1000 * min(left, GRACE))
+            if ended and not ready:
+                break
+            for pipe, _ in ready:
+                piece = os.read(pipe, PIECE_BYTES)
+                if not piece:
+                    poller.unregister(pipe)
+                    unfinished.remove(pipe)
+                elif pipe == stdout:
+                    yield piece
+                else:
+                    said = (said + piece)[:STDERR_BYTES]
+        try:
+            return Ending(process.wait(max(deadline - time.monotonic(), 0.1)), said)
+        except subprocess.TimeoutExpired:
+            raise late from None
+
+
+class Stuck(NamedTuple):
+    pid: int
+    group: int
+    #: As the kernel keeps it: the first 15 characters.
+    program: str
+
+
+def stuck_processes(proc: Path) -> Iterator[Stuck]:
+    """The processes that were killed, or want to exit, and hang in the kernel instead."""
+    exiting_flag, kill_bit = 0x4, 1 << (signal.SIGKILL - 1)
+    for pid in filter(str.isdigit, os.listdir(proc) if proc.is_dir() else ()):
+        try:
+            with open(f"{proc}/{pid}/stat", "rb", buffering=0) as file:
+                head, _, tail = file.read().rpartition(b") ")
+        except OSError:
+            continue
+        if tail.startswith(b"D"):
+            fields = tail.split()
+            if int(fields[6]) & exiting_flag or int(fields[28]) & kill_bit:
+                yield Stuck(int(pid), int(fields[2]), os.fsdecode(head.partition(b"(")[2]))

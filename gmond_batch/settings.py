@@ -1,0 +1,231 @@
+"""Every setting, once. Each is a `param` of the module and a flag of the commands."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Callable, NamedTuple
+
+from gmond_batch.errors import SettingError
+
+#: Each backend's class, imported when it is first used.
+BACKENDS = {
+    "slurm": "gmond_batch.backends.slurm:Slurm",
+    "torque": "gmond_batch.backends.torque:Torque",
+    "openpbs": "gmond_batch.backends.openpbs:OpenPbs",
+    "gridengine": "gmond_batch.backends.gridengine:GridEngine",
+    "nvidia": "gmond_batch.backends.nvidia:Nvidia",
+}
+
+POLLING = "polling"
+SERVICE = "a service's bare environment"
+GANGLIA = "Ganglia"
+SCHEDULER = "one scheduler"
+
+
+class Kind(NamedTuple):
+    """How a setting is written. `parse` raises `ValueError` with what is wrong."""
+
+    metavar: str
+    parse: Callable[[str], Any]
+
+
+def _suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
+def _choose(word: str, choices: Iterable[str]) -> str:
+    word, choices = word.lower(), list(choices)
+    if word not in choices:
+        raise ValueError(f"{word!r} is not one of {', '.join(choices)}{_suggestion(word, choices)}")
+    return word
+
+
+def _one_of(*choices: str) -> Kind:
+    return Kind("|".join(choices), lambda text: _choose(text, choices))
+
+
+def _switch(text: str) -> bool:
+    if text.lower() in ("yes", "true", "on", "1"):
+        return True
+    if text.lower() in ("no", "false", "off", "0"):
+        return False
+    raise ValueError(f"{text!r} is neither yes nor no")
+
+
+def _seconds(least: float) -> Kind:
+    def parse(text: str) -> float:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not least <= float(text) <= 86400:
+            raise ValueError(f"{text!r} is not a number of seconds from {least:g} to 86400")
+        return float(text)
+
+    return Kind("SECONDS", parse)
+
+
+def _count(most: int) -> Kind:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) > most:
+            raise ValueError(f"{text!r} is not a whole number from 0 to {most}")
+        return int(text)
+
+    return Kind("N", parse)
+
+
+def _word(text: str) -> str:
+    # Such a word goes on a command line, where a leading dash would make it an option.
+    if not re.fullmatch(r"\w[\w.:@$-]*", text, re.ASCII):
+        raise ValueError(f"{text!r} is not a plain name")
+    return text
+
+
+def _backends(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_choose(w, BACKENDS) for w in text.replace(",", " ").split()))
+
+
+def _variables(text: str) -> dict[str, str]:
+    variables = {}
+    # A comma separates as a space does, but only where the next variable begins.
+    for word in shlex.split(re.sub(r",\s*(?=[A-Z_][A-Z0-9_]*=)", " ", text)):
+        name, equals, value = word.partition("=")
+        if not equals or not name.isidentifier():
+            raise ValueError(f"{word!r} is not NAME=value")
+        variables[name] = value
+    return variables
+
+
+SWITCH = Kind("yes|no", _switch)
+_NAME = Kind("NAME", _word)
+_FILE = Kind("FILE", str)
+_DIR = Kind("DIR", str)
+
+
+def _setting(group: str, kind: Kind, default: str, meaning: str) -> Any:
+    metadata = {"group": group, "kind": kind, "default": default, "meaning": meaning}
+    return field(default_factory=lambda: _value(kind, default), metadata=metadata)
+
+
+def _value(kind: Kind, text: str) -> Any:
+    return kind.parse(text) if text or kind.parse in (_backends, _variables) else ""
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    backend: tuple[str, ...] = _setting(
+        POLLING, Kind("NAMES", _backends), "",
+        f"what to poll, separated by commas: {', '.join(BACKENDS)}")
+    refresh_rate: float = _setting(
+        POLLING, _seconds(0.1), "30", "seconds from one poll to the next")
+    timeout: float = _setting(
+        POLLING, _seconds(0.1), "120", "seconds after which a scheduler's command is killed")
+    server: str = _setting(
+        POLLING, _NAME, "", "the Torque or OpenPBS server to ask, if not the default one")
+    log_level: str = _setting(
+        POLLING, _one_of("debug", "info", "warning", "error"), "info",
+        "the least serious messages to log")
+    replay: str = _setting(
+        POLLING, _DIR, "", "read a recording instead of asking the scheduler")
+    demo: bool = _setting(
+        POLLING, SWITCH, "no", "read the recorded clusters that come with the package")
+
+    path: str = _setting(
+        SERVICE, Kind("DIRS", str), "",
+        "folders searched for programs before PATH, separated by colons")
+    env: Mapping[str, str] = _setting(
+        SERVICE, Kind("VARIABLES", _variables), "",
+        "variables for the scheduler's commands, as NAME=value separated by spaces")
+    user: str = _setting(
+        SERVICE, _NAME, "", "whom a collector started by root runs as: ganglia, else nobody")
+    command: str = _setting(
+        SERVICE, _FILE, "", "the gmond-batch program that the module starts; else it is searched")
+
+    gmond_conf: str = _setting(
+        GANGLIA, _FILE, "/etc/ganglia/gmond.conf",
+        "gmond's configuration; the module defaults to the file that its gmond was started with")
+    startup_wait: float = _setting(
+        GANGLIA, _seconds(0), "5", "seconds that gmond's start may wait for the first poll")
+    max_registered: int = _setting(
+        GANGLIA, _count(100_000), "80", "how many metrics the module registers with gmond")
+    push: bool = _setting(
+        GANGLIA, SWITCH, "yes",
+        "send the metrics that are not registered; with no, register all of the first poll")
+    top_users: int = _setting(
+        GANGLIA, _count(10_000), "0", "publish figures for this many of the largest users")
+    top_accounts: int = _setting(
+        GANGLIA, _count(10_000), "0", "publish figures for this many of the largest accounts")
+    job_metrics: str = _setting(
+        GANGLIA, _one_of("off", "monarch", "monarch0", "toga"), "off",
+        "publish a record for each job, for Job Monarch 1.x, Job Monarch 0.x or TOGA")
+    max_job_metrics: int = _setting(
+        GANGLIA, _count(100_000), "2000", "the most jobs that get a record")
+    detect_time_diffs: bool = _setting(
+        GANGLIA, SWITCH, "yes", "correct job records for a scheduler whose clock is ahead")
+
+    sgeroot: str = _setting(
+        SCHEDULER, _DIR, "", "Grid Engine's SGE_ROOT; implies the gridengine backend")
+    qstat: str = _setting(
+        SCHEDULER, _FILE, "", "the qstat to run; the other commands are looked for beside it")
+    sge_queue_names: bool = _setting(
+        SCHEDULER, SWITCH, "yes", "also publish Grid Engine's queues as sge_queue_*")
+    gpu_resource: str = _setting(
+        SCHEDULER, _NAME, "", "the resource that counts GPUs: gpu, or ngpus on OpenPBS")
+    pbs_python: str = _setting(
+        SCHEDULER, Kind("INTERPRETER", str), "", "ask Torque through this Python's PBSQuery")
+    maui: bool = _setting(
+        SCHEDULER, SWITCH, "no", "read Maui's or Moab's standing reservations with diagnose -r")
+    maui_file: str = _setting(
+        SCHEDULER, _FILE, "", "read them from this saved output of diagnose -r instead")
+    # fmt: on
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        """The backends that were named or implied."""
+        if self.sgeroot and "gridengine" not in self.backend:
+            return (*self.backend, "gridengine")
+        return self.backend
+
+    def with_params(self, params: Mapping[str, str]) -> Settings:
+        """These settings, changed by params as a person writes them."""
+        return dataclasses.replace(self, **dict(parse(name, text) for name, text in params.items()))
+
+
+class Setting(NamedTuple):
+    """The description of a setting, for flags and for the manual."""
+
+    name: str
+    group: str
+    kind: Kind
+    default: str
+    meaning: str
+
+
+SETTINGS = {f.name: Setting(f.name, **f.metadata) for f in dataclasses.fields(Settings)}
+
+
+def parse(name: str, text: str) -> tuple[str, Any]:
+    """The proper name and the value of one param. An empty text is the default."""
+    setting = SETTINGS.get(name.strip().lower())
+    if setting is None:
+        raise SettingError(f"unknown setting {name!r}{_suggestion(name.lower(), SETTINGS)}")
+    try:
+        if not text.strip().isprintable():
+            raise ValueError(f"{text!r} holds a control character")
+        return setting.name, _value(setting.kind, text.strip() or setting.default)
+    except ValueError as error:
+        raise SettingError(f"{setting.name}: {error}") from None
+
+
+def sift(params: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The params that can be used, and a complaint about each of the others."""
+    usable, complaints = {}, []
+    for name, text in params.items():
+        try:
+            usable[parse(name, text)[0]] = text
+        except SettingError as error:
+            complaints.append(str(error))
+    return usable, complaints
