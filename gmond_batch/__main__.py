@@ -1,0 +1,5 @@
+import sys
+
+from gmond_batch.cli import main
+
+sys.exit(main())

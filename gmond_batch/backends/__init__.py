@@ -1,0 +1,60 @@
+"""Backends turn a system's replies into the model. Nothing else knows a scheduler's syntax."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+from typing import Optional, Union
+
+from gmond_batch.backends.base import Backend, Scope
+from gmond_batch.commands import Runner, recording
+from gmond_batch.commands.live import Live
+from gmond_batch.errors import SettingError
+from gmond_batch.model import Snapshot
+from gmond_batch.settings import BACKENDS, Settings
+
+__all__ = ["Backend", "Scope", "connect", "create", "detect", "poll", "recordings"]
+
+
+def create(name: str, runner: Runner, settings: Settings) -> Backend:
+    """The backend of that name, asking through `runner`."""
+    module, _, attribute = BACKENDS[name].partition(":")
+    backend: type[Backend] = getattr(importlib.import_module(module), attribute)
+    return backend(runner, settings)
+
+
+def recordings(settings: Settings) -> Optional[dict[str, recording.Recording]]:
+    """The recordings that the settings ask for, or `None` if they ask for the real thing."""
+    if not settings.replay and not settings.demo:
+        return None
+    found = recording.find(Path(settings.replay) if settings.replay else recording.DEMO)
+    for name in found.keys() - BACKENDS.keys():
+        raise SettingError(f"the recording is of {name!r}, which is no backend of this release")
+    for name in settings.backends:
+        if name not in found:
+            raise SettingError(f"the recording has no {name}, only {', '.join(found)}")
+    return {name: found[name] for name in settings.backends or BACKENDS if name in found}
+
+
+def connect(settings: Settings) -> dict[str, Backend]:
+    """The backends that the settings name, or all those of the recording that they name."""
+    recorded = recordings(settings)
+    if recorded is None:
+        return {name: create(name, Live(settings), settings) for name in settings.backends}
+    return {name: create(name, r, settings.with_params(r.params)) for name, r in recorded.items()}
+
+
+def detect(settings: Settings) -> dict[str, str]:
+    """The backends whose programs are installed here, each with what was found."""
+    runner = Live(settings)
+    found = {name: create(name, runner, settings).detect() for name in BACKENDS}
+    return {name: evidence for name, evidence in found.items() if evidence}
+
+
+def poll(backend: str, **settings: Union[str, float, bool]) -> Snapshot:
+    """Ask one backend once, for a script. The keywords are settings. Raises `errors.Error`."""
+    params = {name: str(value) for name, value in settings.items()}
+    chosen = Settings().with_params({**params, "backend": backend})
+    if len(chosen.backend) != 1:
+        raise SettingError(f"backend: {backend!r} does not name one backend")
+    return connect(chosen)[chosen.backend[0]].poll(Scope(limits=True, hosts=True))

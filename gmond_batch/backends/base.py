@@ -1,0 +1,82 @@
+"""What every backend offers."""
+
+from __future__ import annotations
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, NamedTuple, Optional
+
+from gmond_batch.commands import Runner
+from gmond_batch.model import Job, JobState, Snapshot
+from gmond_batch.settings import Settings
+
+
+class Scope(NamedTuple):
+    """The parts of a poll that cost extra. A backend may give more if that is free."""
+
+    jobs: bool = True
+    #: The queues' limits.
+    limits: bool = False
+    #: Every host of a parallel job.
+    hosts: bool = False
+
+
+class Backend(ABC):
+    """One system to poll. Creating it runs nothing."""
+
+    #: The environment variables that lead its programs to the server. `install` keeps them.
+    variables: ClassVar[tuple[str, ...]] = ()
+    #: The settings that a recording must keep to give the same figures.
+    recorded_settings: ClassVar[tuple[str, ...]] = ()
+    #: Whether its programs depend on a setuid helper, which a hardened service would disable.
+    needs_setuid: ClassVar[bool] = False
+    #: Whether every host publishes its own figures, rather than one host the cluster's.
+    per_host: ClassVar[bool] = False
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        self.runner = runner
+        self.settings = settings
+
+    @abstractmethod
+    def poll(self, scope: Scope) -> Snapshot:
+        """Ask the system. Raises `errors.Error`, and never returns a part for the whole."""
+
+    @abstractmethod
+    def programs(self) -> tuple[str, ...]:
+        """The programs that a poll runs."""
+
+    @abstractmethod
+    def detect(self) -> Optional[str]:
+        """What shows that this system is installed here, if anything. Asks no server."""
+
+    def controller(self) -> Optional[str]:
+        """The host of the primary server, if it can be told. May raise `errors.Error`."""
+        return None
+
+    def redact(self, name: str, reply: bytes) -> bytes:
+        """A reply, which may be cut short, without jobs' environments and command lines."""
+        return reply
+
+    def belongs_here(self) -> bool:
+        """Whether this is the host that should publish the figures."""
+        if self.per_host:
+            return True
+        short = (self.controller() or "").partition(".")[0].lower()
+        return short in ("localhost", socket.gethostname().partition(".")[0].lower())
+
+
+def only_own_jobs(jobs: Iterable[Job], user: str, *, cpus_booked: int = 0, total: int = 0) -> bool:
+    """Whether no other user's job is listed, although the nodes or the totals show more work.
+
+    That proves hidden jobs only on a server that says it hides them: the replies of one poll are
+    not of one instant.
+    """
+    own_cpus = own_jobs = 0
+    for job in jobs:
+        if job.user != user:
+            return False
+        own_jobs += job.tasks
+        if job.state is not JobState.PENDING:
+            own_cpus += job.cpus * job.tasks
+    return cpus_booked > own_cpus or total > own_jobs

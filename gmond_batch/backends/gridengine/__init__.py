@@ -1,0 +1,142 @@
+"""Grid Engine, through qhost and qstat: three processes a poll, and qconf now and then."""
+
+from __future__ import annotations
+
+import dataclasses
+import glob
+import os
+from collections.abc import Sequence
+from typing import Optional
+
+from gmond_batch.backends import qstat
+from gmond_batch.backends.base import Backend, Scope
+from gmond_batch.backends.gridengine import config, hosts, jobs, queues
+from gmond_batch.backends.records import Tally
+from gmond_batch.commands import Command, Runner
+from gmond_batch.errors import ReplyError
+from gmond_batch.model import Snapshot
+from gmond_batch.settings import Settings
+
+#: How long what qconf said is trusted, in seconds, unless qhost contradicts it.
+_CONFIG_AGE = 600
+
+
+class GridEngine(Backend):
+    variables = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT")
+    recorded_settings = ("gpu_resource",)
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        super().__init__(runner, settings)
+        self._env = {"TZ": "UTC", "SGE_SINGLE_LINE": "1"}
+        if settings.sgeroot:
+            self._env["SGE_ROOT"] = settings.sgeroot
+        self._gpu: Optional[config.Consumable] = None
+        self._limits: dict[str, config.HostLimits] = {}
+        self._config_due = float("-inf")
+
+    def programs(self) -> tuple[str, ...]:
+        return tuple(map(self._program, ("qstat", "qhost", "qconf")))
+
+    def detect(self) -> Optional[str]:
+        return qstat.owned_by("gridengine", self.runner)
+
+    def controller(self) -> Optional[str]:
+        # Debian's wrappers supply this root.
+        root = self._root() or "/var/lib/gridengine"
+        cell = self.runner.variable("SGE_CELL") or "default"
+        with self.runner.open("qmaster", f"{root}/{cell}/common/act_qmaster") as reply:
+            return b"".join(reply).decode(errors="replace").strip() or None
+
+    def poll(self, scope: Scope) -> Snapshot:
+        tallies = Tally("qhost"), Tally("qstat"), Tally("qstat")
+        expired = self.runner.elapsed() >= self._config_due
+        if expired:
+            complexes = self.runner.run(self._command("complexes", "qconf", "-sc"))
+            self._gpu = config.consumable(complexes, self.settings.gpu_resource or "gpu")
+        found = self._hosts(scope, tallies[0])
+        if expired or not all(map(self._limits_fit, found)):
+            self._read_limits(found)
+        with self.runner.start(self._command("queues", "qstat", "-g", "c", "-xml")) as reply:
+            listed = queues.parse(reply, found, tallies[1])
+        work = None
+        if scope.jobs:
+            # "-s prs" undoes a filter in an sge_qstat file.
+            command = self._command("jobs", "qstat", "-u", "*", "-s", "prs", "-r", "-xml")
+            with self.runner.start(command) as reply:
+                names = [queue.name for queue in listed]
+                work = jobs.parse(reply, names, found, self._gpu, tallies[2])
+        snapshot = Snapshot(
+            taken=self.runner.now(),
+            jobs=work,
+            nodes=[hosts.node(host, self._limits[host.name], self._gpu) for host in found],
+            queues=listed,
+            skipped=sum(tally.skipped for tally in tallies),
+        )
+        if not tallies[1].skipped:
+            snapshot = self._unless_filtered(snapshot, found)
+        return _without_gpus(snapshot, self.settings) if self._gpu is None else snapshot
+
+    def _hosts(self, scope: Scope, tally: Tally) -> list[hosts.Host]:
+        gpu = self._gpu.name if self._gpu else ""
+        arguments = ["-xml", "-q", *["-j"] * scope.hosts, "-F", f"{gpu},slots".lstrip(",")]
+        with self.runner.start(self._command("hosts", "qhost", *arguments)) as reply:
+            return hosts.parse(reply, gpu, tally)
+
+    def _limits_fit(self, host: hosts.Host) -> bool:
+        """Whether qhost agrees with what qconf last said of a host."""
+        limits = self._limits.get(host.name)
+        if limits is None or ("slots" in host.left and limits.slots is None):
+            return False
+        return self._gpu is None or host.left.get(self._gpu.name, 0) <= limits.gpus
+
+    def _read_limits(self, found: Sequence[hosts.Host]) -> None:
+        arguments = [word for host in found for word in ("-se", host.name)]
+        command = self._command("host-config", "qconf", *arguments)
+        limits = config.host_limits(self.runner.run(command), self._gpu) if found else {}
+        for host in found:
+            if host.name not in limits:
+                raise ReplyError(f"qconf's output is cut short: it lacks the host {host.name}")
+        self._limits, self._config_due = limits, self.runner.elapsed() + _CONFIG_AGE
+
+    def _unless_filtered(self, snapshot: Snapshot, found: Sequence[hosts.Host]) -> Snapshot:
+        """An sge_qstat file adds options to every qstat, but none to qhost, which gives it away."""
+        unlisted = {instance.queue for host in found for instance in host.instances}
+        unlisted -= {queue.name for queue in snapshot.queues}
+        if not unlisted:
+            return snapshot
+        reason = (
+            f"qstat does not show the queue {min(unlisted)}, which qhost does; look for a filter "
+            f"in ~{self.runner.user}/.sge_qstat and in the cell's common/sge_qstat"
+        )
+        return dataclasses.replace(snapshot, jobs=None, queues=(), jobs_error=reason)
+
+    def _command(self, name: str, program: str, *arguments: str) -> Command:
+        return Command(name, [self._program(program), *arguments], self._env)
+
+    def _program(self, name: str) -> str:
+        """Prefer the cell's own binaries: qmaster refuses a client of another version."""
+        if self.settings.sgeroot and not self.settings.qstat and not self.settings.path:
+            machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine, "")
+            root = glob.escape(self.settings.sgeroot)
+            for pattern in (f"l*-{machine}", "linux-x64"):
+                for path in sorted(glob.glob(f"{root}/bin/{pattern}/{name}")):
+                    return path
+        return name
+
+    def _root(self) -> Optional[str]:
+        return self.settings.sgeroot or self.runner.variable("SGE_ROOT")
+
+
+def _without_gpus(snapshot: Snapshot, settings: Settings) -> Snapshot:
+    """A cell without the usual consumable has no GPUs; one without the named one is misread."""
+    if settings.gpu_resource in ("", "gpu"):
+        return snapshot
+    return dataclasses.replace(
+        snapshot,
+        jobs=snapshot.jobs and [job._replace(gpus=None) for job in snapshot.jobs],
+        nodes=[
+            dataclasses.replace(node, gpus=None, gpus_used=None, gpus_free=None)
+            for node in snapshot.nodes or ()
+        ],
+        warnings=(f"gpu_resource: qconf -sc lists no consumable {settings.gpu_resource}",),
+    )

@@ -1,0 +1,161 @@
+"""`qstat -r`: a row for each job, running task, or run of waiting tasks."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Optional
+
+from gmond_batch.backends.gridengine.config import Consumable, number
+from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.backends.values import duration, natural, range_size
+from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.model import Cause, Job, JobState
+
+#: A state is a set of letters. The first row with one of them wins, so "hr" is running.
+_STATES: Sequence[tuple[str, JobState, Optional[Cause]]] = [
+    ("E", JobState.PENDING, Cause.BROKEN),
+    ("sST", JobState.SUSPENDED, None),
+    ("rt", JobState.RUNNING, None),
+    ("h", JobState.PENDING, Cause.HELD),
+]
+_MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "mem_free", "virtual_free")
+
+
+def parse(
+    pieces: Iterable[bytes],
+    queues: Sequence[str],
+    hosts: Sequence[Host],
+    gpu: Optional[Consumable],
+    tally: Tally,
+) -> list[Job]:
+    rows = elements(pieces, "job_info", "job_list", "qstat")
+    return tally.parse(_Reader(queues, hosts, gpu).job, rows)
+
+
+class _Reader:
+    def __init__(
+        self, queues: Sequence[str], hosts: Sequence[Host], gpu: Optional[Consumable]
+    ) -> None:
+        self._queue_names = queues
+        self._gpu = gpu
+        self._placed = defaultdict(list)
+        for host in hosts:
+            for job in host.jobs:
+                self._placed[job].append(host.name)
+        self._states = Memo(_state)
+        self._counts = Memo(natural)
+        self._times = Memo(_time)
+        self._durations = Memo(_time_limit)
+        self._sizes = Memo(_size)
+        self._amounts = Memo(number)
+        self._users = Memo[str, str](str)
+        self._instances = Memo(_instance)
+        self._matching = Memo(self._queues_matching)
+
+    def job(self, row: Element) -> Job:
+        values: dict[str, str] = {}
+        requests: dict[Optional[str], str] = {}
+        wanted: tuple[str, ...] = ()
+        for child in row:
+            tag, text = child.tag, child.text
+            if not text:
+                continue
+            if tag == "hard_request":
+                requests[child.get("name")] = text
+            elif tag == "hard_req_queue":
+                wanted += (text,)
+            else:
+                values[tag] = text
+        job_id, slots = values["JB_job_number"], self._counts[values["slots"]]
+        if not job_id.isdigit():
+            raise ValueError("a job's number is not a number")
+        state, cause = self._states[values["state"]]
+        tasks = values.get("tasks")
+        task = tasks if tasks and tasks.isdigit() else None
+        hosts: Sequence[str] = ()
+        if "queue_name" in values:
+            queues, master = self._instances[values["queue_name"]]
+            hosts = self._placed.get((job_id, task), master)
+        else:
+            queues = self._matching[wanted]
+        memory = None
+        for name in _MEMORY_REQUESTS if requests else ():
+            if name in requests:
+                memory = self._sizes[requests[name]]
+                break
+        return Job(
+            id=job_id,
+            state=state,
+            user=self._users[values["JB_owner"]],
+            queues=queues,
+            cpus=slots,
+            gpus=self._gpus(requests, slots, len(hosts) or 1),
+            tasks=range_size(tasks) if tasks else 1,
+            cause=cause,
+            task=task,
+            # Son of Grid Engine writes "<" in this way.
+            name=values.get("JB_name", "").replace("%lt;", "<"),
+            # The hosts of a parallel job are known only from `qhost -j`.
+            node_count=len(hosts) if hosts and (slots == 1 or self._placed) else None,
+            hosts=hosts,
+            submitted=self._times[
+                values.get("JB_submission_time") or values.get("JAT_submission_time")
+            ],
+            started=self._times[values.get("JAT_start_time")],
+            time_limit=self._durations[requests.get("h_rt")],
+            memory=memory and memory * slots,
+        )
+
+    def _gpus(self, requests: dict[Optional[str], str], slots: int, hosts: int) -> float:
+        gpu = self._gpu
+        if gpu is None:
+            return 0
+        amount = self._amounts[requests[gpu.name]] if gpu.name in requests else gpu.default
+        return amount * (slots if gpu.counting == "YES" else hosts if gpu.counting == "HOST" else 1)
+
+    def _queues_matching(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
+        """A request may be `queue`, `queue@host` or a pattern, with alternatives after a `|`."""
+        patterns = {p.strip("()") for w in wanted for p in w.partition("@")[0].split("|")}
+        return tuple(q for q in self._queue_names if any(fnmatchcase(q, p) for p in patterns))
+
+
+def _state(letters: str) -> tuple[JobState, Optional[Cause]]:
+    if not letters.isalpha():
+        raise ValueError(f"{letters[:40]!r} is not a job state")
+    for marks, state, cause in _STATES:
+        if set(marks) & set(letters):
+            return state, cause
+    return JobState.PENDING, Cause.CAPACITY
+
+
+def _instance(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    queue, _, host = name.partition("@")
+    return (queue,), (host,) if host else ()
+
+
+def _time(text: Optional[str]) -> Optional[int]:
+    """qstat runs with TZ=UTC. Newer versions add fractions of a second."""
+    return int(datetime.fromisoformat(text[:19] + "+00:00").timestamp()) if text else None
+
+
+# A request is printed as its user typed it. One that we cannot read does not cost us the job.
+
+
+def _time_limit(text: Optional[str]) -> Optional[int]:
+    try:
+        # Empty parts are 0, as in "1::".
+        return duration(":".join(part or "0" for part in text.split(":"))) if text else None
+    except ValueError:
+        return None
+
+
+def _size(text: str) -> Optional[int]:
+    try:
+        return math.ceil(number(text))
+    except ValueError:
+        return None

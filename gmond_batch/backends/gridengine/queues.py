@@ -1,0 +1,37 @@
+"""`qstat -g c`: the slots of each cluster queue."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.records import Tally
+from gmond_batch.backends.values import natural
+from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.model import Queue, Slots
+
+_SLOT_TAGS = ("used", "resv", "available", "total", "temp_disabled", "manual_intervention")
+
+
+def parse(pieces: Iterable[bytes], hosts: Sequence[Host], tally: Tally) -> list[Queue]:
+    members, working = defaultdict(list), set()
+    for host in hosts:
+        for instance in host.instances:
+            members[instance.queue].append(host.name)
+            if not instance.state:
+                working.add(instance.queue)
+
+    def queue(summary: Element) -> Queue:
+        values = {child.tag: child.text or "" for child in summary}
+        name = values["name"]
+        return Queue(
+            name,
+            # Grid Engine accepts jobs for a queue in any state.
+            enabled=True,
+            started=name in working,
+            nodes=tuple(members[name]),
+            slots=Slots(*(natural(values[tag]) for tag in _SLOT_TAGS)),
+        )
+
+    return tally.parse(queue, elements(pieces, "job_info", "cluster_queue_summary", "qstat"))

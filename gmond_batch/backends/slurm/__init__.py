@@ -1,0 +1,114 @@
+"""Slurm, through sinfo and squeue: two processes and four requests a poll."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Optional
+
+from gmond_batch.backends.base import Backend, Scope, only_own_jobs
+from gmond_batch.backends.records import Tally
+from gmond_batch.backends.slurm import jobs, nodes, table
+from gmond_batch.commands import Command, NotRecorded, Runner
+from gmond_batch.errors import CommandError
+from gmond_batch.model import Job, Node, Queue, Snapshot
+from gmond_batch.settings import Settings
+
+#: How often the configuration is read again, in seconds, after a success and after a failure.
+_CONFIG_AGE, _CONFIG_RETRY = 3600, 300
+
+
+class Slurm(Backend):
+    variables = ("SLURM_CONF", "SLURM_CONF_SERVER")
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        super().__init__(runner, settings)
+        self._node_fields = nodes.FIELDS
+        self._config: dict[str, str] = {}
+        self._config_error = ""
+        self._config_due = float("-inf")
+
+    def programs(self) -> tuple[str, ...]:
+        return ("squeue", "sinfo", "scontrol")
+
+    def detect(self) -> Optional[str]:
+        path = self.runner.which("squeue")
+        return path and f"{path} is Slurm's"
+
+    def controller(self) -> Optional[str]:
+        self._refresh_config()
+        return self._config.get("SlurmctldHost[0]", "").partition("(")[0] or None
+
+    def poll(self, scope: Scope) -> Snapshot:
+        node_tally, job_tally = Tally("sinfo"), Tally("squeue")
+        hosts, queues = self._nodes(node_tally)
+        listed = self._jobs(job_tally) if scope.jobs else None
+        self._refresh_config()
+        hidden = None if listed is None else self._why_hidden(listed, hosts)
+        queues += _partitions_without_nodes(queues, listed or ())
+        if scope.limits:
+            queues = self._with_limits(queues)
+        return Snapshot(
+            taken=self.runner.now(),
+            version=self._config.get("SLURM_VERSION"),
+            jobs=None if hidden else listed,
+            nodes=hosts,
+            queues=queues,
+            skipped=node_tally.skipped + job_tally.skipped,
+            jobs_error=hidden,
+        )
+
+    def _nodes(self, tally: Tally) -> tuple[list[Node], list[Queue]]:
+        command = table.command("nodes", ["sinfo", "--Node"], self._node_fields)
+        try:
+            with self.runner.start(command) as reply:
+                return nodes.parse(reply, tally)
+        except table.UnknownField:
+            if self._node_fields is nodes.OLD_FIELDS:
+                self._node_fields = nodes.FIELDS
+                raise
+            self._node_fields = nodes.OLD_FIELDS
+            tally.read = tally.skipped = 0
+            return self._nodes(tally)
+
+    def _jobs(self, tally: Tally) -> list[Job]:
+        with self.runner.start(table.command("jobs", ["squeue"], jobs.FIELDS)) as reply:
+            return jobs.parse(reply, tally)
+
+    def _with_limits(self, queues: list[Queue]) -> list[Queue]:
+        return [dataclasses.replace(queue) for queue in queues]
+
+    def _refresh_config(self) -> None:
+        if self.runner.elapsed() < self._config_due:
+            return
+        command = Command("config", ["scontrol", "show", "config"], table.ENVIRONMENT)
+        try:
+            text = self.runner.run(command).decode(errors="replace")
+        except CommandError as error:
+            self._config_error = "" if isinstance(error, NotRecorded) else str(error)
+            self._config_due = self.runner.elapsed() + _CONFIG_RETRY
+        else:
+            self._config = dict(re.findall(r"(?m)^(\S+) *= (.*)$", text))
+            self._config_error = ""
+            self._config_due = self.runner.elapsed() + _CONFIG_AGE
+
+    def _why_hidden(self, listed: Sequence[Job], hosts: Sequence[Node]) -> Optional[str]:
+        user = self.runner.user
+        if not only_own_jobs(listed, user, cpus_booked=sum(node.cpus_used for node in hosts)):
+            return None
+        if "jobs" in self._config.get("PrivateData", "").split(","):
+            return (
+                f"Slurm hides other users' jobs from {user} (PrivateData=jobs); to show them: "
+                f"sacctmgr add user {user} account=root adminlevel=operator"
+            )
+        if self._config_error and not self._config:
+            return f"nodes are busy with jobs that Slurm may be hiding: {self._config_error}"
+        return None
+
+
+def _partitions_without_nodes(queues: Sequence[Queue], listed: Sequence[Job]) -> list[Queue]:
+    """sinfo lists nodes, so a partition with none shows only through its jobs."""
+    named = {name for names in set(map(attrgetter("queues"), listed)) for name in names}
+    return [Queue(name, nodes=()) for name in sorted(named - {queue.name for queue in queues})]

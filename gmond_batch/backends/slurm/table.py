@@ -1,0 +1,91 @@
+"""Tables from Slurm's commands.
+
+Slurm escapes nothing, and names hold newlines and any other byte. So each call draws a separator
+that no user can guess, and a record is a fixed number of fields, not a line.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Optional
+
+from gmond_batch import limits
+from gmond_batch.backends.records import too_long
+from gmond_batch.commands import Command, Reply
+from gmond_batch.errors import CommandError, ReplyError
+from gmond_batch.text import excerpt
+
+ENVIRONMENT: Mapping[str, Optional[str]] = {
+    # These filter or reshape the output without a word.
+    "SQUEUE_*": None,
+    "SINFO_*": None,
+    "SACCT_*": None,
+    "SCONTROL_*": None,
+    "SLURM_CLUSTERS": None,
+    "SLURM_TIME_FORMAT": "%s",
+    # Otherwise a long list of array tasks is cut.
+    "SLURM_BITSTR_LEN": "0",
+}
+
+#: Some records of a table: the values of each field, by its name.
+Columns = Mapping[str, Sequence[str]]
+
+
+class UnknownField(CommandError):
+    """This version of Slurm lacks a field that we asked for."""
+
+
+def draw_separator() -> str:
+    # "@" first, as a digit would be read as a width. 48 bits cannot be guessed.
+    alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_~"
+    return "@" + "".join(alphabet[byte % 64] for byte in os.urandom(8))
+
+
+def command(name: str, argv: Sequence[str], fields: Sequence[str]) -> Command:
+    """A call of squeue or sinfo for these fields."""
+    separator = draw_separator()
+    layout = ",".join(f"{field}:{separator}" for field in fields)
+    notes = {"separator": separator, "fields": list(fields)}
+    return Command(
+        name, [*argv, "--all", "--local", "--noheader", "-O", layout], ENVIRONMENT, notes
+    )
+
+
+def batches(reply: Reply, required: Sequence[str] = ()) -> Iterator[Columns]:
+    """The records of a reply, some thousands at a time. Every field ends in the separator."""
+    separator, fields = _layout(reply, required)
+    width, end = len(fields), separator.encode()
+    values: list[str] = []
+    rest = b""
+    for piece in reply:
+        whole, found, rest = (rest + piece).rpartition(end)
+        if len(rest) > limits.RECORD_BYTES:
+            raise too_long(reply.program)
+        if found:
+            values += whole.decode(errors="replace").split(separator)
+        if usable := len(values) - len(values) % width:
+            columns = {field: values[i:usable:width] for i, field in enumerate(fields)}
+            # The line break that ends a record leads the first field of the next.
+            columns[fields[0]] = list(map(str.lstrip, columns[fields[0]]))
+            del values[:usable]
+            yield columns
+    # An unknown field is an empty column and exit 0.
+    if b"Invalid job format specification" in reply.ending.stderr:
+        raise UnknownField(excerpt(reply.ending.stderr))
+    if values or rest.strip():
+        raise ReplyError(f"{reply.program}'s output is garbled or cut short: it ends in mid-record")
+
+
+def rows(columns: Columns) -> Iterator[dict[str, str]]:
+    return (dict(zip(columns, values)) for values in zip(*columns.values()))
+
+
+def _layout(reply: Reply, required: Sequence[str]) -> tuple[str, list[str]]:
+    separator, fields = reply.notes.get("separator"), reply.notes.get("fields")
+    if not (separator and isinstance(separator, str) and fields and isinstance(fields, list)):
+        raise ReplyError(f"the recording lacks the separator or the fields of {reply.program}")
+    for field in required:
+        if field not in fields:
+            raise ReplyError(f"the recording of {reply.program} lacks the field {field}")
+    return separator, [str(field) for field in fields]

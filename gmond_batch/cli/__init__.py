@@ -1,0 +1,92 @@
+"""The `gmond-batch` command.
+
+Each subcommand is a module of this package, imported only when it is used. It has a docstring for
+its help, `EXAMPLE`, `configure(parser)` and `run(args)`, which returns the exit status.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Callable, Optional
+
+from gmond_batch import __version__
+from gmond_batch.errors import Error, SettingError
+from gmond_batch.text import printable
+
+PROGRAM = "gmond-batch"
+COMMANDS = {
+    "metrics": "print every metric, and send nothing",
+    "status": "show the cluster on one screen",
+    "install": "put the module into gmond, or write a service",
+    "uninstall": "remove what install wrote",
+    "run": "publish everything without the module",
+    "doctor": "find out why nothing shows up",
+    "graphs": "write reports and a view for ganglia-web",
+    "capture": "record one poll, for a bug report",
+    "glue": "print GLUE attributes for a BDII (info-dynamic-pbs)",
+    "usage": "report finished Slurm jobs (slurm_meter)",
+    "collect": "the module's child process; not for use by hand",
+}
+
+
+def main(argv: Optional[Sequence[str]] = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or words[0] not in COMMANDS:
+        overview = _overview()
+        overview.parse_args(words[:1] or ["--help"])
+        overview.error("name a command first")
+    command = importlib.import_module(f"{__name__}.{words[0]}")
+    parser = make_parser(f"{PROGRAM} {words[0]}", command.__doc__, command.EXAMPLE)
+    command.configure(parser)
+    return guarded(lambda: command.run(parser.parse_args(words[1:])))
+
+
+def make_parser(program: str, description: Optional[str], example: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=program,
+        description=description,
+        epilog="example:\n" + "".join(f"  {line}\n" for line in example.splitlines()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    return parser
+
+
+def guarded(action: Callable[[], int], program: str = PROGRAM) -> int:
+    """The exit status of an action. An expected failure is one line: 2 for bad settings, else 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = action()
+        sys.stdout.flush()
+    except Error as error:
+        complain(str(error), program)
+        return 2 if isinstance(error, SettingError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        # Without this, Python would try the dead output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 141
+        complain(f"{error.filename or 'cannot go on'}: {error.strerror or error}", program)
+        return 1
+    return status
+
+
+def complain(message: str, program: str = PROGRAM) -> None:
+    print(f"{program}: {printable(message)}", file=sys.stderr)
+
+
+def _overview() -> argparse.ArgumentParser:
+    listing = "".join(f"\n  {name:10} {summary}" for name, summary in COMMANDS.items())
+    about = f"A cluster's batch system in Ganglia.\n\ncommands:{listing}"
+    parser = make_parser(PROGRAM, about, f"{PROGRAM} status --demo\n{PROGRAM} install --help")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
+    return parser

@@ -1,0 +1,135 @@
+"""Polling one backend: the one place where its failures are caught."""
+
+from __future__ import annotations
+
+import os
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Callable, Optional
+
+from gmond_batch.backends import Backend, Scope
+from gmond_batch.errors import Error
+from gmond_batch.metrics.catalogue import Level, Sample
+from gmond_batch.metrics.samples import named, samples
+from gmond_batch.model import Snapshot
+from gmond_batch.settings import Settings
+from gmond_batch.text import printable
+
+#: A scheduler rests at least this many times as long as it took to answer.
+REST = 3
+#: But no longer than this many seconds, so that its recovery is seen.
+LONGEST_REST = 600
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one poll. With hidden jobs it has both an error and the nodes' figures."""
+
+    backend: str
+    #: When it ended, on the poller's clock, and how long it took.
+    ended: float
+    seconds: float
+    #: The time from its start to that of the next poll.
+    interval: float
+    error: Optional[str] = None
+    snapshot: Optional[Snapshot] = None
+    #: `None` if the poll gave no figures, so that the last ones stand.
+    samples: Optional[Sequence[Sample]] = None
+    skipped: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    @property
+    def lifetime(self) -> float:
+        """For how long after its end the figures may be shown."""
+        return 3 * self.interval + self.seconds
+
+
+class Poller:
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        settings: Settings,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.name = name
+        self._backend = backend
+        self._settings = settings
+        self._clock = clock
+
+    def poll(self) -> Outcome:
+        began = self._clock()
+        try:
+            snapshot = self._backend.poll(Scope(hosts=self._settings.job_metrics != "off"))
+            found = samples(self.name, snapshot, self._settings)
+        except Exception as error:
+            return Outcome(self.name, *self._timing(began), error=describe(error))
+        return Outcome(
+            self.name,
+            *self._timing(began),
+            error=snapshot.jobs_error,
+            snapshot=snapshot,
+            samples=found,
+            skipped=snapshot.skipped,
+            warnings=tuple(filter(None, [*snapshot.warnings, snapshot.reservations_error])),
+        )
+
+    def _timing(self, began: float) -> tuple[float, float, float]:
+        ended = self._clock()
+        seconds = ended - began
+        rest = min(REST * seconds, LONGEST_REST)
+        return ended, seconds, max(self._settings.refresh_rate, seconds + rest)
+
+
+def describe(error: Exception) -> str:
+    """One line for any exception, so that a fault of ours costs one poll and can be reported."""
+    if isinstance(error, Error):
+        return printable(str(error))
+    # Its own message could quote a job's environment.
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    missing = f" ({error})" if isinstance(error, ImportError) else ""
+    return (
+        f"internal error: {type(error).__name__}{missing} at {os.path.basename(place.filename)}:"
+        f"{place.lineno}; please report it with a `gmond-batch capture`"
+    )
+
+
+class Health:
+    """The `poll_*` figures of one backend."""
+
+    def __init__(self, backend: str) -> None:
+        self._backend = backend
+        self._ok_until = float("-inf")
+        self._good: Optional[tuple[float, float, int]] = None
+
+    def note(self, outcome: Outcome) -> None:
+        self._ok_until = outcome.ended + outcome.lifetime if outcome.ok else float("-inf")
+        if outcome.ok:
+            self._good = (outcome.ended, outcome.seconds, outcome.skipped)
+
+    def samples(self, now: float) -> list[Sample]:
+        # A poll that hangs has not failed yet, but stops counting as good with its figures.
+        values: dict[str, float] = {"poll_ok": int(now < self._ok_until)}
+        if self._good:
+            ended, seconds, skipped = self._good
+            values.update(
+                poll_age=int(now - ended), poll_seconds=round(seconds, 3), poll_skipped=skipped
+            )
+        return named(self._backend, Level.HEALTH, values)
+
+
+def rounds(pollers: Sequence[Poller]) -> Iterator[list[Outcome]]:
+    """Poll all backends in turn, again and again, at their pace. For commands at a terminal."""
+    while True:
+        began = time.monotonic()
+        outcomes = [poller.poll() for poller in pollers]
+        due = began + max(outcome.interval for outcome in outcomes)
+        yield outcomes
+        del outcomes
+        time.sleep(max(due - time.monotonic(), 0))

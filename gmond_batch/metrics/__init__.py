@@ -1,0 +1,1 @@
+"""From a Snapshot to named numbers. Names are a contract: add, never rename."""

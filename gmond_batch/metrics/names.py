@@ -1,0 +1,30 @@
+"""Metric names, which become file names and pass through Ganglia's XML unescaped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+
+from gmond_batch.metrics.catalogue import Level
+
+MAX_SUBJECT = 100
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.-]")
+_HASHED = re.compile(r"\.h[0-9a-f]{10}\Z")
+
+
+def safe(subject: str, taken: Container[str] = ()) -> str:
+    """A queue's, user's or account's name as part of a metric's. Distinct names stay distinct."""
+    plain = 0 < len(subject) <= MAX_SUBJECT and not _UNSAFE.search(subject)
+    if plain and subject not in taken and not _HASHED.search(subject):
+        return subject
+    import hashlib  # Slow to import, and seldom needed.
+
+    digest = hashlib.sha256(subject.encode(errors="surrogatepass")).hexdigest()[:10]
+    return f"{_UNSAFE.sub('_', subject[: MAX_SUBJECT - 12])}.h{digest}"
+
+
+def prefix(backend: str, level: Level, subject: str = "") -> str:
+    """What the names of a cluster's, queue's, user's or account's metrics begin with."""
+    if level in (Level.HEALTH, Level.CLUSTER):
+        return f"batch_{backend}_"
+    return f"batch_{backend}_{level.value}_{safe(subject)}_"
