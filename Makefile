@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint refresh benchmark
+
+demo: .venv/installed
+	@$(BIN)/gmond-batch metrics --demo
+
+# Most of the time goes to waiting for real servers, so more workers than cores pay off.
+test: .venv/installed-test
+	$(BIN)/python -m pytest -n 4 --dist loadfile
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the golden files and the generated pages of the manual.
+refresh: .venv/installed-test
+	$(BIN)/python -m pytest --refresh -m golden
+
+benchmark: .venv/installed-test
+	$(BIN)/python -m benchmarks
+
+# Debian's Python cannot put pip into a venv without python3-venv, which takes root to install.
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv >/dev/null || $(PYTHON) tools/venv_with_pip.py .venv || { rm -rf .venv; false; }
+
+.venv/installed: setup.cfg | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --upgrade 'pip>=22.3'
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,63 @@
+"""What some tests need beyond the venv. Run as a script, this prints the Debian packages."""
+
+import glob
+import os
+import shutil
+
+#: For each need: its Debian packages, and a program or file from each that matters.
+DEBIAN = {
+    "bare": ("iproute2 procps", "ip nsenter pgrep"),
+    "ganglia": ("ganglia-monitor gmetad", "gmond gmetad gmetric"),
+    "loader": (
+        "gcc libganglia1-dev libapr1-dev libconfuse-dev libtirpc-dev python3-dev python3-venv",
+        "cc /usr/include/gm_metric.h /usr/include/apr-1.0 /usr/bin/python3-config",
+    ),
+    "slurm": (
+        "slurmctld slurmd slurm-client slurmdbd libslurm-perl munge mariadb-server",
+        "slurmctld slurmd squeue slurmdbd munged mariadbd ip pgrep",
+    ),
+    "gridengine": (
+        "gridengine-master gridengine-exec gridengine-client",
+        "/usr/lib/gridengine/sge_qmaster /usr/lib/gridengine/sge_execd qhost ip",
+    ),
+    "slapd": ("slapd ldap-utils glue-schema", "slapd ldapadd /etc/ldap/schema/GLUE20.schema"),
+    "web": (
+        "ganglia-webfrontend php-cli php-xml php-gd rrdtool chromium",
+        "/usr/share/ganglia-webfrontend php rrdtool chromium",
+    ),
+    "promtool": ("prometheus", "promtool"),
+    "systemd": ("systemd", "systemd-analyze"),
+    "faketime": ("faketime", "faketime"),
+    "openssl": ("openssl", "openssl"),
+    "git": ("git", "git"),
+}
+NEED_ROOT = ("bare", "slurm", "gridengine", "ganglia", "web")
+PACKAGES = " ".join(packages for packages, _ in DEBIAN.values())
+_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
+
+
+def require(*needs):
+    """Skip the test unless it has all that it needs. In CI a skipped test fails."""
+    import pytest
+
+    for need in needs:
+        for item in DEBIAN[need][1].split():
+            if not (os.path.exists(item) or shutil.which(item, path=_PATH)):
+                pytest.skip(f"needs Debian's {DEBIAN[need][0]}")
+        if need in NEED_ROOT and os.geteuid() != 0:
+            pytest.skip("needs root")
+
+
+def python(version):
+    """A Python of that version: pyenv's, one that .ci/run made, or one on PATH."""
+    import pytest
+
+    pyenv = os.environ.get("PYENV_ROOT", os.path.expanduser("~/.pyenv"))
+    found = glob.glob(f"{pyenv}/versions/{version}.*/bin/python")
+    found += glob.glob(os.path.expanduser(f"~/.cache/gmond-batch/python{version}/bin/python"))
+    found += [path for path in [shutil.which(f"python{version}")] if path and "shims" not in path]
+    return found[0] if found else pytest.skip(f"needs Python {version}")
+
+
+if __name__ == "__main__":
+    print(PACKAGES)
