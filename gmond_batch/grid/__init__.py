@@ -1,0 +1,1 @@
+"""What a grid site publishes about its batch system."""
