@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from gmond_batch.metrics import names
+from gmond_batch.metrics.cards import card_samples
 from gmond_batch.metrics.catalogue import SLOT_STATS, STATS, Level, Sample
 from gmond_batch.metrics.figures import figures
 from gmond_batch.model import Snapshot
@@ -24,6 +25,7 @@ def samples(backend: str, snapshot: Snapshot, settings: Settings) -> list[Sample
     ]:
         for subject, values in islice(subjects.items(), most):
             found += named(backend, level, values, subject)
+    found += card_samples(backend, snapshot)
     if settings.sge_queue_names:
         found += _slot_aliases(backend, snapshot)
     return found
