@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import glob
 import os
@@ -11,9 +12,10 @@ from typing import Optional
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.gridengine import config, hosts, jobs, queues
+from gmond_batch.backends.gridengine import limits as queue_limits
 from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Command, Runner
-from gmond_batch.errors import ReplyError
+from gmond_batch.commands import Command, NotRecorded, Runner
+from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 
@@ -74,6 +76,8 @@ class GridEngine(Backend):
         )
         if not tallies[1].skipped:
             snapshot = self._unless_filtered(snapshot, found)
+        if scope.limits:
+            snapshot = self._with_queue_limits(snapshot)
         return _without_gpus(snapshot, self.settings) if self._gpu is None else snapshot
 
     def _hosts(self, scope: Scope, tally: Tally) -> list[hosts.Host]:
@@ -97,6 +101,18 @@ class GridEngine(Backend):
             if host.name not in limits:
                 raise ReplyError(f"qconf's output is cut short: it lacks the host {host.name}")
         self._limits, self._config_due = limits, self.runner.elapsed() + _CONFIG_AGE
+
+    def _with_queue_limits(self, snapshot: Snapshot) -> Snapshot:
+        def show(name: str, pattern: str) -> bytes:
+            return self.runner.run(self._command(name, "qconf", "-sq", pattern))
+
+        listed, version = snapshot.queues, None
+        with contextlib.suppress(NotRecorded):
+            listed = queue_limits.read(show, listed)
+        with contextlib.suppress(CommandError):
+            usage = self.runner.run(self._command("version", "qstat", "-help"))
+            version = queue_limits.version(usage)
+        return dataclasses.replace(snapshot, queues=listed, version=version)
 
     def _unless_filtered(self, snapshot: Snapshot, found: Sequence[hosts.Host]) -> Snapshot:
         """An sge_qstat file adds options to every qstat, but none to qhost, which gives it away."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Sequence
 from operator import attrgetter
@@ -10,7 +9,7 @@ from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope, only_own_jobs
 from gmond_batch.backends.records import Tally
-from gmond_batch.backends.slurm import jobs, nodes, table
+from gmond_batch.backends.slurm import jobs, limits, nodes, table
 from gmond_batch.commands import Command, NotRecorded, Runner
 from gmond_batch.errors import CommandError
 from gmond_batch.model import Job, Node, Queue, Snapshot
@@ -49,7 +48,7 @@ class Slurm(Backend):
         hidden = None if listed is None else self._why_hidden(listed, hosts)
         queues += _partitions_without_nodes(queues, listed or ())
         if scope.limits:
-            queues = self._with_limits(queues)
+            queues = self._with_limits(queues, hosts)
         return Snapshot(
             taken=self.runner.now(),
             version=self._config.get("SLURM_VERSION"),
@@ -77,8 +76,14 @@ class Slurm(Backend):
         with self.runner.start(table.command("jobs", ["squeue"], jobs.FIELDS)) as reply:
             return jobs.parse(reply, tally)
 
-    def _with_limits(self, queues: list[Queue]) -> list[Queue]:
-        return [dataclasses.replace(queue) for queue in queues]
+    def _with_limits(self, queues: list[Queue], hosts: Sequence[Node]) -> list[Queue]:
+        if self._config_error and not self._config:
+            # Without the configuration, a limit that is inherited would read as none.
+            raise CommandError(self._config_error)
+        try:
+            return limits.read(self.runner, queues, hosts, self._config)
+        except NotRecorded:
+            return queues
 
     def _refresh_config(self) -> None:
         if self.runner.elapsed() < self._config_due:
