@@ -1,0 +1,1 @@
+"""What Torque and OpenPBS have kept in common from their ancestor, PBS."""

@@ -1,0 +1,90 @@
+"""The server's own record, and what it tells about a job list that came with exit status 0."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Callable, NamedTuple, Optional
+
+from gmond_batch.backends.base import only_own_jobs
+from gmond_batch.backends.pbs.blocks import Record, records
+from gmond_batch.commands import Command, Reply, Runner
+from gmond_batch.errors import CommandError, ReplyError
+from gmond_batch.model import Job
+
+#: "Begun" is left out: it counts an array whose subjobs are counted too.
+_UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting):(-?\d{1,12})")
+
+
+class Listing(NamedTuple):
+    jobs: list[Job]
+    #: How many more were listed, but are finished or could not be read.
+    others: int
+
+
+def ask(runner: Runner, command: Command) -> Record:
+    """The server, from some form of `qstat -B -f`."""
+    return only(records([runner.run(command)], "Server: ", "qstat"), "qstat")
+
+
+def only(servers: Iterable[Record], program: str) -> Record:
+    found = list(servers)
+    if not found:
+        raise ReplyError(f"{program} printed nothing about the server")
+    return found[0]
+
+
+def host(server: Record) -> str:
+    return server.attributes.get("server_host") or server.name.partition(":")[0]
+
+
+def node_records(
+    runner: Runner, command: Command, parse: Callable[[Reply], Iterable[Record]]
+) -> Iterator[Record]:
+    """What pbsnodes lists. It takes a server without nodes for an error, which that is not."""
+    empty = True
+    with runner.start(command) as reply:
+        try:
+            for record in parse(reply):
+                empty = False
+                yield record
+        except CommandError:
+            if empty and b"Server has no node list" in reply.ending.stderr:
+                return
+            raise
+    if empty:
+        raise ReplyError("pbsnodes listed no node, and did not say that there is none")
+
+
+def why_incomplete(
+    listing: Listing, queues: Sequence[Record], server: Record, user: str, cpus_booked: int = 0
+) -> Optional[str]:
+    """What shows that jobs are missing from a list, if anything.
+
+    The queues must have been asked before the list and the server after it, so that jobs which
+    came or went meanwhile raise no alarm.
+    """
+    counted = min(_unfinished(server), sum(map(_unfinished, queues)))
+    # Torque 2.5 counts completed jobs as running.
+    total = counted - (0 if "Complete:" in _state_count(server) else listing.others)
+    hides = server.attributes.get("query_other_jobs") != "True"
+    if hides and only_own_jobs(listing.jobs, user, cpus_booked=cpus_booked, total=total):
+        return (
+            f"the server hides other users' jobs from {user}; to show them: "
+            'qmgr -c "set server query_other_jobs = True"'
+        )
+    listed = sum(job.tasks for job in listing.jobs) + listing.others
+    if 2 * listed < counted:
+        return f"the job list is incomplete: it has {listed} of the server's {counted} jobs"
+    return None
+
+
+def _state_count(record: Record) -> str:
+    return record.attributes.get("state_count", "")
+
+
+def _unfinished(record: Record) -> int:
+    """Both counters can drift, so this is the lesser. `total_jobs` includes finished jobs."""
+    total = record.attributes.get("total_jobs", "")
+    by_state = sum(map(int, _UNFINISHED.findall(_state_count(record))))
+    return min(by_state, int(total)) if re.fullmatch("[0-9]{1,12}", total) else by_state

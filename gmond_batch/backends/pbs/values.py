@@ -1,0 +1,53 @@
+"""Values as PBS writes them. Each parser raises `ValueError` for anything else."""
+
+from __future__ import annotations
+
+import re
+from typing import Callable, Optional, TypeVar
+
+from gmond_batch.backends.records import Memo
+
+V = TypeVar("V")
+
+_SIZE = re.compile(r"(\d{1,20})([kmgtpe]?)([bw]?)", re.A | re.I)
+_JOB_ID = re.compile(r"(\d{1,20})(?:\[(\d{0,12})\])?(?:[.@]\S+)?", re.A)
+
+
+def size(text: str, word: int) -> int:
+    """The bytes of `16gb`, `512mw` or `1024`, where a word has `word` of them."""
+    match = _SIZE.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text[:40]!r} is not a size")
+    power = " kmgtpe".index(match[2].lower() or " ")
+    return (int(match[1]) << 10 * power) * (word if match[3].lower() == "w" else 1)
+
+
+def integer(text: str) -> int:
+    if not re.fullmatch(r"[-+]?[0-9]{1,20}", text):
+        raise ValueError(f"{text[:40]!r} is not a whole number")
+    return int(text)
+
+
+def job_id(text: str) -> tuple[str, Optional[str]]:
+    """The number and the index of `12[3].server`. A whole array's index is empty."""
+    match = _JOB_ID.fullmatch(text)
+    if not match:
+        raise ValueError("a job's id is not a number")
+    return match[1], match[2]
+
+
+def owner(text: str) -> str:
+    """The user of `user@host`. A user's name may itself hold a domain."""
+    return text.rpartition("@")[0] or text
+
+
+def optional(parse: Callable[[str], V]) -> Memo[Optional[str], Optional[V]]:
+    """Reads a detail that may be absent, and whose loss must not cost us its record."""
+
+    def lenient(text: Optional[str]) -> Optional[V]:
+        try:
+            return parse(text) if text else None
+        except ValueError:
+            return None
+
+    return Memo(lenient)

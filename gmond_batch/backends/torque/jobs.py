@@ -1,0 +1,119 @@
+"""Torque's jobs: a record for each job or array element."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Optional
+
+from gmond_batch.backends.pbs.blocks import Record
+from gmond_batch.backends.pbs.causes import Causes
+from gmond_batch.backends.pbs.server import Listing
+from gmond_batch.backends.pbs.values import job_id, optional, owner, size
+from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.backends.torque import slots
+from gmond_batch.backends.values import duration, natural
+from gmond_batch.model import Cause, Job, JobState
+
+_STATES = {
+    "R": JobState.RUNNING,
+    "E": JobState.EXITING,
+    "S": JobState.SUSPENDED,
+    **dict.fromkeys("QHWT", JobState.PENDING),
+}
+_COMPLETED = "C"
+#: What decides the size of a job that has not started.
+_REQUEST = ("nodes", "procs", "ncpus", "gpus")
+_REQUEST_KEYS = tuple(f"Resource_List.{name}" for name in _REQUEST)
+
+
+class Reader:
+    def __init__(self, queues: Sequence[Record]) -> None:
+        #: For each host, the cards that jobs hold. A node without `gpu_status` does not say.
+        self.cards_held: defaultdict[str, set[str]] = defaultdict(set)
+        self._causes = Causes(queues)
+        self._users = Memo(owner)
+        self._queues = Memo[str, tuple[str]](lambda name: (name,))
+        self._placements = Memo(slots.placement)
+        self._requests = Memo(_request)
+        self._texts = optional(str)
+        self._numbers = optional(natural)
+        self._durations = optional(duration)
+        self._sizes = optional(lambda text: size(text, slots.WORD))
+
+    def read(self, records: Iterable[Record], tally: Tally) -> Listing:
+        jobs = tally.parse(self._job, records)
+        return Listing(jobs, tally.read + tally.skipped - len(jobs))
+
+    def _job(self, record: Record) -> Optional[Job]:
+        values, get = record.attributes, record.attributes.get
+        number, task = job_id(record.name)
+        letter = values["job_state"]
+        # The entry for a whole array only repeats its elements.
+        if letter == _COMPLETED or task == "":
+            return None
+        state = _STATES.get(letter) or _guess(letter, values)
+        pending = state is JobState.PENDING
+        node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
+        hosts: tuple[str, ...] = ()
+        if not pending and get("exec_host"):
+            hosts, cpus = self._placements[values["exec_host"]]
+            node_count = len(hosts)
+        if not pending and get("exec_gpus"):
+            gpus = self._hold_cards(values["exec_gpus"], state)
+        memory = self._sizes[get("Resource_List.mem")]
+        if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
+            memory = per_process * cpus
+        return Job(
+            id=number,
+            state=state,
+            user=self._users[values["Job_Owner"]],
+            queues=self._queues[values["queue"]],
+            cpus=cpus,
+            gpus=gpus,
+            cause=self._cause(letter, task, values) if pending else None,
+            task=task,
+            name=self._texts[get("Job_Name")],
+            account=self._texts[get("Account_Name")],
+            node_count=node_count,
+            hosts=hosts,
+            submitted=self._numbers[get("qtime")],
+            eligible=self._numbers[get("etime")],
+            # A job that was requeued keeps the start of its earlier run.
+            started=None if pending else self._numbers[get("start_time")],
+            time_limit=self._durations[get("Resource_List.walltime")],
+            memory=memory,
+        )
+
+    def _cause(self, letter: str, task: Optional[str], values: Mapping[str, str]) -> Cause:
+        # Beyond an array's `%N` limit the hold is "l", or before Torque 6 has no type.
+        if letter == "H" and task and values.get("Hold_Types", "") in ("l", ""):
+            return Cause.POLICY
+        if letter in ("H", "W"):
+            return Cause.HELD
+        return self._causes.of(values["queue"], values.get("comment"))
+
+    def _hold_cards(self, text: str, state: JobState) -> int:
+        count = self._placements[text].slots
+        if state is not JobState.SUSPENDED:
+            for item in text.split("+"):
+                self.cards_held[item.partition("/")[0].removesuffix("-gpu")].add(item)
+        return count
+
+
+def _guess(letter: str, values: Mapping[str, str]) -> JobState:
+    """For U, and for any state that we have not met."""
+    if len(letter) != 1 or not letter.isalpha():
+        raise ValueError(f"{letter[:40]!r} is not a job state")
+    return JobState.RUNNING if values.get("exec_host") else JobState.PENDING
+
+
+def _request(given: tuple[Optional[str], ...]) -> tuple[Optional[int], int, int]:
+    """The nodes, slots and GPUs that a job asks for."""
+    nodes, procs, ncpus, gpus = given
+    asked = slots.request(nodes) if nodes else slots.Request(0, 0, 0)
+    # `procs` are slots on any number of further nodes.
+    anywhere = natural(procs or "0")
+    cpus = asked.slots + anywhere or natural(ncpus or "1")
+    node_count = None if anywhere and cpus > 1 else asked.nodes or 1
+    return node_count, cpus, asked.gpus or natural(gpus or "0")
