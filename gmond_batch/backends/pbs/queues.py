@@ -38,15 +38,18 @@ def queue(record: Record, limits: Optional[Limits] = None) -> Queue:
 
 
 class LimitReader:
-    """Reads limits as grid sites publish them: a queue overrides its server value by value.
+    """Reads limits. A queue overrides its server value by value.
 
-    `cpus` is the resource that counts a job's CPUs, and `word` the bytes in a word.
+    `cpus` is the resource that counts a job's CPUs, and `word` the bytes in a word. With
+    `grid_rules`, they are read as Torque's grid sites have always published them: a default size
+    stands in for a missing maximum, and a queue inherits the server's stand-ins too.
     """
 
-    def __init__(self, server: Record, cpus: str, word: int) -> None:
+    def __init__(self, server: Record, cpus: str, word: int, *, grid_rules: bool = False) -> None:
         #: A line about each limit that could not be read, and so counts as not set.
         self.complaints: list[str] = []
         self._cpus = cpus
+        self._grid_rules = grid_rules
         self._parsers: dict[str, Callable[[str], int]] = {
             "max_queuable": natural,
             "max_running": natural,
@@ -58,7 +61,8 @@ class LimitReader:
                 self._parsers[f"{kind}.{resource}"] = _time
             for resource in ("mem", "vmem"):
                 self._parsers[f"{kind}.{resource}"] = lambda text: size(text, word)
-        self._inherited = self._with_fallbacks(self._read("server", server))
+        given = self._read("server", server)
+        self._inherited = self._with_fallbacks(given) if grid_rules else given
         self._inherited.pop("Priority", None)
 
     def of(self, record: Record) -> Limits:
@@ -94,7 +98,7 @@ class LimitReader:
                 values[f"{kind}.cput"] = min(times)
         for resource in ("cput", "walltime"):
             _fill(values, f"resources_default.{resource}", f"resources_max.{resource}")
-        for resource in (self._cpus, "mem", "vmem"):
+        for resource in (self._cpus, "mem", "vmem") if self._grid_rules else ():
             _fill(values, f"resources_max.{resource}", f"resources_default.{resource}")
         return values
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.base import only_own_jobs
@@ -11,6 +12,7 @@ from gmond_batch.backends.pbs.blocks import Record, records
 from gmond_batch.commands import Command, Reply, Runner
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import Job
+from gmond_batch.text import printable
 
 #: "Begun" is left out: it counts an array whose subjobs are counted too.
 _UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting):(-?\d{1,12})")
@@ -62,9 +64,15 @@ def why_incomplete(
     """What shows that jobs are missing from a list, if anything.
 
     The queues must have been asked before the list and the server after it, so that jobs which
-    came or went meanwhile raise no alarm.
+    came or went meanwhile raise no alarm. Raises `ReplyError` if it is queues that are missing.
     """
-    counted = min(_unfinished(server), sum(map(_unfinished, queues)))
+    named = {name for names in set(map(attrgetter("queues"), listing.jobs)) for name in names}
+    unlisted = named - {queue.name for queue in queues}
+    in_queues, in_server = sum(map(_unfinished, queues)), _unfinished(server)
+    if unlisted and in_queues < in_server:
+        name = printable(min(unlisted)[:40])
+        raise ReplyError(f"the list of queues is cut short: it lacks {name}, which has jobs")
+    counted = min(in_queues, in_server)
     # Torque 2.5 counts completed jobs as running.
     total = counted - (0 if "Complete:" in _state_count(server) else listing.others)
     hides = server.attributes.get("query_other_jobs") != "True"

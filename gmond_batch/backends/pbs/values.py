@@ -6,11 +6,18 @@ import re
 from typing import Callable, Optional, TypeVar
 
 from gmond_batch.backends.records import Memo
+from gmond_batch.model import JobState
 
 V = TypeVar("V")
 
 _SIZE = re.compile(r"(\d{1,20})([kmgtpe]?)([bw]?)", re.A | re.I)
 _JOB_ID = re.compile(r"(\d{1,20})(?:\[(\d{0,12})\])?(?:[.@]\S+)?", re.A)
+_STATES = {
+    "R": JobState.RUNNING,
+    "E": JobState.EXITING,
+    "S": JobState.SUSPENDED,
+    **dict.fromkeys("QHWT", JobState.PENDING),
+}
 
 
 def size(text: str, word: int) -> int:
@@ -34,6 +41,15 @@ def job_id(text: str) -> tuple[str, Optional[str]]:
     if not match:
         raise ValueError("a job's id is not a number")
     return match[1], match[2]
+
+
+def job_state(letter: str, *, placed: bool) -> JobState:
+    """The state of an unfinished job. One that we have not met goes by whether it has hosts."""
+    if letter in _STATES:
+        return _STATES[letter]
+    if len(letter) != 1 or not letter.isalpha():
+        raise ValueError("a job's state is not a letter")
+    return JobState.RUNNING if placed else JobState.PENDING
 
 
 def owner(text: str) -> str:

@@ -64,7 +64,7 @@ class Torque(Backend):
             listing, queue_records, about, self.runner.user, booked
         )
         listed = listing.jobs if listing and not missing else None
-        limits = queues.LimitReader(about, cpus="procct", word=slots.WORD)
+        limits = queues.LimitReader(about, cpus="procct", word=slots.WORD, grid_rules=True)
         found = [queues.queue(record, limits.of(record)) for record in queue_records]
         return Snapshot(
             taken=self.runner.now(),

@@ -9,18 +9,12 @@ from typing import Optional
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.causes import Causes
 from gmond_batch.backends.pbs.server import Listing
-from gmond_batch.backends.pbs.values import job_id, optional, owner, size
+from gmond_batch.backends.pbs.values import job_id, job_state, optional, owner, size
 from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.torque import slots
 from gmond_batch.backends.values import duration, natural
 from gmond_batch.model import Cause, Job, JobState
 
-_STATES = {
-    "R": JobState.RUNNING,
-    "E": JobState.EXITING,
-    "S": JobState.SUSPENDED,
-    **dict.fromkeys("QHWT", JobState.PENDING),
-}
 _COMPLETED = "C"
 #: What decides the size of a job that has not started.
 _REQUEST = ("nodes", "procs", "ncpus", "gpus")
@@ -52,7 +46,7 @@ class Reader:
         # The entry for a whole array only repeats its elements.
         if letter == _COMPLETED or task == "":
             return None
-        state = _STATES.get(letter) or _guess(letter, values)
+        state = job_state(letter, placed="exec_host" in values)
         pending = state is JobState.PENDING
         node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
         hosts: tuple[str, ...] = ()
@@ -99,13 +93,6 @@ class Reader:
             for item in text.split("+"):
                 self.cards_held[item.partition("/")[0].removesuffix("-gpu")].add(item)
         return count
-
-
-def _guess(letter: str, values: Mapping[str, str]) -> JobState:
-    """For U, and for any state that we have not met."""
-    if len(letter) != 1 or not letter.isalpha():
-        raise ValueError(f"{letter[:40]!r} is not a job state")
-    return JobState.RUNNING if values.get("exec_host") else JobState.PENDING
 
 
 def _request(given: tuple[Optional[str], ...]) -> tuple[Optional[int], int, int]:

@@ -1,0 +1,143 @@
+"""OpenPBS and PBS Professional, through pbsnodes and qstat: four processes a poll."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from typing import Optional
+
+from gmond_batch.backends import qstat
+from gmond_batch.backends.base import Backend, Scope
+from gmond_batch.backends.openpbs import jobs, listing, nodes, subjobs
+from gmond_batch.backends.pbs import blocks, queues, server
+from gmond_batch.backends.pbs.blocks import Record
+from gmond_batch.backends.records import Tally
+from gmond_batch.commands import Command, Runner
+from gmond_batch.limits import STREAM_BYTES
+from gmond_batch.model import Limits, Snapshot
+from gmond_batch.settings import Settings
+
+#: qstat prints times in its own zone, without naming it.
+_ENVIRONMENT = {"TZ": "UTC"}
+_USUAL_GPU_RESOURCE = "ngpus"
+_OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
+
+
+class OpenPbs(Backend):
+    variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
+    recorded_settings = ("gpu_resource",)
+    # Clients authenticate through pbs_iff.
+    needs_setuid = True
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        super().__init__(runner, settings)
+        self._gpu_resource = settings.gpu_resource or _USUAL_GPU_RESOURCE
+        self._at_server = f"@{settings.server}" if settings.server else ""
+        self._format = listing.Format(self._gpu_resource)
+        self._subjobs = subjobs.Subjobs(self._subjob_records)
+
+    def programs(self) -> tuple[str, ...]:
+        return ("qstat", "pbsnodes")
+
+    def detect(self) -> Optional[str]:
+        return qstat.owned_by("openpbs", self.runner)
+
+    def controller(self) -> Optional[str]:
+        return server.host(self._server())
+
+    def redact(self, name: str, reply: bytes) -> bytes:
+        return self._format.redact(reply) if name in ("jobs", "subjobs") else reply
+
+    def poll(self, scope: Scope) -> Snapshot:
+        node_tally, job_tally = Tally("pbsnodes"), Tally("qstat")
+        vnodes = self._vnodes(node_tally)
+        with self.runner.start(_qstat("queues", "-Q", "-f", "-w", self._at_server)) as reply:
+            queue_records = queues.listed(blocks.records(reply, "Queue: ", "qstat"))
+        reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key)
+        found = None
+        if scope.jobs:
+            with self.runner.start(_qstat("jobs", "-f", "-w", self._at_server)) as reply:
+                found = reader.read(self._format.records(reply), job_tally)
+        about = self._server()
+        hosts = nodes.hosts(vnodes)
+        if found and not node_tally.skipped:
+            nodes.check_whole(hosts, found.jobs, about)
+        # The nodes' bookings prove nothing here, since they include idle reservations.
+        missing = found and server.why_incomplete(found, queue_records, about, self.runner.user)
+        listed = found.jobs if found and not missing else None
+        if listed and scope.hosts:
+            listed = self._subjobs.split(listed, vnodes, reader)
+        limits = queues.LimitReader(about, cpus="ncpus", word=nodes.WORD)
+        lasting = [
+            queues.queue(record, _with_job_limits(limits.of(record), record, about))
+            for record in queue_records
+            if not _is_reservation(record)
+        ]
+        snapshot = Snapshot(
+            taken=self.runner.now(),
+            version=about.attributes.get("pbs_version") or None,
+            jobs=listed,
+            nodes=hosts,
+            queues=lasting,
+            skipped=node_tally.skipped + job_tally.skipped,
+            jobs_error=missing or None,
+            warnings=tuple(limits.complaints) if scope.limits else (),
+        )
+        # A cluster without the usual resource has no GPUs; one without the named one is misread.
+        if self._gpu_resource != _USUAL_GPU_RESOURCE and all(v.gpus is None for v in vnodes):
+            return _without_gpus(snapshot, self._gpu_resource)
+        return snapshot
+
+    def _vnodes(self, tally: Tally) -> list[nodes.Vnode]:
+        host = self.settings.server
+        command = Command("nodes", ["pbsnodes", "-av", *(["-s", host] if host else [])])
+        records = server.node_records(
+            self.runner, command, lambda reply: blocks.records(reply, "", "pbsnodes")
+        )
+        return tally.parse(lambda record: nodes.vnode(record, self._gpu_resource), records)
+
+    def _server(self) -> Record:
+        return server.ask(self.runner, _qstat("server", "-B", "-f", "-w", self.settings.server))
+
+    def _subjob_records(self, names: Sequence[str]) -> Iterator[Record]:
+        command = _qstat("subjobs", "-f", "-w", *(name + self._at_server for name in names))
+        # qstat fails if one of them has just ended, but what it says of the others holds.
+        with self.runner.start(command) as reply:
+            yield from self._format.records(reply.pieces(STREAM_BYTES))
+
+
+def _qstat(name: str, *arguments: str) -> Command:
+    return Command(name, ["qstat", *filter(None, arguments)], _ENVIRONMENT)
+
+
+def _is_reservation(queue: Record) -> bool:
+    """The name is not enough: a site may call a queue M60. A reservation's lists its users."""
+    marks = {"acl_user_enable", "acl_users", "resources_available.ncpus"}
+    return bool(re.fullmatch(r"[RSM][0-9]+", queue.name) and marks & queue.attributes.keys())
+
+
+def _with_job_limits(limits: Limits, queue: Record, about: Record) -> Limits:
+    """Add the newer spelling, `max_run = [o:PBS_ALL=100]`. The server's binds each queue too."""
+
+    def overall(key: str, otherwise: Optional[int]) -> Optional[int]:
+        texts = " ".join(record.attributes.get(key, "") for record in (queue, about))
+        return min(map(int, _OVERALL.findall(texts)), default=otherwise)
+
+    return dataclasses.replace(
+        limits,
+        max_jobs=overall("max_queued", limits.max_jobs),
+        max_running=overall("max_run", limits.max_running),
+    )
+
+
+def _without_gpus(snapshot: Snapshot, resource: str) -> Snapshot:
+    return dataclasses.replace(
+        snapshot,
+        jobs=snapshot.jobs and [job._replace(gpus=None) for job in snapshot.jobs],
+        nodes=[
+            dataclasses.replace(node, gpus=None, gpus_used=None, gpus_free=None)
+            for node in snapshot.nodes or ()
+        ],
+        warnings=(*snapshot.warnings, f"gpu_resource: no node has a resource {resource}"),
+    )

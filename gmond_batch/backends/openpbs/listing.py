@@ -1,0 +1,79 @@
+"""The text of `qstat -f -w`. The JSON form is not used: any one job can make it invalid."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from gmond_batch.backends.pbs.blocks import Record, cut_short, garbled
+from gmond_batch.backends.records import too_long
+from gmond_batch.limits import RECORD_BYTES
+
+_HEADING = "Job Id: "
+_BOUNDARY = "\n\n" + _HEADING
+#: All that is read of a job, besides its GPUs, and all that a capture keeps.
+_ATTRIBUTES = (
+    "Account_Name",
+    "Job_Name",
+    "Resource_List.mem",
+    "Resource_List.ncpus",
+    "Resource_List.nodect",
+    "Resource_List.walltime",
+    "array_indices_remaining",
+    "array_state_count",
+    "comment",
+    "etime",
+    "exec_vnode",
+    "job_state",
+    "max_run_subjobs",
+    "qtime",
+    "queue",
+    "stime",
+)
+
+
+class Format:
+    def __init__(self, gpu_resource: str) -> None:
+        self.gpu_key = f"Resource_List.{gpu_resource}"
+        keys = "|".join(map(re.escape, (*_ATTRIBUTES, self.gpu_key)))
+        # qstat spells some bytes of a user's text as "^" and a line break, so what follows one is
+        # no attribute. The owner's line follows only the name, which cannot hold such bytes.
+        self._attribute = re.compile(rf"\n    (Job_Owner|(?<!\^\n    )(?:{keys})) = (.*)")
+
+    def records(self, pieces: Iterable[bytes]) -> Iterator[Record]:
+        """Each job. Raises `ReplyError` at the end if the last one is not whole."""
+        rest = b""
+        for piece in pieces:
+            whole, found, rest = (rest + piece).rpartition(_BOUNDARY.encode())
+            if found:
+                yield from self._records(whole)
+                rest = _HEADING.encode() + rest
+            elif len(rest) > RECORD_BYTES:
+                raise too_long("qstat")
+        if rest.strip():
+            if not rest.endswith(b"\n\n"):
+                raise cut_short("qstat")
+            yield from self._records(rest)
+
+    def redact(self, reply: bytes) -> bytes:
+        """Only what `records` reads: a command line may run over lines of any shape."""
+        if not reply.strip():
+            return reply
+        if not reply.lstrip().startswith(_HEADING.encode()):
+            return b"(withheld: this was not a job list)\n"
+        kept = []
+        for name, attributes in self._records(reply):
+            lines = [_HEADING + (name if name[:1].isdigit() else "?")]
+            lines += [f"    {key} = {value}" for key, value in reversed(attributes.items())]
+            # A line that ends in "^" would hide the next one, so it gets one to hide.
+            kept.append("\n".join([*lines, ""]).replace("^\n", "^\n(removed)\n"))
+        return ("\n".join(kept) + "\n" * reply.endswith(b"\n\n")).encode()
+
+    def _records(self, whole: bytes) -> Iterator[Record]:
+        text = whole.decode(errors="replace").lstrip()
+        if not text.startswith(_HEADING):
+            raise garbled("qstat")
+        for block in text[len(_HEADING) :].split(_BOUNDARY):
+            # The first value of a key wins: a later one is part of some user's text.
+            pairs = reversed(self._attribute.findall(block))
+            yield Record(block.partition("\n")[0], dict(pairs))
