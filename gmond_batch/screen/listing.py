@@ -1,0 +1,94 @@
+"""A table of which only the first rows may fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Optional
+
+from rich.console import Console
+from rich.text import Text
+
+from gmond_batch.screen.pen import Pen
+
+#: The width that a column of names keeps before the bars are given up, and at the least.
+_ROOMY, _LEAST = 18, 8
+#: From this many columns on, a table that is too wide moves them closer together.
+_CROWDED = 6
+
+
+class Column(NamedTuple):
+    heading: str
+    #: A "number" is never cut, a "name" may be, and a "bar" may be left out.
+    kind: str = "number"
+
+
+class Row(NamedTuple):
+    cells: Sequence[Text]
+    #: How many of the listed things it stands for.
+    things: int = 1
+
+
+class Listing(NamedTuple):
+    #: What it lists, in the singular. This heads the first column, with the count.
+    noun: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    #: The most rows that are worth a screen's space.
+    enough: Optional[int] = None
+
+    def lines(self, pen: Pen, console: Console, width: int, shown: Optional[int]) -> list[Text]:
+        """The heading and `shown` rows of one line each; without `shown`, all, with nothing cut."""
+        rows = self.rows[:shown]
+        headings = [self._count(rows), *(column.heading for column in self.columns[1:])]
+        table = [[Text(heading, "bold") for heading in headings], *(row.cells for row in rows)]
+        widths, gap = self._widths(table, width)
+        lines = []
+        for cells in table:
+            if not shown and cells[0].cell_len > widths[0]:
+                # As in df: on a line of its own, where grep finds it.
+                lines += _folded(cells[0], console, width)
+                cells = [Text(), *cells[1:]]
+            parts = {
+                i: [pen.shorten(cells[i], room)] if shown else _folded(cells[i], console, room)
+                for i, room in widths.items()
+            }
+            for depth in range(max(map(len, parts.values()))):
+                pieces = (self._padded(parts[i][depth:], i, room) for i, room in widths.items())
+                lines.append(Text(" " * gap).join(pieces))
+        return lines
+
+    def _count(self, shown: Sequence[Row]) -> str:
+        some, every = (sum(row.things for row in rows) for rows in (shown, self.rows))
+        first, space, rest = self.noun.partition(" ")
+        counted = f"{every} {first}{'s' * (every != 1)}{space}{rest}"
+        return counted if some == every else f"{some} of {counted}"
+
+    def _widths(self, table: Sequence[Sequence[Text]], width: int) -> tuple[dict[int, int], int]:
+        """The width of each column that is kept, and of the gap between them."""
+        kinds = [column.kind for column in self.columns]
+        widths = {i: max(cells[i].cell_len for cells in table) for i in range(len(kinds))}
+        widths = {i: cells for i, cells in widths.items() if cells}
+        names = [i for i in widths if kinds[i] == "name"]
+
+        def excess(gap: int) -> int:
+            return sum(widths.values()) + gap * (len(widths) - 1) - width
+
+        gap = 2 if excess(2) <= 0 or len(widths) < _CROWDED else 1
+        if excess(gap) > sum(max(widths[i] - _ROOMY, 0) for i in names):
+            widths = {i: cells for i, cells in widths.items() if kinds[i] != "bar"}
+        widths.update({i: min(widths[i], width) for i in names})
+        for _ in range(excess(gap)):
+            widest = max(names, key=widths.__getitem__)
+            if widths[widest] > _LEAST:
+                widths[widest] -= 1
+        return widths, gap
+
+    def _padded(self, rest: Sequence[Text], column: int, room: int) -> Text:
+        cell = rest[0] if rest else Text()
+        space = " " * (room - cell.cell_len)
+        is_number = self.columns[column].kind == "number"
+        return Text.assemble(space, cell) if is_number else Text.assemble(cell, space)
+
+
+def _folded(cell: Text, console: Console, room: int) -> list[Text]:
+    return [cell] if cell.cell_len <= room else list(cell.wrap(console, room, overflow="fold"))
