@@ -1,0 +1,65 @@
+"""Print the queues' GLUE 1 and GLUE 2 attributes as LDIF, for a BDII.
+
+It takes the place of info-dynamic-pbs, and is installed under that name too. It asks Torque unless
+--backend, or `backend` under [LRMS] in CONFIG, names another scheduler.
+
+Exits with 1 unless there is exactly one CONFIG, and with 2, printing no LDIF, if a file cannot be
+read or the scheduler gives no answer.
+"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Optional
+
+from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
+from gmond_batch.collector.poller import describe
+from gmond_batch.grid.glue import config, report
+from gmond_batch.grid.glue.log import site_log
+from gmond_batch.text import printable
+
+PLUGIN = "info-dynamic-pbs"
+EXAMPLE = f"{PLUGIN} /etc/lrms/scheduler.conf\n{PROGRAM} glue --backend slurm scheduler.conf"
+
+
+def main(argv: Optional[Sequence[str]] = None) -> int:
+    """The `info-dynamic-pbs` program."""
+    parser = make_parser(PLUGIN, __doc__, EXAMPLE)
+    configure(parser)
+    args, unknown = parser.parse_known_args(argv)
+    args.config += unknown
+    return guarded(lambda: run(args), PLUGIN)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] CONFIG"
+    # We count them ourselves: argparse would exit with 2.
+    parser.add_argument("config", nargs="*", metavar="CONFIG", help="the site's scheduler.conf")
+    parser.set_defaults(program=parser.prog)
+    options.add_settings(parser, [*config.KEYS, "replay"])
+
+
+def run(args: argparse.Namespace) -> int:
+    if len(args.config) != 1:
+        print(f"Usage: {args.program} <config-file>", file=sys.stderr)
+        return 1
+    log: Optional[logging.Logger] = None
+
+    def tell(message: str, level: int = logging.WARNING) -> None:
+        complain(message, args.program.split()[0])
+        if log:
+            log.log(level, printable(message))
+
+    try:
+        conf = config.SchedulerConf(args.config[0])
+        log = site_log(conf.parser, tell)
+        ldif = report(config.load(conf, options.flag_params(args), tell), tell)
+    except Exception as error:
+        tell(describe(error), logging.ERROR)
+        return 2
+    # LDIF is UTF-8 in every locale.
+    sys.stdout.buffer.write(ldif.encode())
+    return 0
