@@ -17,3 +17,4 @@ HOSTS = 200_000
 CONFIG_BYTES = 16 * MIB
 #: Includes within includes in gmond.conf.
 INCLUDE_DEPTH = 10
+INCLUDED_FILES = 10_000

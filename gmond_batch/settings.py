@@ -83,8 +83,12 @@ def _word(text: str) -> str:
     return text
 
 
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
 def _backends(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_choose(w, BACKENDS) for w in text.replace(",", " ").split()))
+    return tuple(dict.fromkeys(_choose(w, BACKENDS) for w in _words(text)))
 
 
 def _variables(text: str) -> dict[str, str]:
@@ -140,7 +144,8 @@ class Settings:
         SERVICE, Kind("VARIABLES", _variables), "",
         "variables for the scheduler's commands, as NAME=value separated by spaces")
     user: str = _setting(
-        SERVICE, _NAME, "", "whom a collector started by root runs as: ganglia, else nobody")
+        SERVICE, _NAME, "",
+        "whom root becomes to poll; the module defaults to ganglia, else nobody")
     command: str = _setting(
         SERVICE, _FILE, "", "the gmond-batch program that the module starts; else it is searched")
 
@@ -189,6 +194,10 @@ class Settings:
             return (*self.backend, "gridengine")
         return self.backend
 
+    @property
+    def names_a_source(self) -> bool:
+        return bool(self.backends or self.replay or self.demo)
+
     def with_params(self, params: Mapping[str, str]) -> Settings:
         """These settings, changed by params as a person writes them."""
         return dataclasses.replace(self, **dict(parse(name, text) for name, text in params.items()))
@@ -228,4 +237,31 @@ def sift(params: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
             usable[parse(name, text)[0]] = text
         except SettingError as error:
             complaints.append(str(error))
+            if name.strip().lower() == "backend":  # One misspelt name does not stop the others.
+                usable["backend"] = ",".join(w for w in _words(text.lower()) if w in BACKENDS)
     return usable, complaints
+
+
+def overlay(installed: Mapping[str, str], flags: Mapping[str, str]) -> dict[str, str]:
+    """Flags on top of installed params. Flags that choose what to poll replace the old choice."""
+    replaced = set()
+    if flags.keys() & {"replay", "demo"}:
+        replaced = {"backend", "sgeroot", "replay", "demo"}
+    elif "backend" in flags and "gridengine" not in _backends(flags["backend"]):
+        replaced = {"sgeroot"}
+    return {name: text for name, text in installed.items() if name not in replaced} | dict(flags)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(params: Mapping[str, str]) -> list[str]:
+    """Params, which must be valid, as words of a command line."""
+    words = []
+    for name, text in params.items():
+        if SETTINGS[name].kind is SWITCH:
+            words.append(flag(name if parse(name, text)[1] else f"no_{name}"))
+        else:
+            words.append(f"{flag(name)}={text}")
+    return words

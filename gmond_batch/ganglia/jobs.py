@@ -1,0 +1,215 @@
+"""A string metric for each job, as Job Monarch and TOGA read them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Optional
+from urllib.parse import quote
+
+from gmond_batch.errors import Error
+from gmond_batch.ganglia import sender
+from gmond_batch.ganglia.wire import Kind, Metric
+from gmond_batch.metrics import names
+from gmond_batch.model import Cause, Job, JobState, NodeState, Snapshot
+from gmond_batch.settings import Settings
+
+#: Of a name and its value together. At 938, gmond cuts its line and all its XML is malformed.
+MAX_BYTES = 900
+#: Of one encoded value. Five of them and the fixed keys still leave room for a host.
+_MAX_TEXT, _MAX_HOST = 100, 64
+#: gmetad decodes entities and writes them out raw, so no escape is safe; the rest end a value.
+_SAFE = "!#$()*+,-./:?@[\\]^_`{|}~"
+_PLAIN = re.compile(f"[A-Za-z0-9{re.escape(_SAFE)}]*")
+
+
+class Dialect(NamedTuple):
+    heartbeat: str
+    job: str
+    #: Whether a long record may go on in further metrics.
+    splits: bool
+    #: Whether its readers take an id as an integer.
+    integer_ids: bool
+    running: str = ""
+    queued: str = ""
+    down: str = ""
+    offline: str = ""
+
+
+_Z = "zplugin_monarch_"
+DIALECTS = {
+    "toga": Dialect("TOGA-HEARTBEAT", "TOGA-JOB-{id}", False, True),
+    "monarch0": Dialect(
+        "MONARCH-HEARTBEAT", "MONARCH-JOB-{id}-{part}", True, True, "MONARCH-RJ", "MONARCH-QJ"
+    ),
+    "monarch": Dialect(
+        _Z + "heartbeat",
+        _Z + "job_{part}_{id}",
+        True,
+        False,
+        *(_Z + "rj", _Z + "qj", _Z + "down", _Z + "offline"),
+    ),
+}
+
+
+class Report(NamedTuple):
+    metrics: list[Metric]
+    #: How many jobs got no record.
+    left_out: int
+
+
+class Reporter:
+    """Writes the records of one scheduler, and remembers how far its clock is ahead."""
+
+    def __init__(self, settings: Settings, fqdn: str) -> None:
+        self._settings = settings
+        self._dialect = DIALECTS[settings.job_metrics]
+        self._domain = fqdn.partition(".")[2]
+        self._lead = 0
+
+    def report(self, snapshot: Snapshot, interval: float, delay: float = 0) -> Report:
+        """`interval` is the time to the next poll, and `delay` how late that one may arrive."""
+        if snapshot.jobs is None:
+            return Report([], 0)
+        running = [job for job in snapshot.jobs if job.state is JobState.RUNNING]
+        pending = [job for job in snapshot.jobs if job.state is JobState.PENDING]
+        now = self._now(int(snapshot.taken), running)
+        chosen = self._by_id(running, pending)
+        closing = f"reported={now} poll_interval={math.ceil(interval)}"
+        closing += _pair("domain", encode(self._domain))
+        most = self._settings.max_job_metrics
+        records = [
+            record
+            for job_id, job in list(chosen.items())[:most]
+            for record in self._records(job_id, job, closing)
+        ]
+        # A record must ride out one lost poll.
+        dmax = math.ceil(2 * interval + delay + sender.seconds_for(len(records)))
+        text = Kind(dmax=dmax, tmax=max(60, math.ceil(2 * interval)))
+        count, dialect = text._replace(type="uint32", units="jobs"), self._dialect
+        metrics = [
+            Metric(dialect.heartbeat, str(now), text),
+            Metric(dialect.running, str(sum(job.tasks for job in running)), count),
+            Metric(dialect.queued, str(sum(job.tasks for job in pending)), count),
+            *(Metric(name, value, text) for name, value in self._node_lists(snapshot, now)),
+        ]
+        metrics = [metric for metric in metrics if metric.name]
+        metrics += [Metric(name, value, text) for name, value in records]
+        return Report(metrics, max(len(chosen) - most, 0))
+
+    def _now(self, taken: int, running: Sequence[Job]) -> int:
+        """Our time, moved on so that no job seems to start in the future."""
+        if self._settings.detect_time_diffs:
+            latest = max((job.started or 0 for job in running), default=0)
+            self._lead = max(self._lead, latest - taken)
+        return taken + self._lead
+
+    def _by_id(self, running: Sequence[Job], pending: Sequence[Job]) -> dict[str, Job]:
+        """One job for each id: the running, then the longest waiting, then the held."""
+        chosen: dict[str, Job] = {}
+        for job in (*running, *sorted(pending, key=_place_in_line)):
+            chosen.setdefault(self._id(job), job)
+        return chosen
+
+    def _id(self, job: Job) -> str:
+        if job.state is not JobState.RUNNING:
+            return job.id
+        if self._dialect.integer_ids:
+            return job.serial or job.id
+        # Not "_": the archiver cuts an id there.
+        return f"{job.id}-{job.task}" if job.task else job.id
+
+    def _records(self, job_id: str, job: Job, closing: str) -> Iterator[tuple[str, str]]:
+        dialect, running = self._dialect, job.state is JobState.RUNNING
+        job_id = job_id if job_id.isascii() and job_id.isalnum() else names.safe(job_id)
+        hosts = self._hosts(job) if running else []
+        node_count = len(hosts) or job.node_count or 1
+        # `status` must stand before `nodes`, and every part repeats all the keys.
+        head = (
+            f"{_pair('name', encode(job.name or ''))}"
+            f"{_pair('queue', encode(','.join(job.queues)))}"
+            f"{_pair('owner', encode(job.user))}"
+            f"{_pair('requested_time', _clock_time(job.time_limit))}"
+            f"{_pair('requested_memory', _size(job.memory))}"
+            f" ppn={-(-job.cpus // node_count)} status={'R' if running else 'Q'}"
+            f"{_pair('start_timestamp', job.started if running else None)}"
+            f"{_pair('queued_timestamp', None if dialect.integer_ids else job.submitted)}"
+            f" {closing}"
+        )[1:]
+        name = dialect.job.format(id=job_id[:40], part=0)
+        if not hosts:
+            yield name, head if running else f"{head} nodes={node_count}"
+            return
+        room = MAX_BYTES - len(name) - len(head) - len(" nodes=") - len("99999")
+        for part, listed in enumerate(_runs(hosts, room)):
+            yield dialect.job.format(id=job_id[:40], part=part), f"{head} nodes={listed}"
+            if not dialect.splits:
+                return
+
+    def _node_lists(self, snapshot: Snapshot, now: int) -> Iterator[tuple[str, str]]:
+        # The reader needs `reported` last, and cannot join parts, so a long list is cut.
+        closing = f"{_pair('domain', encode(self._domain))} reported={now}"
+        for name, states in [
+            (self._dialect.down, [NodeState.DOWN]),
+            (self._dialect.offline, [NodeState.OFFLINE, NodeState.DRAINING]),
+        ]:
+            if snapshot.nodes is not None:
+                hosts = [self._short(n.name) for n in snapshot.nodes if n.state in states]
+                room = MAX_BYTES - len(name) - len(closing) - len("nodes=")
+                yield name, (_pair("nodes", next(_runs(hosts, room))) + closing).lstrip()
+
+    def _hosts(self, job: Job) -> list[str]:
+        try:
+            return list(map(self._short, job.hosts))
+        except Error:  # A host list that cannot be read costs that job its `nodes`, no more.
+            return []
+
+    def _short(self, host: str) -> str:
+        """The readers complete a name with `domain`."""
+        if self._domain:
+            host = host.removesuffix(f".{self._domain}")
+        return encode(host, _MAX_HOST)
+
+
+def encode(text: str, most: int = _MAX_TEXT) -> str:
+    """Percent-encode whatever could end a value or break Ganglia's XML, and cut it to length."""
+    if len(text) <= most and _PLAIN.fullmatch(text):
+        return text
+    encoded = ""
+    for character in text:
+        piece = quote(character, _SAFE, errors="replace")
+        if len(encoded) + len(piece) > most:
+            break
+        encoded += piece
+    return encoded
+
+
+def _place_in_line(job: Job) -> tuple[bool, float]:
+    return job.cause is Cause.HELD, job.eligible or job.submitted or math.inf
+
+
+def _pair(key: str, value: object) -> str:
+    return "" if value is None or value == "" else f" {key}={value}"
+
+
+def _runs(hosts: Iterable[str], room: int) -> Iterator[str]:
+    """The hosts joined by semicolons, in as few pieces of at most `room` bytes as will do."""
+    run = ""
+    for host in hosts:
+        if run and len(run) + 1 + len(host) > room:
+            yield run
+            run = ""
+        run = f"{run};{host}" if run else host
+    yield run
+
+
+def _clock_time(seconds: Optional[int]) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def _size(size: Optional[int]) -> str:
+    """As Torque writes it, within the archiver's ten characters."""
+    return f"{-(-size >> 20)}mb" if size else ""
