@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from pathlib import Path
-from typing import Optional, Union
+from typing import Callable, Optional, Union
 
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.commands import Runner, recording
@@ -13,7 +13,7 @@ from gmond_batch.errors import SettingError
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import BACKENDS, Settings
 
-__all__ = ["Backend", "Scope", "connect", "create", "detect", "poll", "recordings"]
+__all__ = ["Backend", "Scope", "connect", "create", "detect", "poll", "recordings", "with_detected"]
 
 
 def create(name: str, runner: Runner, settings: Settings) -> Backend:
@@ -49,6 +49,19 @@ def detect(settings: Settings) -> dict[str, str]:
     runner = Live(settings)
     found = {name: create(name, runner, settings).detect() for name in BACKENDS}
     return {name: evidence for name, evidence in found.items() if evidence}
+
+
+def with_detected(settings: Settings, tell: Callable[[str], None]) -> Settings:
+    """The settings with the backends that are found here, for a command typed at a terminal."""
+    found = detect(settings)
+    if not found:
+        raise SettingError(
+            "found no squeue, qstat or nvidia-smi; add their folder with --path, name a "
+            f"--backend ({', '.join(BACKENDS)}), or try --demo"
+        )
+    for evidence in found.values():
+        tell(evidence)
+    return settings.with_params({"backend": ",".join(found)})
 
 
 def poll(backend: str, **settings: Union[str, float, bool]) -> Snapshot:

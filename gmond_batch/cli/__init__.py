@@ -7,6 +7,7 @@ its help, `EXAMPLE`, `configure(parser)` and `run(args)`, which returns the exit
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -40,6 +41,8 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         overview = _overview()
         overview.parse_args(words[:1] or ["--help"])
         overview.error("name a command first")
+    # A poll makes a great many objects and no cycles; the default would scan them over and over.
+    gc.set_threshold(200_000)
     command = importlib.import_module(f"{__name__}.{words[0]}")
     parser = make_parser(f"{PROGRAM} {words[0]}", command.__doc__, command.EXAMPLE)
     command.configure(parser)

@@ -6,10 +6,10 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
-from typing import Callable
 
 from gmond_batch.cli import complain, options
-from gmond_batch.collector.poller import Health, Poller, rounds
+from gmond_batch.collector.poller import Health, pollers, rounds
+from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.catalogue import Sample
 from gmond_batch.metrics.samples import as_text
 from gmond_batch.text import printable
@@ -25,17 +25,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
-    pollers = [Poller(n, b, settings) for n, b in options.chosen_backends(settings).items()]
-    health = {poller.name: Health(poller.name) for poller in pollers}
-    for outcomes in rounds(pollers):
+    chosen = options.chosen_backends(settings)
+    health = {name: Health(name) for name in chosen}
+    for outcomes in rounds(pollers(chosen, settings)):
         found: list[Sample] = []
+        records: list[Metric] = []
         for outcome in outcomes:
             for message in filter(None, [outcome.error, *outcome.warnings]):
                 complain(f"{outcome.backend}: {message}")
             health[outcome.backend].note(outcome)
             found += health[outcome.backend].samples(outcome.ended)
             found += outcome.samples or ()
-        sys.stdout.write(FORMATS[args.format](found))
+            records += outcome.records
+        sys.stdout.write(FORMATS[args.format](found, records))
         if not args.watch:
             break
         if args.format == "text":
@@ -44,14 +46,23 @@ def run(args: argparse.Namespace) -> int:
     return 0 if all(outcome.ok for outcome in outcomes) else 1
 
 
-def _text(found: Sequence[Sample]) -> str:
-    width = min(max(len(sample.name) for sample in found), 56)
-    lines = (f"{s.name:{width}} {printable(as_text(s.value))} {s.stat.unit}" for s in found)
-    return "".join(line.rstrip() + "\n" for line in lines)
+def _text(found: Sequence[Sample], records: Sequence[Metric]) -> str:
+    rows = [(s.name, f"{printable(as_text(s.value))} {s.stat.unit}") for s in found]
+    rows += [(record.name, record.value) for record in records]
+    width = min(max(len(name) for name, _ in rows), 56)
+    return "".join(f"{name:{width}} {value}".rstrip() + "\n" for name, value in rows)
 
 
-def _json(found: Sequence[Sample]) -> str:
-    return json.dumps({sample.name: sample.value for sample in found}) + "\n"
+def _json(found: Sequence[Sample], records: Sequence[Metric]) -> str:
+    values = {sample.name: sample.value for sample in found}
+    values |= {r.name: r.value if r.kind.type == "string" else int(r.value) for r in records}
+    return json.dumps(values) + "\n"
 
 
-FORMATS: dict[str, Callable[[Sequence[Sample]], str]] = {"text": _text, "json": _json}
+def _prometheus(found: Sequence[Sample], records: Sequence[Metric]) -> str:
+    from gmond_batch.metrics import prometheus  # Its library is slow to import.
+
+    return prometheus.render(found)
+
+
+FORMATS = {"text": _text, "json": _json, "prometheus": _prometheus}

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Collection
+from typing import Optional
 
 from gmond_batch import backends
 from gmond_batch.cli import complain
-from gmond_batch.errors import SettingError
-from gmond_batch.settings import BACKENDS, SETTINGS, SWITCH, Settings, parse
+from gmond_batch.errors import Error
+from gmond_batch.ganglia import conf, pyconf
+from gmond_batch.settings import SETTINGS, SWITCH, Settings, flag, overlay, parse, sift
 
 
 def add_settings(parser: argparse.ArgumentParser, only: Collection[str] = SETTINGS) -> None:
@@ -25,10 +28,6 @@ def add_settings(parser: argparse.ArgumentParser, only: Collection[str] = SETTIN
     parser.usage = parser.usage or "%(prog)s [options]"
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def flag_params(args: argparse.Namespace) -> dict[str, str]:
     """The settings that were given as flags, checked, and written as params."""
     params = {}
@@ -40,21 +39,33 @@ def flag_params(args: argparse.Namespace) -> dict[str, str]:
     return params
 
 
+def add_textfile(parser: argparse.ArgumentParser) -> None:
+    text = "also keep the figures in this file, for node_exporter's textfile collector"
+    parser.add_argument("--textfile", metavar="FILE", help=text)
+
+
 def settings_of(args: argparse.Namespace) -> Settings:
     """The installed module's params, with the flags on top."""
-    return Settings().with_params(flag_params(args))
+    flags = flag_params(args)
+    installed, complaints = sift(_installed_params(flags.get("gmond_conf")))
+    for complaint in complaints:
+        complain(f"{pyconf.NAME}: {complaint}")
+    return Settings().with_params(overlay(installed, flags))
+
+
+def _installed_params(named: Optional[str]) -> dict[str, str]:
+    path = named or Settings().gmond_conf
+    try:
+        return conf.read(path).params if named or os.path.exists(path) else {}
+    except Error as error:
+        if named:
+            raise
+        complain(f"{error}; going on without the module's params")
+        return {}
 
 
 def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:
     """The backends that the settings name, else those found on this host."""
-    if not (settings.backends or settings.replay or settings.demo):
-        found = backends.detect(settings)
-        if not found:
-            raise SettingError(
-                "found no squeue, qstat or nvidia-smi; add their folder with --path, name a "
-                f"--backend ({', '.join(BACKENDS)}), or try --demo"
-            )
-        for evidence in found.values():
-            complain(evidence)
-        settings = settings.with_params({"backend": ",".join(found)})
+    if not settings.names_a_source:
+        settings = backends.with_detected(settings, complain)
     return backends.connect(settings)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
+import socket
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Callable, Optional
 
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.errors import Error
+from gmond_batch.ganglia.jobs import Report, Reporter
+from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.catalogue import Level, Sample
 from gmond_batch.metrics.samples import named, samples
 from gmond_batch.model import Snapshot
@@ -37,6 +41,8 @@ class Outcome:
     snapshot: Optional[Snapshot] = None
     #: `None` if the poll gave no figures, so that the last ones stand.
     samples: Optional[Sequence[Sample]] = None
+    #: The job records, if `job_metrics` asks for them.
+    records: Sequence[Metric] = ()
     skipped: int = 0
     warnings: tuple[str, ...] = ()
 
@@ -48,6 +54,9 @@ class Outcome:
     def lifetime(self) -> float:
         """For how long after its end the figures may be shown."""
         return 3 * self.interval + self.seconds
+
+    def remaining(self, now: float) -> float:
+        return self.ended + self.lifetime - now
 
 
 class Poller:
@@ -62,29 +71,52 @@ class Poller:
         self._backend = backend
         self._settings = settings
         self._clock = clock
+        self._reporter: Optional[Reporter] = None
 
     def poll(self) -> Outcome:
         began = self._clock()
         try:
             snapshot = self._backend.poll(Scope(hosts=self._settings.job_metrics != "off"))
             found = samples(self.name, snapshot, self._settings)
+            ended, seconds, interval = self._timing(began)
+            records, left_out = self._job_records(snapshot, interval, seconds)
         except Exception as error:
             return Outcome(self.name, *self._timing(began), error=describe(error))
+        warnings = [*snapshot.warnings, snapshot.reservations_error]
+        if left_out:
+            warnings.append(f"{left_out} jobs get no record, as they are past max_job_metrics")
         return Outcome(
             self.name,
-            *self._timing(began),
+            ended,
+            seconds,
+            interval,
             error=snapshot.jobs_error,
             snapshot=snapshot,
             samples=found,
+            records=records,
             skipped=snapshot.skipped,
-            warnings=tuple(filter(None, [*snapshot.warnings, snapshot.reservations_error])),
+            warnings=tuple(filter(None, warnings)),
         )
+
+    def _job_records(self, snapshot: Snapshot, interval: float, seconds: float) -> Report:
+        if self._settings.job_metrics == "off":
+            return Report([], 0)
+        # Not made sooner, since a name server can be slow.
+        self._reporter = self._reporter or Reporter(self._settings, socket.getfqdn())
+        return self._reporter.report(snapshot, interval, seconds)
 
     def _timing(self, began: float) -> tuple[float, float, float]:
         ended = self._clock()
         seconds = ended - began
         rest = min(REST * seconds, LONGEST_REST)
         return ended, seconds, max(self._settings.refresh_rate, seconds + rest)
+
+
+def pollers(backends: Mapping[str, Backend], settings: Settings) -> list[Poller]:
+    """Only the first scheduler's jobs get records, as their names do not say whose they are."""
+    first = next((name for name, backend in backends.items() if not backend.per_host), None)
+    without = dataclasses.replace(settings, job_metrics="off")
+    return [Poller(n, b, settings if n == first else without) for n, b in backends.items()]
 
 
 def describe(error: Exception) -> str:
@@ -124,11 +156,11 @@ class Health:
         return named(self._backend, Level.HEALTH, values)
 
 
-def rounds(pollers: Sequence[Poller]) -> Iterator[list[Outcome]]:
+def rounds(polled: Sequence[Poller]) -> Iterator[list[Outcome]]:
     """Poll all backends in turn, again and again, at their pace. For commands at a terminal."""
     while True:
         began = time.monotonic()
-        outcomes = [poller.poll() for poller in pollers]
+        outcomes = [poller.poll() for poller in polled]
         due = began + max(outcome.interval for outcome in outcomes)
         yield outcomes
         del outcomes

@@ -1,0 +1,18 @@
+"""The module's child process. It speaks JSON lines on its input and output."""
+
+from __future__ import annotations
+
+import argparse
+
+from gmond_batch.collector.session import Line, serve
+
+EXAMPLE = "gmond-batch metrics    # to see the figures yourself"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no flags: the module sends the settings."""
+
+
+def run(args: argparse.Namespace) -> int:
+    serve(Line(0, 1))
+    return 0

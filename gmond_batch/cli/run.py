@@ -1,0 +1,52 @@
+"""Publish everything without the module, for a gmond that has no loader or is on another host.
+
+It stays in the foreground, logs to stderr and stops on SIGTERM.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+from gmond_batch import accounts
+from gmond_batch.cli import complain, options
+from gmond_batch.collector.log import Log
+from gmond_batch.collector.service import Service
+from gmond_batch.errors import SettingError
+
+EXAMPLE = """\
+gmond-batch run --backend slurm --job-metrics monarch
+gmond-batch run --backend slurm --no-push --textfile /var/lib/prometheus/node-exporter/batch.prom"""
+
+_PRIORITIES = {"error": 3, "warning": 4, "info": 6, "debug": 7}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_textfile(parser)
+    options.add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = options.settings_of(args)
+    if not settings.names_a_source:
+        raise SettingError("name what to publish, as in: gmond-batch run --backend slurm")
+    if not settings.push and not args.textfile:
+        raise SettingError("with push = no and no --textfile there is nothing to do")
+    if settings.user and os.geteuid() == 0:
+        accounts.become(accounts.find(settings.user))
+    textfile = Path(args.textfile) if args.textfile else None
+    service = Service(settings, Log(_write, settings.log_level), textfile)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: service.stop())
+    service.run()
+    return 0
+
+
+def _write(level: str, text: str) -> None:
+    if os.environ.get("JOURNAL_STREAM"):
+        print(f"<{_PRIORITIES[level]}>{text}", file=sys.stderr)
+    else:
+        complain(text)

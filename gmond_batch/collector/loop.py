@@ -1,0 +1,94 @@
+"""The polling loop: a thread for each backend, so that each fails and hangs alone."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import queue
+import select
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Optional
+
+from gmond_batch.backends import Backend
+from gmond_batch.collector.log import Log
+from gmond_batch.collector.poller import Health, Outcome, Poller, pollers
+from gmond_batch.metrics.catalogue import Sample
+from gmond_batch.settings import Settings
+
+
+class Loop:
+    """Keeps the latest outcome of each backend. Only the thread that made it may call it."""
+
+    def __init__(self, backends: Mapping[str, Backend], settings: Settings, log: Log) -> None:
+        self.names = list(backends)
+        self.latest: dict[str, Outcome] = {}
+        #: The backends not to poll for now.
+        self.paused: set[str] = set()
+        self._log = log
+        self._pollers = pollers(backends, settings)
+        self._health = {name: Health(name) for name in backends}
+        self._standing: dict[str, Outcome] = {}
+        self._finished: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+        # Waiting is left to select and sleep: most Pythons time a lock by the wall clock.
+        self._bell, self._rope = os.pipe()
+
+    def start(self) -> None:
+        for poller in self._pollers:
+            threading.Thread(target=self._keep_polling, args=[poller], daemon=True).start()
+
+    def wake(self) -> None:
+        """End the current `wait`. Any thread or signal handler may call this."""
+        os.write(self._rope, b".")
+
+    def wait(self, timeout: float, also: Optional[int] = None) -> tuple[list[Outcome], bool]:
+        """The polls that end within `timeout`, and whether the file `also` can be read."""
+        files = [self._bell] if also is None else [self._bell, also]
+        readable = select.select(files, [], [], max(timeout, 0))[0]
+        if self._bell in readable:
+            os.read(self._bell, 4096)
+        outcomes = []
+        while not self._finished.empty():
+            outcomes.append(self._finished.get())
+            self._note(outcomes[-1])
+        return outcomes, also in readable
+
+    def health(self, name: str) -> list[Sample]:
+        return self._health[name].samples(time.monotonic())
+
+    def standing(self, name: str) -> Optional[Outcome]:
+        """The last outcome with figures, unless they have expired."""
+        outcome = self._standing.get(name)
+        return outcome if outcome and outcome.remaining(time.monotonic()) > 0 else None
+
+    def samples(self) -> Sequence[Sample]:
+        """All that is known now."""
+        found = []
+        for name in self.names:
+            outcome = self.standing(name)
+            found += [*self.health(name), *((outcome and outcome.samples) or ())]
+        return found
+
+    def _keep_polling(self, poller: Poller) -> None:
+        while True:
+            if poller.name in self.paused:
+                time.sleep(1)
+                continue
+            # The jobs are let go at once: they are most of our memory.
+            outcome = dataclasses.replace(poller.poll(), snapshot=None)
+            self._finished.put(outcome)
+            self.wake()
+            due = outcome.ended - outcome.seconds + outcome.interval
+            time.sleep(max(due - time.monotonic(), 0))
+
+    def _note(self, outcome: Outcome) -> None:
+        name = outcome.backend
+        self.latest[name] = outcome
+        self._health[name].note(outcome)
+        if outcome.samples is not None:
+            self._standing[name] = outcome
+            self._log.warnings(name, [f"{name}: {warning}" for warning in outcome.warnings])
+        error = outcome.error and f"{name}: {outcome.error}"
+        self._log.state(name, error, mended=f"{name}: polling works again")
+        self._log.say("debug", f"{name}: the poll took {outcome.seconds:.3f} s")

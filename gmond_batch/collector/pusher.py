@@ -1,0 +1,67 @@
+"""Pushing metrics to gmond from a thread, since a paced send can take seconds."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections.abc import Container, Iterator
+from typing import Optional
+
+from gmond_batch.collector.poller import Outcome
+from gmond_batch.errors import SettingError
+from gmond_batch.ganglia import conf, describe, sender
+from gmond_batch.ganglia.wire import Metric
+from gmond_batch.metrics.catalogue import Sample
+
+
+class Pusher:
+    def __init__(self, gmond_conf: str, registered: Container[str] = ()) -> None:
+        """Raises `errors.Error` if gmond.conf names no channel that we could use."""
+        gmond = conf.read(gmond_conf)
+        if not gmond.channels:
+            cause = f" ({gmond.unread[0]})" if gmond.unread else ""
+            raise SettingError(f"{gmond_conf} has no udp_send_channel{cause}")
+        self._sender = sender.Sender(gmond.channels, gmond.spoof)
+        self._registered = registered
+        self._waiting: dict[str, Iterator[Metric]] = {}
+        self._changed = threading.Condition()
+        threading.Thread(target=self._keep_sending, daemon=True).start()
+
+    @property
+    def trouble(self) -> Optional[str]:
+        return self._sender.trouble
+
+    def push_health(self, backend: str, health: list[Sample], interval: float) -> None:
+        samples = [sample for sample in health if sample.name not in self._registered]
+        self._submit(f"{backend} health", describe.pushed(samples, interval, 3 * interval + 1))
+
+    def push(self, outcome: Outcome) -> None:
+        samples = [s for s in outcome.samples or () if s.name not in self._registered]
+        # Nothing may expire only because a long list takes a while to come round again.
+        lifetime = outcome.remaining(time.monotonic())
+        lifetime += sender.seconds_for(len(samples) + len(outcome.records))
+        figures = describe.pushed(samples, outcome.interval, max(lifetime, 1))
+        self._submit(outcome.backend, itertools.chain(figures, outcome.records))
+
+    def _submit(self, topic: str, metrics: Iterator[Metric]) -> None:
+        """Send these when the topic's current list is through, unless newer ones come first."""
+        with self._changed:
+            self._waiting[topic] = metrics
+            self._changed.notify()
+
+    def _keep_sending(self) -> None:
+        sending: dict[str, Iterator[Metric]] = {}
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: sending or self._waiting)
+                fresh = [topic for topic in self._waiting if topic not in sending]
+                sending.update({topic: self._waiting.pop(topic) for topic in fresh})
+            if fresh:
+                self._sender.reconnect()
+            # Topics take turns, so that one backend's long list does not delay another's.
+            for topic, metrics in list(sending.items()):
+                if burst := list(itertools.islice(metrics, sender.BURST)):
+                    self._sender.burst(burst)
+                else:
+                    del sending[topic]
