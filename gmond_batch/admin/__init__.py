@@ -1,0 +1,15 @@
+"""Setting up, and finding out what is wrong with a set-up."""
+
+from gmond_batch.errors import Error
+
+#: In each file of ours whose name another package could also use.
+MARK = "Written by gmond-batch install"
+
+
+class Fault(Error):
+    """Something that keeps the metrics from showing, and the line to type that mends it."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}. Fix: {fix}")
+        self.cause = cause
+        self.fix = fix

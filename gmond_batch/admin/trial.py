@@ -1,0 +1,104 @@
+"""Trying things as the service will: as its user, and with next to no environment."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Optional
+
+from gmond_batch import accounts, backends
+from gmond_batch.admin import Fault
+from gmond_batch.commands.live import Live
+from gmond_batch.settings import Settings, as_flags
+from gmond_batch.text import excerpt
+
+SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_VENV_FIX = (
+    "install into a venv that every user can read, with the system's Python and umask 022: "
+    "/usr/bin/python3 -m venv /opt/gmond-batch (see the README)"
+)
+
+
+class Poll(NamedTuple):
+    values: Mapping[str, Any]
+    #: What the collector said on stderr, less its own name.
+    messages: Sequence[str]
+
+
+class Trial:
+    def __init__(self, params: Mapping[str, str], reinstall: str = "gmond-batch install") -> None:
+        self._params = params
+        self._settings = Settings().with_params(params)
+        self._reinstall = reinstall
+        #: Only root can become another user.
+        self._account: Optional[pwd.struct_passwd] = None
+        if os.geteuid() == 0:
+            self._account = accounts.find(self._settings.user)
+        self.user = self._account.pw_name if self._account else Live(self._settings).user
+
+    def check_command(self) -> str:
+        """The collector's version. Raises `Fault` if it cannot be run."""
+        command = self._settings.command
+        if not os.path.exists(command):
+            raise Fault(f"there is no {command}", f"{self._reinstall} --command PROGRAM")
+        done = self._run([command, "--version"], 60)
+        if done.returncode != 0 or not done.stdout.startswith(b"gmond-batch "):
+            cause = excerpt(b"".join(done.stderr.splitlines()[-1:])) or "it is another program"
+            raise Fault(f"user {self.user} cannot run {command}: {cause}", _VENV_FIX)
+        return done.stdout.decode().split()[1]
+
+    def check_programs(self, name: str) -> None:
+        """Raises `Fault` if a program of that backend cannot be found or run."""
+        bare, ours = Live(self._settings, {"PATH": SERVICE_PATH}), Live(self._settings)
+        for program in backends.create(name, bare, self._settings).programs():
+            path = bare.which(program)
+            if path is None:
+                found = ours.which(program)
+                folders = [self._settings.path, os.path.dirname(found) if found else "FOLDER"]
+                raise Fault(
+                    f"a service would not find {program}",
+                    f"{self._reinstall} --path {':'.join(filter(None, folders))}",
+                )
+            if self._run(["test", "-x", path], 60).returncode != 0:
+                raise Fault(
+                    f"user {self.user} may not run {path}",
+                    f"chmod o+rx it and the folders above it, or {self._reinstall} --user USER",
+                )
+
+    def poll(self, name: str, variables: Optional[Mapping[str, str]] = None) -> Poll:
+        params = {**self._params, "backend": name, "gmond_conf": os.devnull}
+        if name != "gridengine":
+            params.pop("sgeroot", None)
+        argv = [self._settings.command, "metrics", "--format=json", *as_flags(params)]
+        done = self._run(argv, 10 * self._settings.timeout + 60, variables)
+        said = done.stderr.decode(errors="replace").splitlines()
+        try:
+            values = json.loads(done.stdout)
+        except ValueError:
+            values = {}
+        return Poll(values, [line.removeprefix("gmond-batch: ") for line in said])
+
+    def _run(
+        self, argv: Sequence[str], timeout: float, variables: Optional[Mapping[str, str]] = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        env, identity = {"PATH": SERVICE_PATH, **(variables or {})}, dict[str, Any]()
+        if account := self._account:
+            env |= accounts.variables(account)
+            groups = os.getgrouplist(account.pw_name, account.pw_gid)
+            identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+        try:
+            return subprocess.run(
+                argv,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                cwd="/",
+                env=env,
+                timeout=timeout,
+                **identity,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            cause = getattr(error, "strerror", "it does not end")
+            return subprocess.CompletedProcess(argv, 126, b"", cause.encode())

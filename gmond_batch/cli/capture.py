@@ -1,0 +1,38 @@
+"""Record one poll, even one that fails, so that it can be replayed with --replay.
+
+Jobs' environments and command lines are left out. Names are not.
+"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+from gmond_batch.admin import capture
+from gmond_batch.cli import options
+from gmond_batch.text import printable
+
+EXAMPLE = "gmond-batch capture /tmp/report\ngmond-batch metrics --replay /tmp/report"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s DIR [options]"
+    parser.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    options.add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = options.settings_of(args)
+    names = list(options.chosen_backends(settings))
+    capture.prepare(args.folder)
+    for name in names:
+        outcome = capture.capture(name, settings, args.folder)
+        print(f"recorded {name}" + ("" if outcome.ok else f", whose poll failed: {outcome.error}"))
+    folder = printable(shlex.quote(str(args.folder)))
+    print(
+        f"\n{folder} holds the names of users, accounts, jobs and hosts, and only you can read it."
+        f"\nLook through it before you share it. To replay it:\n"
+        f"    gmond-batch metrics --replay {folder}"
+    )
+    return 0

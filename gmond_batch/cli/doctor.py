@@ -1,0 +1,30 @@
+"""Find out why nothing shows up, and print the fix for each fault. Exits with 1 on a fault.
+
+Run it as root, so that it can poll as the module or the service does. It changes nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from gmond_batch.admin import Fault, choose, doctor
+from gmond_batch.cli import options
+from gmond_batch.text import printable
+
+EXAMPLE = "gmond-batch doctor"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    faults = 0
+    for finding in doctor.examine(choose.absolute(options.flag_params(args))):
+        if isinstance(finding, Fault):
+            faults += 1
+            print(f"FAULT {printable(finding.cause)}\n      fix: {printable(finding.fix)}")
+        else:
+            print(f"ok    {printable(finding)}", flush=True)
+    print(f"\n{faults or 'No'} fault{'s' * (faults != 1)} found.")
+    return 1 if faults else 0

@@ -1,0 +1,65 @@
+"""Put the module into gmond: its file, its .pyconf and, where gmond has none, a loader.
+
+Run it again to change a setting, or after an upgrade. It installs no system package and restarts
+nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from gmond_batch.admin import choose, install, unit
+from gmond_batch.admin.layout import Layout
+from gmond_batch.admin.plan import Plan
+from gmond_batch.cli import options
+from gmond_batch.errors import SettingError
+from gmond_batch.settings import Settings
+from gmond_batch.text import printable
+
+EXAMPLE = """\
+gmond-batch install
+gmond-batch install --backend slurm --refresh-rate 60 --dry-run
+gmond-batch install --service --backend torque --job-metrics monarch"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser, "write a systemd unit for `run` instead, and build no loader")
+    options.add_textfile(parser)
+    options.add_settings(parser)
+
+
+def add_target(parser: argparse.ArgumentParser, service: str) -> None:
+    parser.add_argument("--service", action="store_true", help=service)
+    parser.add_argument("--root", metavar="DIR", default="/", help="change this tree, not /")
+    parser.add_argument("--dry-run", action="store_true", help="say what would change, no more")
+
+
+def run(args: argparse.Namespace) -> int:
+    flags = options.flag_params(args)
+    if args.textfile is not None:
+        if not args.service:
+            raise SettingError("--textfile goes with --service")
+        flags[unit.TEXTFILE] = args.textfile
+    flags = choose.absolute(flags)
+    layout = layout_of(args)
+    if args.service:
+        earlier = unit.params(layout).get("gmond_conf")
+        if earlier and not args.gmond_conf:
+            layout = Layout(earlier, layout.root)
+        return carry_out(install.install_service(layout, flags), args.dry_run)
+    return carry_out(install.install_module(layout, flags), args.dry_run)
+
+
+def layout_of(args: argparse.Namespace) -> Layout:
+    return Layout(args.gmond_conf or Settings().gmond_conf, Path(args.root).resolve())
+
+
+def carry_out(plan: Plan, dry_run: bool) -> int:
+    for line in plan.carry_out(dry_run):
+        print(printable(line))
+    for note in plan.notes:
+        print(f"note: {printable(note)}")
+    if plan.next_steps and not dry_run:
+        print("\nNext:", *plan.next_steps, sep="\n    ")
+    return 0

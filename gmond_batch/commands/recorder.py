@@ -1,0 +1,102 @@
+"""Making a recording: a runner that keeps a copy of all that another runner is told."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Callable, Optional
+
+from gmond_batch import __version__, files, limits
+from gmond_batch.commands import Command, Ending, NotRecorded, Output, Reply, Runner
+from gmond_batch.commands.recording import FORMAT, MANIFEST
+from gmond_batch.errors import Error
+
+
+class Recorder(Runner):
+    """Replies stay in memory until they are redacted, so no secret ever touches the disk."""
+
+    def __init__(self, source: Runner) -> None:
+        self.user = source.user
+        self._source = source
+        self._clock = source.now()
+        self._outputs: dict[str, bytearray] = {}
+        self._entries: dict[str, dict[str, Any]] = {}
+
+    def now(self) -> float:
+        self._clock = self._source.now()
+        return self._clock
+
+    def elapsed(self) -> float:
+        return self._source.elapsed()
+
+    def which(self, program: str) -> Optional[str]:
+        return self._source.which(program)
+
+    def variable(self, name: str) -> Optional[str]:
+        return self._source.variable(name)
+
+    def start(self, command: Command) -> Reply:
+        return self._copying(command.name, lambda: self._source.start(command))
+
+    def open(self, name: str, path: str) -> Reply:
+        return self._copying(name, lambda: self._source.open(name, path))
+
+    def save(
+        self,
+        folder: Path,
+        backend: str,
+        params: Mapping[str, str],
+        redact: Callable[[str, bytes], bytes],
+    ) -> None:
+        folder.mkdir(mode=0o700)
+        for name, output in self._outputs.items():
+            file = self._entries[name]["file"] = re.sub(r"[^\w-]", "_", name) + ".out"
+            files.replace(folder / file, redact(name, bytes(output)), 0o600)
+        manifest = {
+            "format": FORMAT,
+            "release": __version__,
+            "backend": backend,
+            "clock": self._clock,
+            "user": self.user,
+            "params": dict(params),
+            "replies": self._entries,
+        }
+        files.replace(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", 0o600)
+
+    def _copying(self, name: str, ask: Callable[[], Reply]) -> Reply:
+        try:
+            reply = ask()
+        except NotRecorded:
+            raise
+        except Error as error:
+            self._entries[name] = {"error": str(error)}
+            raise
+        self._entries[name] = {"notes": dict(reply.notes)}
+        self._outputs[name] = bytearray()
+        return Reply(reply.program, self._copy(name, reply), reply.notes)
+
+    def _copy(self, name: str, reply: Reply) -> Output:
+        output, entry = self._outputs[name], self._entries[name]
+        pieces = reply.pieces(limits.STREAM_BYTES)
+        try:
+            for piece in pieces:
+                output += piece
+                yield piece
+        except Error as error:
+            entry["error"] = str(error)
+            raise
+        except GeneratorExit:
+            # The parser gave up, and the rest of the reply may show why.
+            enough = len(output) + limits.REPLY_BYTES
+            with contextlib.suppress(Error):
+                while len(output) < enough and (piece := next(pieces, b"")):
+                    output += piece
+            raise
+        finally:
+            reply.output.close()
+            status, stderr = reply.ending
+            entry.update(status=status, stderr=stderr.decode(errors="replace"))
+        return Ending(status, stderr)
