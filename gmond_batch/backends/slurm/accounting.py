@@ -1,0 +1,223 @@
+"""Finished jobs, from sacct.
+
+sacct leaves out the steps that ended before the time asked for, and their CPU time with them. So a
+window is only listed (`ended`), which is cheap, and the runs of interest are then read by id over
+their whole life (`measured`).
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Callable, Optional
+
+from gmond_batch.backends.runs import Horizon, Run
+from gmond_batch.backends.slurm import table, tres
+from gmond_batch.backends.values import duration, natural
+from gmond_batch.commands import Command, Runner
+from gmond_batch.errors import CommandError, ReplyError, SettingError
+from gmond_batch.text import excerpt, printable
+
+Row = Mapping[str, str]
+
+_ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
+_RUN_FIELDS = (
+    "DBIndex JobIDRaw JobID Cluster User Group Account Partition State ExitCode Submit Start End "
+    "ElapsedRaw AllocCPUS NNodes AllocTRES JobName"
+)
+_USAGE_FIELDS = "DBIndex JobIDRaw End UserCPU SystemCPU MaxRSS"
+#: sacct takes no smaller number for a time.
+_EARLIEST = 1_000_001
+#: How often to look for a moment at which slurmctld has nothing left to tell slurmdbd.
+_LOOKS = 3
+#: An error, but not a complaint about slurm.conf, which every command repeats.
+_FAILURE = re.compile(rb"(?im)error:.*(dbd|database|persist|sql|query|too (much|large|wide))")
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?)([KMGTP]?)", re.ASCII)
+
+
+class Accounting:
+    """The accounting of one cluster: the named one, else that of slurm.conf."""
+
+    def __init__(
+        self, runner: Runner, cluster: str = "", pause: Callable[[float], None] = time.sleep
+    ) -> None:
+        self.runner = runner
+        self._cluster = cluster.lower()
+        self._pause = pause
+
+    def why_hidden(self) -> Optional[str]:
+        """What hides jobs from us, if anything does. sacct itself would not say."""
+        user = self.runner.user
+        if user == "root":
+            return None
+        config = self._text("accounting-config", "sacctmgr", "show", "config")
+        if not re.search(r"(?m)^PrivateData *=.*\bjobs\b", config):
+            return None
+        if re.search(rf"(?m)^SlurmUser(Id)? *= {re.escape(user)}\(", config):
+            return None
+        question = ("show", "user", f"name={user}", "format=AdminLevel")
+        level = self._text("admin-level", "sacctmgr", "--noheader", "--parsable2", *question)
+        if level.strip() in ("Operator", "Administrator"):
+            return None
+        return (
+            f"Slurm hides other users' jobs from {user} (PrivateData=jobs); "
+            "run as root, or as a user with AdminLevel=Operator"
+        )
+
+    def check_cluster(self) -> None:
+        """To sacct, a cluster that does not exist is one without jobs."""
+        question = ("--noheader", "--parsable2", "list", "clusters", "format=Cluster")
+        if self._cluster:
+            known = self._text("clusters", "sacctmgr", *question).lower().split()
+            if self._cluster not in known:
+                others = printable(", ".join(known)) or "none"
+                raise SettingError(f"Slurm knows no cluster {self._cluster!r}; it has {others}")
+
+    def horizon(self) -> Horizon:
+        """Ask slurmctld what the database may still lack. The order of the questions matters."""
+        where = self._where()
+        moment, _ = self._diagnosis(where)
+        # Once that second is over, a job that ends in it is either completing or done.
+        self._pause(1)
+        argv = ["squeue", "--all", "--noheader", "--states=CG", "--format=%A"]
+        lines = self._text("completing", *argv, *(where or ["--local"])).splitlines()
+        completing = frozenset(filter(str.isdigit, map(str.strip, lines)))
+        # The usage of a job that is done has by now been sent, or is in the queue.
+        for look in range(_LOOKS):
+            self._pause(min(look, 1))
+            if self._diagnosis(where)[1] == 0:
+                return Horizon(moment, completing)
+        return Horizon(moment, completing, current=False)
+
+    def ended(self, first: int, last: int) -> Generator[Run, None, None]:
+        """The runs that ended from `first` to `last`, both included, without what they used."""
+        for row in self._rows("ended", _RUN_FIELDS, first, last, "--allocations"):
+            try:
+                run = _run(row)
+            except ValueError as error:
+                job = printable(row["JobIDRaw"][:40])
+                raise ReplyError(f"sacct's row for job {job} cannot be read: {error}") from None
+            if run and first <= run.end <= last:
+                yield run
+
+    def measured(self, runs: Sequence[Run]) -> list[Run]:
+        """Up to some thousands of runs, with what they used. One that has changed is left out."""
+        jobs = ",".join(dict.fromkeys(run.job for run in runs))
+        first, last = min(run.start for run in runs), max(run.end for run in runs)
+        wanted = {run.key: run for run in runs}
+        totals: dict[str, Row] = {}
+        peaks: dict[str, int] = {}
+        for row in self._rows("usage", _USAGE_FIELDS, first, last, f"--jobs={jobs}"):
+            key = row["DBIndex"]
+            if key not in wanted:
+                continue
+            if "." not in row["JobIDRaw"]:
+                if row["End"] == str(wanted[key].end):
+                    totals[key] = row
+            elif (size := _known(_bytes, row["MaxRSS"])) is not None:
+                peaks[key] = max(size, peaks.get(key, 0))
+        return [
+            run._replace(
+                user_ms=_known(_milliseconds, totals[run.key]["UserCPU"]),
+                system_ms=_known(_milliseconds, totals[run.key]["SystemCPU"]),
+                rss=peaks.get(run.key),
+            )
+            for run in runs
+            if run.key in totals
+        ]
+
+    def _rows(self, name: str, fields: str, first: int, last: int, choice: str) -> Iterator[Row]:
+        separator, names = table.draw_separator(), fields.split()
+        argv = [
+            *("sacct", "--allusers", "--duplicates", "--noheader", "--parsable", "--noconvert"),
+            f"--clusters={self._cluster}" if self._cluster else "--local",
+            f"--delimiter={separator}",
+            f"--format={','.join(names)}",
+            # With states, the times select by the end.
+            f"--state={_ENDED}",
+            f"--starttime=uts{max(first, _EARLIEST)}",
+            f"--endtime=uts{max(last, _EARLIEST)}",
+            choice,
+        ]
+        notes = {"separator": separator, "fields": names}
+        with self.runner.start(Command(name, argv, table.ENVIRONMENT, notes)) as reply:
+            for columns in table.batches(reply, names):
+                yield from table.rows(columns)
+            # Before 23.11, sacct exits with 0 when the database refuses or drops a query.
+            if _FAILURE.search(reply.ending.stderr):
+                raise CommandError(f"sacct failed: {excerpt(reply.ending.stderr)}")
+
+    def _where(self) -> list[str]:
+        """The option that leads to our cluster's slurmctld, if slurm.conf does not."""
+        if self._cluster:
+            config = self._text("config", "scontrol", "show", "config")
+            if not re.search(rf"(?mi)^ClusterName *= {re.escape(self._cluster)}$", config):
+                return [f"--cluster={self._cluster}"]
+        return []
+
+    def _diagnosis(self, where: Sequence[str]) -> tuple[int, int]:
+        """slurmctld's clock, and how many messages it holds for slurmdbd."""
+        text = self._text("diagnosis", "sdiag", *where)
+        clock = re.search(r"(?m)^sdiag output at .*\((\d{1,11})\)$", text)
+        queue = re.search(r"(?m)^DBD Agent queue size: *(\d{1,11})$", text)
+        if not clock or not queue:
+            raise ReplyError("sdiag's output lacks its time or the DBD Agent queue size")
+        return int(clock[1]), int(queue[1])
+
+    def _text(self, name: str, *argv: str) -> str:
+        return self.runner.run(Command(name, argv, table.ENVIRONMENT)).decode(errors="replace")
+
+
+def _run(row: Row) -> Optional[Run]:
+    """The run of a row; `None` for a step, and for a job that has not both started and ended."""
+    if "." in row["JobIDRaw"] or {row["Start"], row["End"]} & {"None", "Unknown", "0"}:
+        return None
+    start, end = natural(row["Start"]), natural(row["End"])
+    # Some versions give a job that never started its end for a start.
+    if start == end and not row["AllocTRES"]:
+        return None
+    state = row["State"].partition(" ")[0].lower()
+    code, _, signal = row["ExitCode"].partition(":")
+    run = Run(
+        cluster=row["Cluster"],
+        key=str(natural(row["DBIndex"])),
+        job=str(natural(row["JobIDRaw"])),
+        start=min(start, end),
+        end=end,
+        label=row["JobID"],
+        name=row["JobName"],
+        user=row["User"] or "unknown",
+        account=row["Account"] or row["Group"] or "unknown",
+        queue=row["Partition"],
+        state=state,
+        status=natural(code) * 256 + natural(signal),
+        killed=state not in ("completed", "failed", "resizing"),
+        requeued=state in ("requeued", "preempted", "node_fail"),
+        wall=_known(natural, row["ElapsedRaw"]),
+        cpus=_known(natural, row["AllocCPUS"]),
+        nodes=_known(natural, row["NNodes"]),
+        # No GPU in the list can also mean that Slurm does not track them.
+        gpus=_known(tres.tres_gpus, row["AllocTRES"]) or None,
+    )
+    # The row that follows a resize can cover the whole job again. Its Submit is the resize.
+    return run.after(_known(natural, row["Submit"]) or 0)
+
+
+def _known(parser: Callable[[str], int], text: str) -> Optional[int]:
+    """A figure, unless it is empty or absurd, which must not keep the job from being reported."""
+    try:
+        return parser(text)
+    except ValueError:
+        return None
+
+
+def _milliseconds(text: str) -> int:
+    return duration(text) * 1000 + int(text.partition(".")[2][:3].ljust(3, "0"))
+
+
+def _bytes(text: str) -> int:
+    match = _SIZE.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text[:40]!r} is not a size")
+    return round(float(match[1]) * (1 << 10 * " KMGTP".index(match[2] or " ")))

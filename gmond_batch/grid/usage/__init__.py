@@ -1,0 +1,11 @@
+"""Usage records of finished jobs: the meter that reports each once, and exports.
+
+A run (`backends.runs`) gets an `identity`, becomes a `record`, and is written by `markup`. The
+`meter` keeps the bytes in the `ledger` until `delivery` has handed them over.
+"""
+
+import logging
+
+log = logging.getLogger(__name__)
+
+DAY = 86400

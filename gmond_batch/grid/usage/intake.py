@@ -1,0 +1,111 @@
+"""Finding the runs that the ledger lacks, and making their records. Nothing is written here."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Optional
+
+from gmond_batch.backends.runs import Horizon, Run
+from gmond_batch.backends.slurm.accounting import Accounting
+from gmond_batch.grid.usage import log, markup
+from gmond_batch.grid.usage.config import ProbeConfig
+from gmond_batch.grid.usage.identity import Identities, Identity
+from gmond_batch.grid.usage.ledger import Entry, Ledger
+from gmond_batch.grid.usage.record import Fate, Record, Usage, fate, make
+from gmond_batch.grid.usage.windows import Progress, batches, unseen, windows
+
+
+class Step(NamedTuple):
+    entries: Sequence[Entry]
+    #: With these stored, the ledger has every run that ended before this, if that is certain.
+    complete: Optional[int] = None
+
+
+class Intake:
+    def __init__(
+        self,
+        config: ProbeConfig,
+        accounting: Accounting,
+        ledger: Ledger,
+        horizon: Horizon,
+        *,
+        reconsider: bool = False,
+    ) -> None:
+        """With `reconsider`, the records that are in quarantine are made anew."""
+        #: The runs whose usage is not all there yet.
+        self.held = 0
+        self.identities = Identities(config, ledger.credential)
+        self._config = config
+        self._accounting = accounting
+        self._ledger = ledger
+        self._horizon = horizon
+        self._reconsider = reconsider
+        self._oldest_held = horizon.time + 1
+        prefix = f"{socket.getfqdn()}:{os.getpid()}"
+        self._ids = (f"{prefix}.{number}" for number in itertools.count(1))
+
+    def steps(
+        self, since: int, inherited: set[tuple[str, int]], progress: Progress = unseen
+    ) -> Iterator[Step]:
+        """`inherited` has the job and end of each record that the old meter has made."""
+        for window in windows(self._accounting, since, self._horizon.time, progress):
+            whole, parts = [], []
+            for run in window.runs:
+                if (run.job, run.end) in inherited or not (owed := self._owed(run)):
+                    continue
+                if self._horizon.holds_back(run):
+                    self._hold(run)
+                elif owed is run:
+                    whole.append(run)
+                else:
+                    parts.append([owed])
+            # Alone, a part is measured without the steps that ended before it.
+            for batch in itertools.chain(batches(whole), parts):
+                yield Step(self._entries(batch))
+            if self._horizon.current:
+                yield Step((), min(window.last + 1, self._oldest_held))
+
+    def _owed(self, run: Run) -> Optional[Run]:
+        """The part of a run that has no record."""
+        earlier = self._ledger.earlier(run)
+        if self._reconsider and earlier and earlier[-1].fate == Fate.QUARANTINED:
+            del earlier[-1]
+        # A database that is made anew hands out the old keys again.
+        if not earlier or earlier[-1].end < run.start:
+            return run
+        # When a job that was resized is requeued, Slurm lets the next run go on in the same row.
+        if earlier[-1].requeued and earlier[-1].end < run.end:
+            return run.after(earlier[-1].end + 1)
+        return None
+
+    def _entries(self, runs: Sequence[Run]) -> list[Entry]:
+        measured = self._accounting.measured(runs)
+        found = {run.key for run in measured}
+        for run in runs:
+            if run.key not in found:
+                log.warning("job %s: sacct listed it, but then gave no usage", run.job)
+                self._hold(run)
+        return [self._entry(run) for run in measured]
+
+    def _entry(self, run: Run) -> Entry:
+        record = make(run, self._config, self.identities.of(run))
+        now = int(self._accounting.runner.now())
+        body = markup.gratia(record, self._config, next(self._ids), now).encode()
+        return Entry(run, fate(record, self._config), body, record.identity.credential)
+
+    def _hold(self, run: Run) -> None:
+        log.info("job %s is held back until all of its usage has arrived", run.job)
+        self.held += 1
+        self._oldest_held = min(self._oldest_held, run.end)
+
+
+def specimen(config: ProbeConfig, now: int) -> bytes:
+    """A record such as this site's will be."""
+    run = Run("", "", "1", now, now, name="job", user="user", account="a", queue="q", rss=1024)
+    identity = Identity("vo", "VO", mapped=True)
+    global_id = f"slurm:{config.database}{config.cluster}.1"
+    record = Record(run, Usage(1, 0, 0, 0), identity, global_id, "Local")
+    return markup.gratia(record, config, f"{socket.gethostname()}:1.1", now).encode()

@@ -1,0 +1,264 @@
+"""The meter's memory: every record's bytes, what became of it, and the checkpoint.
+
+docs/usage.rst describes the format. Every later release must open every earlier version.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Callable, NamedTuple, Optional
+
+from gmond_batch.backends.runs import Run
+from gmond_batch.errors import Error
+from gmond_batch.grid.usage import disk
+from gmond_batch.grid.usage.certinfo import Credential
+from gmond_batch.grid.usage.record import Fate
+
+NAME = "slurm-ledger.sqlite"
+FORMAT = 1
+_APPLICATION = int.from_bytes(b"gbul", "big")
+_PAGE = 1000
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE meter (
+    floor INTEGER NOT NULL, checkpoint INTEGER NOT NULL, swept INTEGER NOT NULL,
+    dictionary BLOB NOT NULL);
+CREATE TABLE records (
+    id INTEGER PRIMARY KEY, cluster TEXT NOT NULL, run TEXT NOT NULL, ended INTEGER NOT NULL,
+    job TEXT NOT NULL, requeued INTEGER NOT NULL, fate TEXT NOT NULL, body BLOB NOT NULL,
+    UNIQUE (cluster, run, ended));
+CREATE INDEX records_by_end ON records (ended);
+CREATE INDEX records_by_fate ON records (fate);
+CREATE TABLE credentials (
+    cluster TEXT NOT NULL, job TEXT NOT NULL, user TEXT NOT NULL, ended INTEGER NOT NULL,
+    dn TEXT NOT NULL, fqan TEXT NOT NULL, vo TEXT NOT NULL, file TEXT NOT NULL,
+    PRIMARY KEY (cluster, job, user));
+CREATE INDEX credentials_by_file ON credentials (file);
+"""
+
+
+class LedgerError(Error):
+    """The ledger cannot be read or written."""
+
+
+class Marks(NamedTuple):
+    #: No run that ended before this is ever read: it was reported, and may be forgotten.
+    floor: int
+    #: The ledger has had every run that ended before this.
+    checkpoint: int
+    #: When the last days were last searched for very late rows.
+    swept: int
+
+
+class Entry(NamedTuple):
+    run: Run
+    fate: Fate
+    body: bytes
+    credential: Optional[Credential] = None
+
+
+class Stored(NamedTuple):
+    id: int
+    run: Run
+    body: bytes
+
+
+class Earlier(NamedTuple):
+    end: int
+    requeued: bool
+    fate: str
+
+
+class Ledger:
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path = path
+        self._connection = connection
+        self._dictionary = b""
+
+    @classmethod
+    def open(cls, path: Path) -> Ledger:
+        """An existing ledger, once it is found to be whole and of a known format."""
+        with _explained(path):
+            uri = f"{path.absolute().as_uri()}?mode=rw"
+            ledger = cls(path, sqlite3.connect(uri, uri=True, timeout=120))
+        try:
+            ledger._check()
+        except BaseException:
+            ledger.close()
+            raise
+        return ledger
+
+    @classmethod
+    def blank(cls, path: Path, floor: int, specimen: bytes) -> Ledger:
+        """A new ledger, in memory until `save`. Records like `specimen` will take little room."""
+        ledger = cls(path, sqlite3.connect(":memory:"))
+        ledger._connection.executescript(_SCHEMA)
+        ledger._change("INSERT INTO meter VALUES (?, ?, 0, ?)", [(floor, floor, specimen)])
+        ledger._dictionary = specimen
+        return ledger
+
+    def save(self) -> None:
+        """Write a blank ledger's file, whole or not at all: an empty file is then damage."""
+        with _explained(self.path), disk.drafted(self.path, 0o640) as draft:
+            # The journal of a ledger that was moved away would be played into this one.
+            Path(f"{self.path}-journal").unlink(missing_ok=True)
+            with contextlib.closing(sqlite3.connect(draft)) as copy:
+                copy.execute("PRAGMA journal_mode = OFF")
+                self._connection.backup(copy)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(*self._ask("SELECT floor, checkpoint, swept FROM meter")[0])
+
+    def mark(self, **marks: int) -> None:
+        changed = self.marks._replace(**marks)
+        self._change("UPDATE meter SET floor = ?, checkpoint = ?, swept = ?", [changed])
+
+    def earlier(self, run: Run) -> list[Earlier]:
+        """What is held under this run's key, oldest first."""
+        query = """SELECT ended, requeued, fate FROM records
+            WHERE cluster = ? AND run = ? AND job = ? ORDER BY ended"""
+        return [Earlier(*row) for row in self._ask(query, run.cluster, run.key, run.job)]
+
+    def inherited(self, since: int) -> set[tuple[str, int]]:
+        """The job and end of the records from the old meter's spool, which have no cluster."""
+        query = "SELECT job, ended FROM records WHERE cluster = '' AND +ended >= ?"
+        return set(self._ask(query, since))
+
+    def covers(self, run: Run) -> bool:
+        """Whether we have made a record ourselves of what the old meter has spooled."""
+        query = "SELECT 1 FROM records WHERE ended = ? AND job = ? AND cluster != ''"
+        return bool(self._ask(query, run.end, run.job))
+
+    def credential(self, run: Run) -> Optional[Credential]:
+        query = "SELECT dn, fqan, vo FROM credentials WHERE cluster = ? AND job = ? AND user = ?"
+        rows = self._ask(query, run.cluster, run.job, run.user)
+        return Credential(*rows[0]) if rows else None
+
+    def add(self, entries: Sequence[Entry], *, replacing: Fate = Fate.QUARANTINED) -> None:
+        """Store records durably, all or none. One that is there stays, unless of that fate."""
+        rows = [
+            (run.cluster, run.key, run.end, run.job, run.requeued, fate.value, self._packed(body))
+            for run, fate, body, _ in entries
+        ]
+        credentials = [
+            (run.cluster, run.job, run.user, run.end, *credential)
+            for run, _, _, credential in entries
+            if credential
+        ]
+        with _explained(self.path), self._connection as change:
+            change.executemany(
+                "DELETE FROM records WHERE cluster = ? AND run = ? AND ended = ? AND fate = ?",
+                [(*row[:3], replacing.value) for row in rows],
+            )
+            change.executemany("INSERT OR IGNORE INTO records VALUES (NULL, ?,?,?,?,?,?,?)", rows)
+            change.executemany("REPLACE INTO credentials VALUES (?,?,?,?,?,?,?,?)", credentials)
+
+    def spent_files(self) -> list[str]:
+        """The certinfo files whose content is stored, and that may not be deleted yet."""
+        return [file for (file,) in self._ask("SELECT file FROM credentials WHERE file > ''")]
+
+    def forget_files(self, files: Iterable[str]) -> None:
+        self._change("UPDATE credentials SET file = '' WHERE file = ?", [(f,) for f in files])
+
+    def count(self, fates: Collection[Fate]) -> int:
+        query = "SELECT count(*) FROM records WHERE fate = ?"
+        return sum(self._ask(query, fate.value)[0][0] for fate in fates)
+
+    def stored(self, fates: Collection[Fate], complain: Callable[[str], None]) -> Iterator[Stored]:
+        """The records with these fates, in the order in which they came. Fates may change."""
+        query = f"""SELECT id, cluster, run, job, ended, body FROM records
+            {"NOT INDEXED" if len(fates) > 1 else ""}
+            WHERE fate IN ({",".join("?" * len(fates))}) AND id > ? ORDER BY id LIMIT {_PAGE}"""
+        last = 0
+        while rows := self._ask(query, *(fate.value for fate in fates), last):
+            for last, cluster, key, job, end, body in rows:
+                if unpacked := self._unpacked(body):
+                    yield Stored(last, Run(cluster, key, job, end, end), unpacked)
+                else:
+                    complain(f"{self.path} is damaged: the record of job {job} cannot be read")
+
+    def settle(self, records: Iterable[Stored], fate: Fate) -> None:
+        rows = [(fate.value, record.id) for record in records]
+        self._change("UPDATE records SET fate = ?1 WHERE id = ?2 AND fate != ?1", rows)
+
+    def prune(self, before: int) -> None:
+        """Forget what ended before then and is not owed. The floor rises past what is forgotten."""
+        query = f"""SELECT id, ended FROM records INDEXED BY records_by_end
+            WHERE ended >= ? AND ended < ? AND fate != 'pending' ORDER BY ended LIMIT {_PAGE}"""
+        end = 0
+        # In small steps, whose journal fits on a disk that is nearly full.
+        while rows := self._ask(query, end, before):
+            end = rows[-1][1]
+            with _explained(self.path), self._connection as change:
+                change.execute("UPDATE meter SET floor = max(floor, ?)", [end + 1])
+                change.executemany("DELETE FROM records WHERE id = ?", [row[:1] for row in rows])
+        self._change("DELETE FROM credentials WHERE ended < ? AND file = ''", [(before,)])
+
+    def _check(self) -> None:
+        if self._ask("PRAGMA application_id") != [(_APPLICATION,)]:
+            raise _damaged(self.path, "it is not a ledger")
+        if (found := self._ask("PRAGMA user_version")[0][0]) != FORMAT:
+            raise LedgerError(f"{self.path} has format {found}; this release reads format {FORMAT}")
+        if (verdict := self._ask("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise _damaged(self.path, verdict.splitlines()[-1])
+        rows = self._ask("SELECT floor, checkpoint, swept, dictionary FROM meter")
+        if [tuple(map(type, row)) for row in rows] != [(int, int, int, bytes)]:
+            raise _damaged(self.path, "it has no checkpoint")
+        self._dictionary = rows[0][3]
+        # A journal that keeps its room lets deliveries be noted on a disk that has filled since.
+        self._ask("PRAGMA journal_mode = PERSIST")
+        self._ask("PRAGMA journal_size_limit = 4000000")
+        self._ask("PRAGMA synchronous = FULL")
+
+    def _packed(self, body: bytes) -> bytes:
+        packer = zlib.compressobj(wbits=13, memLevel=5, zdict=self._dictionary)
+        return packer.compress(body) + packer.flush()
+
+    def _unpacked(self, packed: bytes) -> Optional[bytes]:
+        """zlib's checksum finds the damage that sqlite cannot see."""
+        with contextlib.suppress(zlib.error, TypeError):
+            unpacker = zlib.decompressobj(zdict=self._dictionary)
+            body = unpacker.decompress(packed)
+            if unpacker.eof:
+                return body
+        return None
+
+    def _ask(self, query: str, *values: object) -> list[Any]:
+        try:
+            return self._connection.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise _explanation(self.path, error) from None
+
+    def _change(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        with _explained(self.path), self._connection as change:
+            change.executemany(statement, rows)
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise _explanation(path, error) from None
+
+
+def _explanation(path: Path, error: sqlite3.Error) -> LedgerError:
+    if type(error) is sqlite3.DatabaseError or str(error).startswith(("no such", "Could not dec")):
+        return _damaged(path, str(error))
+    return LedgerError(f"cannot use {path}: {error}")
+
+
+def _damaged(path: Path, cause: str) -> LedgerError:
+    return LedgerError(
+        f"{path} is damaged ({cause}) and was left as it is; restore it, or move it away to go on "
+        "from the checkpoint file"
+    )

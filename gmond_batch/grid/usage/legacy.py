@@ -1,0 +1,112 @@
+"""What the old meter leaves in its working folder: a checkpoint, and a spool of unsent records."""
+
+from __future__ import annotations
+
+import calendar
+import glob
+import re
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Optional
+
+from lxml import etree
+
+from gmond_batch import limits
+from gmond_batch.backends.runs import Run
+from gmond_batch.errors import Error
+from gmond_batch.grid.usage import disk
+from gmond_batch.grid.usage.config import ProbeConfig, as_fragment, parse_xml
+from gmond_batch.grid.usage.ledger import Entry
+from gmond_batch.grid.usage.record import Fate
+from gmond_batch.text import read_text
+
+_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?\s*(<\?xml[^>]*\?>)?\s*")
+
+
+class Checkpoint:
+    """The old meter's file. We keep it current, for a way back and in case the ledger is lost."""
+
+    def __init__(self, config: ProbeConfig) -> None:
+        self.path = config.working_folder / "checkpoint"
+
+    def read(self) -> Optional[int]:
+        if not self.path.exists():
+            return None
+        match = re.fullmatch(r"(\d{1,11})(\.\d*)?", read_text(self.path).strip(), re.ASCII)
+        if not match:
+            raise self.unusable("holds no time")
+        return int(match[1])
+
+    def write(self, moment: int) -> None:
+        with disk.drafted(self.path) as draft:
+            draft.write_bytes(b"%d\n" % moment)
+
+    def unusable(self, fault: str) -> Error:
+        return Error(
+            f"{self.path} {fault}; write into it the epoch second from which jobs are unreported"
+        )
+
+
+def spools(config: ProbeConfig) -> list[Path]:
+    """This probe's folders, also those that a change of CollectorHost has stranded."""
+    pattern = f"subdir.{glob.escape(as_fragment(config.probe))}_*"
+    return sorted((config.working_folder / "gratiafiles").glob(pattern))
+
+
+def foreign_spools(config: ProbeConfig) -> set[Path]:
+    """The folders of Slurm probes with other names, if they hold records."""
+    folders = (config.working_folder / "gratiafiles").glob("subdir.slurm_*")
+    return {folder for folder in folders if any(spooled(folder))} - set(spools(config))
+
+
+def spooled(spool: Path) -> Iterator[Path]:
+    for pattern in ("outbox/r.*", "staged/outbox/r.*", "staged/store/tz.*"):
+        yield from sorted(spool.glob(pattern))
+
+
+def entries(path: Path) -> Iterator[Entry]:
+    """The records of a spooled file or archive. Raises `ValueError` after those that are whole."""
+    fault = None
+    for data in _contents(path):
+        try:
+            if entry := _entry(data):
+                yield entry
+        except (ValueError, etree.XMLSyntaxError) as error:
+            fault = getattr(error, "msg", str(error))
+    if fault:
+        raise ValueError(fault)
+
+
+def _contents(path: Path) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        if not path.name.startswith("tz."):
+            yield file.read(limits.RECORD_BYTES)
+            return
+        try:
+            # Nothing is unpacked, so the members' names do not matter.
+            with tarfile.open(fileobj=file, mode="r:*") as archive:
+                for member in archive:
+                    if member.isfile() and (content := archive.extractfile(member)):
+                        yield content.read(limits.RECORD_BYTES)
+        except (tarfile.TarError, EOFError, OSError) as error:
+            raise ValueError(str(error).partition("\n")[0]) from None
+
+
+def _entry(data: bytes) -> Optional[Entry]:
+    body = _DECLARATION.sub(b"", data, count=1).rstrip()
+    # The old meter makes a file before it knows whether it has anything to put in.
+    if not body:
+        return None
+    root = parse_xml(body.decode())
+    if etree.QName(root).localname == "ProbeDetails":
+        return None
+    key, job, end = (
+        root.findtext(f".//{{*}}{tag}", "").strip()
+        for tag in ("GlobalJobId", "LocalJobId", "EndTime")
+    )
+    if not (key and job and end):
+        raise ValueError("it is not the record of a job")
+    ended = calendar.timegm(time.strptime(end, "%Y-%m-%dT%H:%M:%SZ"))
+    return Entry(Run("", key, job, ended, ended), Fate.PENDING, body)

@@ -1,0 +1,210 @@
+"""One run of the meter: store what has ended, then deliver what is owed.
+
+Nothing is lost because a record is in the ledger before the checkpoint passes it and before its
+sources are deleted. Nothing counts twice because only the ledger's bytes are ever sent.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Callable
+
+from gmond_batch.backends.runs import Horizon
+from gmond_batch.backends.slurm.accounting import Accounting
+from gmond_batch.errors import Error
+from gmond_batch.grid.usage import DAY, disk, log
+from gmond_batch.grid.usage.config import ProbeConfig
+from gmond_batch.grid.usage.delivery import Collector, bundles
+from gmond_batch.grid.usage.intake import Intake
+from gmond_batch.grid.usage.ledger import Entry, Ledger
+from gmond_batch.grid.usage.quarantine import Quarantine
+from gmond_batch.grid.usage.record import Fate
+from gmond_batch.grid.usage.takeover import Takeover
+from gmond_batch.grid.usage.windows import Progress, unseen
+
+#: How far before the checkpoint each run looks for late rows, and how far one run a day does.
+OVERLAP, SWEEP = 900, 2 * DAY
+#: How much longer than records we keep certinfo files, whose jobs may be waiting or running.
+_CERTINFO_GRACE = 60 * DAY
+
+
+class Meter:
+    def __init__(
+        self,
+        config: ProbeConfig,
+        accounting: Accounting,
+        *,
+        resend: bool = False,
+        progress: Progress = unseen,
+    ) -> None:
+        #: How many records met each fate in this run.
+        self.tally = Counter[Fate]()
+        self._config = config
+        self._endpoint = config.check()
+        self._accounting = accounting
+        self._resend = resend
+        self._progress = progress
+        self._due = [Fate.PENDING, Fate.DELIVERED, Fate.REFUSED] if resend else [Fate.PENDING]
+        self._now = int(accounting.runner.now())
+        self._quarantine = Quarantine(config)
+        self._takeover = Takeover(config, self._now)
+        self._faults: set[str] = set()
+
+    def run(self) -> bool:
+        """Whether all went well, and nothing is undelivered."""
+        with disk.locked(self._config.lock_file), self._takeover.ledger() as ledger:
+            # No part waits for another: what is stored is delivered even while Slurm is down.
+            for part in (self._inherit_and_collect, self._tidy, self._deliver):
+                with self._going_on():
+                    part(ledger)
+            self._summarise(ledger)
+        return not self._faults
+
+    def rehearse(self, show: Callable[[bytes], object]) -> bool:
+        """Show each record that a run would send. Nothing is sent, and no file changes."""
+        with self._takeover.ledger(create=False) as ledger:
+            for record in ledger.stored(self._due, self._fail):
+                self.tally[Fate.PENDING] += 1
+                show(record.body)
+            for entry in self._upcoming(ledger):
+                self.tally[entry.fate] += 1
+                if entry.fate is Fate.PENDING:
+                    show(entry.body)
+        return not self._faults
+
+    def _upcoming(self, ledger: Ledger) -> Iterator[Entry]:
+        inherited = ledger.inherited(0)
+        for entry in self._takeover.spooled():
+            key = entry.run.job, entry.run.end
+            if key not in inherited and not ledger.covers(entry.run):
+                inherited.add(key)
+                yield entry
+        horizon = self._horizon()
+        since = max(self._since(ledger, horizon), self._takeover.floor(ledger))
+        intake = Intake(self._config, self._accounting, ledger, horizon, reconsider=self._resend)
+        for step in intake.steps(since, inherited, self._progress):
+            yield from step.entries
+
+    @contextlib.contextmanager
+    def _going_on(self) -> Iterator[None]:
+        """A failure in the block fails the run, but does not end it."""
+        try:
+            yield
+        except Error as error:
+            self._fail(str(error))
+        except OSError as error:
+            self._fail(f"{error.filename}: {error.strerror}")
+
+    def _fail(self, message: str) -> None:
+        if message not in self._faults:
+            self._faults.add(message)
+            log.error("%s", message)
+
+    def _inherit_and_collect(self, ledger: Ledger) -> None:
+        self._takeover.inherit(ledger, self._quarantine)
+        horizon = self._horizon()
+        since = self._since(ledger, horizon)
+        if _clock_went_back(ledger, horizon):
+            log.warning("the clock has gone back: looking again at all that the ledger covers")
+            self._takeover.move_checkpoint(ledger, since)
+        intake = Intake(self._config, self._accounting, ledger, horizon, reconsider=self._resend)
+        for entries, complete in intake.steps(since, ledger.inherited(since), self._progress):
+            if entries:
+                self._store(entries, ledger)
+            # Only a run that is held back may draw the checkpoint back.
+            if complete and (intake.held or complete > ledger.marks.checkpoint):
+                self._takeover.move_checkpoint(ledger, complete)
+        if horizon.current:
+            if _sweep_is_due(ledger, horizon):
+                ledger.mark(swept=horizon.time)
+            if intake.identities.files:
+                intake.identities.files.expire(self._expired(ledger) - _CERTINFO_GRACE)
+
+    def _horizon(self) -> Horizon:
+        if hidden := self._accounting.why_hidden():
+            raise Error(hidden)
+        try:
+            horizon = self._accounting.horizon()
+        except Error as error:
+            self._fail(f"the checkpoint stays, as Slurm's controller does not answer: {error}")
+            return Horizon(self._now, current=False)
+        if not horizon.current:
+            log.warning("the checkpoint stays, as Slurm's database lags behind its controller")
+        return horizon
+
+    def _since(self, ledger: Ledger, horizon: Horizon) -> int:
+        marks = ledger.marks
+        if self._resend or _clock_went_back(ledger, horizon):
+            return marks.floor
+        depth = SWEEP if _sweep_is_due(ledger, horizon) else OVERLAP
+        return max(marks.checkpoint - depth, marks.floor)
+
+    def _store(self, entries: Sequence[Entry], ledger: Ledger) -> None:
+        for run, fate, body, _ in entries:
+            if fate is Fate.QUARANTINED:
+                log.warning("job %s: user %s has no VO, so it is quarantined", run.job, run.user)
+                with self._going_on():
+                    self._quarantine.keep(run, body)
+            elif fate is Fate.SUPPRESSED:
+                log.info("job %s is suppressed", run.job)
+        ledger.add(entries)
+        self.tally.update(entry.fate for entry in entries)
+        for entry in entries:
+            if self._resend and entry.fate is not Fate.QUARANTINED:
+                self._quarantine.release(entry.run)
+
+    def _expired(self, ledger: Ledger) -> int:
+        """What ended before this may be forgotten. The overlap never may."""
+        return min(self._now - self._config.keep_days * DAY, ledger.marks.checkpoint - OVERLAP)
+
+    def _tidy(self, ledger: Ledger) -> None:
+        gone = []
+        for file in ledger.spent_files():
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(file)
+                gone.append(file)
+            except OSError as error:
+                log.warning("cannot delete %s: %s", file, error.strerror)
+        ledger.forget_files(gone)
+        ledger.prune(self._expired(ledger))
+        self._quarantine.tidy(self._now - max(self._config.keep_days, 1) * DAY)
+
+    def _deliver(self, ledger: Ledger) -> None:
+        done, total = 0, ledger.count(self._due)
+        retrying = self._resend and self._quarantine.refused()
+        with contextlib.closing(Collector(self._endpoint, self._config.probe)) as collector:
+            for bundle in bundles(ledger.stored(self._due, self._fail), self._config.bundle_size):
+                for records, refusal in collector.send(bundle):
+                    for _, run, body in records:
+                        if refusal:
+                            path = self._quarantine.set_aside(run, body)
+                            log.error("job %s was refused (%s); see %s", run.job, refusal, path)
+                        elif retrying:
+                            self._quarantine.release(run)
+                    fate = Fate.REFUSED if refusal else Fate.DELIVERED
+                    ledger.settle(records, fate)
+                    self.tally[fate] += len(records)
+                done += len(bundle)
+                self._progress("Sending records", done, total)
+
+    def _summarise(self, ledger: Ledger) -> None:
+        if waiting := ledger.count([Fate.PENDING]):
+            self._fail(f"undelivered records that wait in {ledger.path}: {waiting:,}")
+        if refused := self._quarantine.refused():
+            more = f" and {len(refused) - 1:,} more" if len(refused) > 1 else ""
+            self._fail(f"set aside and undelivered: {refused[0]}{more}; delete to give up")
+        fates = (Fate.DELIVERED, Fate.REFUSED, Fate.QUARANTINED, Fate.SUPPRESSED)
+        log.info("records: %s", ", ".join(f"{self.tally[f]:,} {f.value}" for f in fates))
+
+
+def _clock_went_back(ledger: Ledger, horizon: Horizon) -> bool:
+    marks = ledger.marks
+    return horizon.current and marks.checkpoint > max(horizon.time + 1, marks.floor)
+
+
+def _sweep_is_due(ledger: Ledger, horizon: Horizon) -> bool:
+    return not 0 <= horizon.time - ledger.marks.swept < DAY
