@@ -39,7 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     # We count them ourselves: argparse would exit with 2.
     parser.add_argument("config", nargs="*", metavar="CONFIG", help="the site's scheduler.conf")
     parser.set_defaults(program=parser.prog)
-    options.add_settings(parser, [*config.KEYS, "replay"])
+    parser.add_argument("--backend", metavar="NAME", help="torque, slurm, openpbs or gridengine")
+    options.add_settings(parser, [name for name in (*config.KEYS, "replay") if name != "backend"])
 
 
 def run(args: argparse.Namespace) -> int:

@@ -29,11 +29,12 @@ objectClass: GLUE2Group
 
 
 @contextlib.contextmanager
-def slapd(static_folder):
+def slapd(static_folder, more_schema=""):
     """A running server that holds the static LDIF."""
     needs.require("slapd")
     with open_folder() as folder:
         lines = [f"include /etc/ldap/schema/{name}.schema" for name in _SCHEMAS]
+        lines += [more_schema]
         lines += ["modulepath /usr/lib/ldap", "moduleload back_mdb", "database mdb", 'suffix ""']
         lines += ["rootdn cn=test", "rootpw test", "dbnosync", f"directory {folder}", ""]
         (folder / "conf").write_text("\n".join(lines))

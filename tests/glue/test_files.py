@@ -36,20 +36,25 @@ WRITTEN = {
 }
 
 
+def assert_reads_as_clean(done, way):
+    assert entries(done.stdout) == BOTH
+    # A BDII compares DN lines as they stand, so odd spacing earns a warning for each file.
+    warnings = ["a BDII will not match" in line for line in done.stderr.splitlines()]
+    assert warnings == ([True] * len(STATIC) if "space" in way else [])
+
+
 @pytest.mark.parametrize("way", SAVED)
 def test_every_file_as_editors_save_it(grid, way):
     for name in ("scheduler.conf", "base/bdii.conf", *STATIC):
         grid.write(name, SAVED[way](grid.read(name)))
-    done = grid.run()
-    assert (entries(done.stdout), done.stderr) == (BOTH, "")
+    assert_reads_as_clean(grid.run(), way)
 
 
 @pytest.mark.parametrize("way", WRITTEN)
 def test_static_ldif_as_people_write_it(grid, way):
     for name in STATIC:
         grid.write(name, WRITTEN[way](grid.read(name)))
-    done = grid.run()
-    assert (entries(done.stdout), done.stderr) == (BOTH, "")
+    assert_reads_as_clean(grid.run(), way)
 
 
 @pytest.mark.parametrize(

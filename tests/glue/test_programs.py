@@ -46,6 +46,7 @@ def test_probe_runs_once(grid):
         ('"my tools/off"', "Draining"),
         ('"my tools/off" "now"', "Draining"),
         ("'my tools/off' 100%", "Draining"),
+        ("false\xa0now", "Draining"),
         ("true && false", "Production"),
         ("sh -c 'kill -2 $$'", "Production"),
         ("sh -c 'exit 1", "Production"),

@@ -1,14 +1,16 @@
 """Real schedulers, asked by an ordinary user, and a real LDAP server."""
 
+import re
 import shlex
+import textwrap
 
 import pytest
 
 from tests.glue import sites
 from tests.glue.slapd import slapd
-from tests.glue.support import Site, entries, recorded, said
+from tests.glue.support import MANAGER, Site, entries, recorded, said, share
 from tests.lab import lab
-from tests.support import stand_in
+from tests.support import ROOT, stand_in
 
 
 def without_accelerators(found):
@@ -43,6 +45,19 @@ def test_torque_into_slapd(grid):
     ldif = grid.case("gpu").stdout
     assert entries(ldif) == recorded("gpu")
     assert_served(grid, ldif)
+
+
+def test_the_manuals_steps_show_the_gpu_slots(grid):
+    steps = (ROOT / "docs/glue.rst").read_text().partition("\n1. ")[2]
+    schema, manager, shares = map(textwrap.dedent, re.findall(r"::\n\n((?:    .*\n)+)", steps))
+    for name, lines in (("Manager", manager), ("Share", shares)):
+        last = f"objectClass: GLUE2Computing{name}\n"
+        grid.edit(f"base/ldif/Computing{name}.ldif", last, last + lines)
+    with slapd(grid.folder / "base/ldif", schema) as directory:
+        assert directory.apply(grid.case("gpu").stdout) == ""
+        served = directory.entries()
+    for dn in (MANAGER, share("short")):
+        assert recorded("gpu")[dn].items() <= served[dn.lower()].items()
 
 
 def test_odd_version_into_slapd(grid):

@@ -60,7 +60,9 @@ class SchedulerConf:
     def __init__(self, path: str) -> None:
         self.path = path
         self.parser = configparser.ConfigParser(strict=False, inline_comment_prefixes=[";"])
-        text = _OUR_SECTIONS.sub(lambda header: f"[{header[1].lower()}]", read_text(path))
+        # Lines that are pasted from a web page come with no-break spaces.
+        text = read_text(path).replace("\xa0", " ")
+        text = _OUR_SECTIONS.sub(lambda header: f"[{header[1].lower()}]", text)
         text = re.sub(r"(?im)^rem\b(?![ \t]*[:=])", "#", text)
         try:
             self.parser.read_string(text)

@@ -65,7 +65,7 @@ def find(folder: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
 
 
 def _read(path: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
-    entries, faults, readable = [], [], False
+    entries, faults, spaced, readable = [], [], [], False
     for number, record in _records(read_text(path)):
         place = f"{path}, line {number}"
         encoded = record.startswith("dn::")
@@ -83,12 +83,14 @@ def _read(path: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
             if name := values.get(kind.required.lower()):
                 queue = None if kind is Kind.MANAGER else name
                 entries.append(Entry(kind, dn, encoded, queue, frozenset(values)))
+                if not encoded and record.replace("\n ", "").partition("\n")[0] != f"dn: {dn}":
+                    spaced.append(f"{place}: a BDII will not match a DN spaced like this")
             else:
                 warn(f"{place}: this entry has no {kind.required}, so it is left as it is")
     if faults and not readable:
         raise SettingError(faults[0])
-    if faults:
-        warn(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
+    for first, *others in filter(None, [faults, spaced]):
+        warn(first + (f" (and {len(others)} more)" if others else ""))
     return entries
 
 
