@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from gmond_batch.commands.recording import Recorded, Recording
 from gmond_batch.errors import Error
 from gmond_batch.metrics.catalogue import Level
 from gmond_batch.metrics.samples import samples
+from tests.lab.ganglia import Gmetad, Gmond
 from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
 
 FOLDER = FIXTURES / "nvidia"
@@ -284,3 +286,19 @@ def test_detection(tmp_path, script, driver, expected):
 def test_the_demo():
     expected = {"gpu_num": 4, "gpu_use_num": 3, "gpu0_util": 98, "gpu3_util": None}
     assert subset(cli_metrics("--demo", "--backend", "nvidia"), expected) == expected
+
+
+@pytest.mark.needs("ganglia")
+def test_gmond_and_gmetad_serve_the_cards_as_the_old_module_did(host, site, edited):
+    reply = shutil.copy(edited(OLD, b"Quadro P600", "R&amp;D &lt;é>".encode()), host.folder)
+    stand_in(host.folder, "nvidia-smi", f"cat {reply}")
+    gmond = Gmond(host).add_module(site, backend="nvidia", path=host.folder)
+    with gmond.start(), Gmetad(gmond).start() as gmetad:
+        gmetad.shows({**figures(OLD), "gpu1_type": "R_D ___", "batch_nvidia_poll_ok": 1})
+        temperature = gmond.metrics()["gpu0_temp"]
+        assert [temperature.get(key) for key in ("TYPE", "UNITS")] == ["uint32", "C"]
+        groups = temperature.iterfind(".//EXTRA_ELEMENT[@NAME='GROUP']")
+        assert {group.get("VAL") for group in groups} == {"gpu", "temp"}
+
+        Path(reply).write_text(LOST)
+        gmond.shows({"batch_nvidia_poll_ok": 0, "gpu0_temp": None, "gpu_num": None}, timeout=180)
