@@ -92,10 +92,9 @@ class OpenPbs(Backend):
     def _vnodes(self, tally: Tally) -> list[nodes.Vnode]:
         host = self.settings.server
         command = Command("nodes", ["pbsnodes", "-av", *(["-s", host] if host else [])])
-        records = server.node_records(
-            self.runner, command, lambda reply: blocks.records(reply, "", "pbsnodes")
-        )
-        return tally.parse(lambda record: nodes.vnode(record, self._gpu_resource), records)
+        with self.runner.start(command) as reply:
+            records = server.node_list(reply, blocks.records(reply, "", "pbsnodes"))
+            return tally.parse(lambda record: nodes.vnode(record, self._gpu_resource), records)
 
     def _server(self) -> Record:
         return server.ask(self.runner, _qstat("server", "-B", "-f", "-w", self.settings.server))

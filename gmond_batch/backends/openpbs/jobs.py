@@ -13,6 +13,8 @@ from gmond_batch.backends.pbs.server import Listing
 from gmond_batch.backends.pbs.values import job_id, job_state, optional, owner, size
 from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.values import duration, natural
+from gmond_batch.errors import LimitError
+from gmond_batch.limits import HOSTS
 from gmond_batch.model import Cause, Job, JobState
 
 #: Finished, moved to another server, and a subjob that has ended.
@@ -116,6 +118,8 @@ class Reader:
     def _hosts(self, exec_vnode: str) -> tuple[str, ...]:
         """Those of `(a:ncpus=2)+(b[0]:ncpus=4+b[1]:ncpus=2)`."""
         names = _VNODE.findall(exec_vnode)
+        if len(names) > HOSTS:
+            raise LimitError(f"a job's exec_vnode names more than {HOSTS:,} vnodes")
         return tuple(dict.fromkeys(self._host_of.get(name, name) for name in names))
 
 

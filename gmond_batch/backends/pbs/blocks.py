@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from gmond_batch.errors import ReplyError
 
 _ATTRIBUTE = re.compile(r"\n +([\w.-]+) = ?(.*)")
 #: A comment can hold a blank line, so it takes a heading to end a block.
-_BOUNDARY = re.compile(r"\n\n+(?=\S.*\n +[\w.-]+ =)")
+_BOUNDARY = re.compile(r"\n\n(?=\S.*\n +[\w.-]+ =)")
 
 
 class Record(NamedTuple):
@@ -29,14 +30,13 @@ def records(pieces: Iterable[bytes], heading: str, program: str) -> Iterator[Rec
         name = first[len(heading) :].strip()
         if not first.startswith(heading) or len(name.split()) != 1:
             raise garbled(program)
-        attributes: dict[str, str] = {}
+        found = defaultdict(list)
         # Long lines are folded in mid-word, with a tab.
         for key, value in _ATTRIBUTE.findall(block.replace("\n\t", "")):
-            earlier = f"{attributes[key]}," if key in attributes else ""
-            attributes[key] = earlier + value.strip()
-        if not attributes:
+            found[key].append(value.strip())
+        if not found:
             raise garbled(program)
-        yield Record(name, attributes)
+        yield Record(name, {key: ",".join(values) for key, values in found.items()})
 
 
 def _blocks(pieces: Iterable[bytes], program: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Callable, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
 from gmond_batch.backends.base import only_own_jobs
 from gmond_batch.backends.pbs.blocks import Record, records
@@ -40,20 +40,17 @@ def host(server: Record) -> str:
     return server.attributes.get("server_host") or server.name.partition(":")[0]
 
 
-def node_records(
-    runner: Runner, command: Command, parse: Callable[[Reply], Iterable[Record]]
-) -> Iterator[Record]:
-    """What pbsnodes lists. It takes a server without nodes for an error, which that is not."""
+def node_list(reply: Reply, listed: Iterable[Record]) -> Iterator[Record]:
+    """The records of pbsnodes's reply. It takes a server without nodes for an error."""
     empty = True
-    with runner.start(command) as reply:
-        try:
-            for record in parse(reply):
-                empty = False
-                yield record
-        except CommandError:
-            if empty and b"Server has no node list" in reply.ending.stderr:
-                return
-            raise
+    try:
+        for record in listed:
+            empty = False
+            yield record
+    except CommandError:
+        if empty and b"Server has no node list" in reply.ending.stderr:
+            return
+        raise
     if empty:
         raise ReplyError("pbsnodes listed no node, and did not say that there is none")
 

@@ -84,4 +84,5 @@ class Torque(Backend):
             with self.runner.start(pbs_python.command(interpreter, parts, host)) as reply:
                 yield pbs_python.Bridged(reply)
         else:
-            yield clients.Clients(self.runner, host)
+            with contextlib.ExitStack() as running:
+                yield clients.Clients(self.runner, host, running)

@@ -83,7 +83,7 @@ def report(parts, server):
         found = getattr(query, method)()
         # A server that is lost in mid-call looks empty. Only this tells.
         number, message = pbs.error()
-        if number and not found and "no node list" not in message:
+        if number and "no node list" not in message:
             return "%s failed: %s (%d)" % (method, message, number)
         for name in sorted(found.keys(), key=in_order):
             print(json.dumps([part, text(name), flat(found[name], wanted)], sort_keys=True))
@@ -104,7 +104,4 @@ def main(arguments):
 
 
 if __name__ == "__main__":
-    # Our neighbours in this folder must not stand in for the site's modules.
-    if not getattr(sys.flags, "safe_path", False):
-        del sys.path[0]
     sys.exit(main(sys.argv[1:]))

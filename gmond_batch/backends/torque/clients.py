@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 
 from gmond_batch.backends.pbs import blocks, server
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.torque.bridge import JOB_ATTRIBUTES, NODE_ATTRIBUTES
 from gmond_batch.backends.xmlstream import elements
-from gmond_batch.commands import Command, Runner
+from gmond_batch.commands import Command, Reply, Runner
 
 #: PBS_QSTAT_EXECONLY and its like hide jobs.
 _ENVIRONMENT = {"PBS_QSTAT_*": None}
@@ -18,28 +19,31 @@ _PRIVATE = re.compile(rb"<(Variable_List|submit_args|job_arguments)>.*?(</\1>|\Z
 
 
 class Clients:
-    def __init__(self, runner: Runner, host: str) -> None:
+    """`running` ends the commands whose replies are not read to their end."""
+
+    def __init__(self, runner: Runner, host: str, running: ExitStack) -> None:
         self._runner = runner
-        self._host = host
+        self._running = running
+        self._host = [host] if host else []
         self._at_host = [f"@{host}"] if host else []
 
     def nodes(self) -> Iterator[Record]:
-        argv = ["pbsnodes", "-x", *(["-s", self._host] if self._host else [])]
-        return server.node_records(self._runner, Command("nodes", argv), node_records)
+        reply = self._start("nodes", "pbsnodes", "-x", *(self._host and ["-s", *self._host]))
+        return server.node_list(reply, node_records(reply))
 
     def queues(self) -> Iterator[Record]:
-        command = Command("queues", ["qstat", "-Q", "-f", "-1", *self._at_host], _ENVIRONMENT)
-        with self._runner.start(command) as reply:
-            yield from blocks.records(reply, "Queue: ", "qstat")
+        reply = self._start("queues", "qstat", "-Q", "-f", "-1", *self._at_host)
+        return blocks.records(reply, "Queue: ", "qstat")
 
     def jobs(self) -> Iterator[Record]:
-        command = Command("jobs", ["qstat", "-t", "-x", *self._at_host], _ENVIRONMENT)
-        with self._runner.start(command) as reply:
-            yield from job_records(reply)
+        return job_records(self._start("jobs", "qstat", "-t", "-x", *self._at_host))
 
     def server(self) -> Record:
-        argv = ["qstat", "-B", "-f", *([self._host] if self._host else [])]
-        return server.ask(self._runner, Command("server", argv, _ENVIRONMENT))
+        command = Command("server", ["qstat", "-B", "-f", *self._host], _ENVIRONMENT)
+        return server.ask(self._runner, command)
+
+    def _start(self, name: str, *argv: str) -> Reply:
+        return self._running.enter_context(self._runner.start(Command(name, argv, _ENVIRONMENT)))
 
 
 def node_records(pieces: Iterable[bytes]) -> Iterator[Record]:

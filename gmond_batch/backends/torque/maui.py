@@ -28,9 +28,11 @@ def reservations(runner: Runner, settings: Settings, nodes: Sequence[Node]) -> l
     else:
         report = runner.run(_command("reservations", ["diagnose", "-r"], settings))
         standing = diagnose.standing(decode(report), "diagnose -r")
-    out = {_short(node.name) for node in nodes if not node.state.in_service}
+    # Maui may know a node by its short name.
+    out = {_short(node.name): not node.state.in_service for node in nodes}
+    out |= {node.name.lower(): not node.state.in_service for node in nodes}
     # Where a reservation lies matters only while some node is out.
-    if not out or not standing:
+    if not any(out.values()) or not standing:
         return [Reservation(s.name, s.queues, s.slots, s.free) for s in standing]
     placed = _placements(runner, settings)
     return [_less_out(s, placed.get(s.name) or _matching(s, nodes), out) for s in standing]
@@ -87,9 +89,9 @@ def _compiled(pattern: str) -> Optional[re.Pattern[str]]:
         return None
 
 
-def _less_out(standing: Standing, hosts: Collection[str], out: Collection[str]) -> Reservation:
-    share = sum(_short(host) in out for host in hosts) / max(len(hosts), standing.nodes)
-    lost = round(standing.slots * share)
+def _less_out(standing: Standing, hosts: Collection[str], out: Mapping[str, bool]) -> Reservation:
+    hosts_out = sum(out.get(host.lower(), out.get(_short(host), False)) for host in hosts)
+    lost = round(standing.slots * hosts_out / max(len(hosts), standing.nodes))
     return Reservation(
         standing.name, standing.queues, standing.slots - lost, max(standing.free - lost, 0)
     )

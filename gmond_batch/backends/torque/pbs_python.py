@@ -21,7 +21,7 @@ NAME = "pbs_python"
 
 def command(interpreter: str, parts: Sequence[str], host: str) -> Command:
     argv = [interpreter, bridge.__file__, ",".join(parts), *([host] if host else [])]
-    return Command(NAME, argv)
+    return Command("pbs-python", argv)
 
 
 class Bridged:
