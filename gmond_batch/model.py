@@ -7,7 +7,7 @@ A CPU is whatever the scheduler hands out: a slot.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple, Optional
 
@@ -236,3 +236,13 @@ class Snapshot:
         usable = [r for r in self.reservations if queue is None or queue in r.queues]
         total, free = sum(r.total for r in usable), sum(r.free for r in usable)
         return ReservedSlots(total, total - free, free)
+
+    def without_gpus(self, why: str) -> Snapshot:
+        """The same with every count of GPUs unknown, and a warning."""
+        return replace(
+            self,
+            jobs=self.jobs and [job._replace(gpus=None) for job in self.jobs],
+            nodes=self.nodes
+            and [replace(node, gpus=None, gpus_used=None, gpus_free=None) for node in self.nodes],
+            warnings=(*self.warnings, why),
+        )

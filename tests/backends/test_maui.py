@@ -199,8 +199,10 @@ def test_a_real_file(tmp_path):
     assert f"cannot read {saved}" in cli("metrics", *options).stderr
     saved.write_bytes((MAUI / "busy/diagnose-r.txt").read_bytes())
     assert cli_metrics(*options)["batch_torque_reserved_free"] == 31
+    cli("capture", tmp_path / "report", *options)
     os.utime(saved, (time.time() - 3600,) * 2)
     done = cli("metrics", *options)
     assert "minutes old" in done.stderr
     assert re.search(r"maui_ok +0", done.stdout) and re.search(r"poll_ok +1", done.stdout)
     assert not [call for call in calls() if call.startswith("diagnose")]
+    assert cli_metrics("--replay", tmp_path / "report")["batch_torque_reserved_free"] == 31

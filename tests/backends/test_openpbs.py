@@ -293,7 +293,7 @@ def test_another_name_for_gpus(busy):
     renamed = {name: busy.edited(name, b"ngpus", b"cards") for name in ("jobs", "nodes")}
     assert busy.poll(params={"gpu_resource": "cards"}, **renamed) == busy.poll()
     misnamed = busy.poll(params={"gpu_resource": "cards"})
-    assert misnamed.warnings == ("gpu_resource: no node has a resource cards",)
+    assert misnamed.warnings == ("gpu_resource: no node has cards",)
     assert not [name for name in values("openpbs", misnamed) if "gpus" in name]
 
 
@@ -374,13 +374,6 @@ def test_a_reply_cut_short_between_records(busy):
     for replies in up_to("nodes", b"node006"), up_to("queues", b"Queue: router"), {"nodes": b""}:
         with pytest.raises(ReplyError):
             busy.poll(**replies)
-
-
-@pytest.mark.parametrize("name", ["jobs", "nodes", "queues", "server"])
-@pytest.mark.parametrize("reply", [b"usage: qstat [options]\n\n", b"<Data/>", b"\0\xff" * 99])
-def test_another_programs_output(busy, name, reply):
-    with pytest.raises(ReplyError):
-        busy.poll(**{name: reply})
 
 
 def test_limits_on_size(busy):

@@ -149,6 +149,13 @@ def test_from_the_command_line_with_no_torque_commands(pbs, python):
     assert (found["batch_torque_jobs_running"], found["batch_torque_cpus_free"]) == (12, 26)
 
 
+def test_a_capture_replays_without_the_interpreter(pbs, tmp_path):
+    options = ["--backend", "torque", "--pbs-python", sys.executable]
+    assert cli("capture", tmp_path / "report", *options, env=pbs.environment()).returncode == 0
+    assert cli_metrics("--replay", tmp_path / "report")["batch_torque_cpus_free"] == 26
+    assert not [file for file in tmp_path.glob("report/*/*") if b"PBS_O_" in file.read_bytes()]
+
+
 def test_only_what_is_wanted_is_asked(pbs):
     backend = pbs.backend(server="head")
     assert backend.poll(Scope(jobs=False)).version == "6.1.3"

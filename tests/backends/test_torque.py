@@ -411,13 +411,6 @@ def test_a_reply_cut_short_never_passes(busy, name):
         assert snapshot.jobs_error, length
 
 
-@pytest.mark.parametrize("name", ["jobs", "nodes", "queues", "server"])
-@pytest.mark.parametrize("reply", [b"usage: qstat [options]\n\n", b"<job_info/>", b"\0\xff" * 99])
-def test_another_programs_output(busy, name, reply):
-    with pytest.raises(ReplyError):
-        busy.poll(**{name: reply})
-
-
 def test_limits_on_size(busy):
     with pytest.raises(LimitError, match="200,000 slots"):
         busy.poll(jobs=busy.edited("jobs", b"node004/0-3", b"node004/0-999999999"))

@@ -86,7 +86,7 @@ class OpenPbs(Backend):
         )
         # A cluster without the usual resource has no GPUs; one without the named one is misread.
         if self._gpu_resource != _USUAL_GPU_RESOURCE and all(v.gpus is None for v in vnodes):
-            return _without_gpus(snapshot, self._gpu_resource)
+            return snapshot.without_gpus(f"gpu_resource: no node has {self._gpu_resource}")
         return snapshot
 
     def _vnodes(self, tally: Tally) -> list[nodes.Vnode]:
@@ -127,16 +127,4 @@ def _with_job_limits(limits: Limits, queue: Record, about: Record) -> Limits:
         limits,
         max_jobs=overall("max_queued", limits.max_jobs),
         max_running=overall("max_run", limits.max_running),
-    )
-
-
-def _without_gpus(snapshot: Snapshot, resource: str) -> Snapshot:
-    return dataclasses.replace(
-        snapshot,
-        jobs=snapshot.jobs and [job._replace(gpus=None) for job in snapshot.jobs],
-        nodes=[
-            dataclasses.replace(node, gpus=None, gpus_used=None, gpus_free=None)
-            for node in snapshot.nodes or ()
-        ],
-        warnings=(*snapshot.warnings, f"gpu_resource: no node has a resource {resource}"),
     )
