@@ -65,8 +65,7 @@ class GridEngine(Backend):
             # "-s prs" undoes a filter in an sge_qstat file.
             command = self._command("jobs", "qstat", "-u", "*", "-s", "prs", "-r", "-xml")
             with self.runner.start(command) as reply:
-                names = [queue.name for queue in listed]
-                work = jobs.parse(reply, names, found, self._gpu, tallies[2])
+                work = jobs.parse(reply, listed, found, self._gpu, tallies[2])
         snapshot = Snapshot(
             taken=self.runner.now(),
             jobs=work,

@@ -14,7 +14,7 @@ from gmond_batch.backends.gridengine.hosts import Host
 from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.values import duration, natural, range_size
 from gmond_batch.backends.xmlstream import Element, elements
-from gmond_batch.model import Cause, Job, JobState
+from gmond_batch.model import Cause, Job, JobState, Queue
 
 #: A state is a set of letters. The first row with one of them wins, so "hr" is running.
 _STATES: Sequence[tuple[str, JobState, Optional[Cause]]] = [
@@ -28,7 +28,7 @@ _MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "mem_free", "virtual_free")
 
 def parse(
     pieces: Iterable[bytes],
-    queues: Sequence[str],
+    queues: Sequence[Queue],
     hosts: Sequence[Host],
     gpu: Optional[Consumable],
     tally: Tally,
@@ -39,9 +39,9 @@ def parse(
 
 class _Reader:
     def __init__(
-        self, queues: Sequence[str], hosts: Sequence[Host], gpu: Optional[Consumable]
+        self, queues: Sequence[Queue], hosts: Sequence[Host], gpu: Optional[Consumable]
     ) -> None:
-        self._queue_names = queues
+        self._queues = queues
         self._gpu = gpu
         self._placed = defaultdict(list)
         for host in hosts:
@@ -119,9 +119,22 @@ class _Reader:
         return amount * (slots if gpu.counting == "YES" else hosts if gpu.counting == "HOST" else 1)
 
     def _queues_matching(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
-        """A request may be `queue`, `queue@host` or a pattern, with alternatives after a `|`."""
-        patterns = {p.strip("()") for w in wanted for p in w.partition("@")[0].split("|")}
-        return tuple(q for q in self._queue_names if any(fnmatchcase(q, p) for p in patterns))
+        return tuple(q.name for q in self._queues if any(_admits(q, request) for request in wanted))
+
+
+def _admits(queue: Queue, request: str) -> bool:
+    """A request is `queue` or `queue@host`. Either may be a pattern, with alternatives."""
+    name, _, host = request.partition("@")
+    if not _matches(queue.name, name or "*"):
+        return False
+    # We do not know the members of a host group, written `@@group`.
+    if name == queue.name or not host or host.startswith("@"):
+        return True
+    return any(_matches(n, host) or _matches(n.partition(".")[0], host) for n in queue.nodes or ())
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return any(fnmatchcase(name, choice) for choice in pattern.strip("()").split("|"))
 
 
 def _state(letters: str) -> tuple[JobState, Optional[Cause]]:

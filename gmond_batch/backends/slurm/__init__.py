@@ -15,8 +15,8 @@ from gmond_batch.errors import CommandError
 from gmond_batch.model import Job, Node, Queue, Snapshot
 from gmond_batch.settings import Settings
 
-#: How often the configuration is read again, in seconds, after a success and after a failure.
-_CONFIG_AGE, _CONFIG_RETRY = 3600, 300
+#: For how many seconds the configuration is trusted: as a rule, and when jobs seem to be missing.
+_CONFIG_AGE, _DOUBTED_CONFIG_AGE = 3600, 60
 
 
 class Slurm(Backend):
@@ -27,7 +27,7 @@ class Slurm(Backend):
         self._node_fields = nodes.FIELDS
         self._config: dict[str, str] = {}
         self._config_error = ""
-        self._config_due = float("-inf")
+        self._config_read = float("-inf")
 
     def programs(self) -> tuple[str, ...]:
         return ("squeue", "sinfo", "scontrol")
@@ -85,24 +85,24 @@ class Slurm(Backend):
         except NotRecorded:
             return queues
 
-    def _refresh_config(self) -> None:
-        if self.runner.elapsed() < self._config_due:
+    def _refresh_config(self, age: float = _CONFIG_AGE) -> None:
+        if self.runner.elapsed() - self._config_read < age:
             return
+        self._config_read = self.runner.elapsed()
         command = Command("config", ["scontrol", "show", "config"], table.ENVIRONMENT)
         try:
             text = self.runner.run(command).decode(errors="replace")
         except CommandError as error:
             self._config_error = "" if isinstance(error, NotRecorded) else str(error)
-            self._config_due = self.runner.elapsed() + _CONFIG_RETRY
         else:
             self._config = dict(re.findall(r"(?m)^(\S+) *= (.*)$", text))
             self._config_error = ""
-            self._config_due = self.runner.elapsed() + _CONFIG_AGE
 
     def _why_hidden(self, listed: Sequence[Job], hosts: Sequence[Node]) -> Optional[str]:
         user = self.runner.user
         if not only_own_jobs(listed, user, cpus_booked=sum(node.cpus_used for node in hosts)):
             return None
+        self._refresh_config(_DOUBTED_CONFIG_AGE)
         if "jobs" in self._config.get("PrivateData", "").split(","):
             return (
                 f"Slurm hides other users' jobs from {user} (PrivateData=jobs); to show them: "

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Callable, Optional
 
 from gmond_batch.backends.records import UNREADABLE, Memo, Tally
@@ -62,12 +62,20 @@ def parse(reply: Reply, tally: Tally) -> list[Job]:
         except UNREADABLE:
             for row in table.rows(columns):
                 try:
+                    row["State"] = _known_state(row)
                     jobs += reader.read({field: [value] for field, value in row.items()})
                     tally.count(1)
                 except UNREADABLE as error:
                     tally.skip(error)
     tally.finish()
     return jobs
+
+
+def _known_state(row: Mapping[str, str]) -> str:
+    """A state that a later Slurm adds is taken for running if the job has nodes."""
+    if row["State"] in _STATES or not re.fullmatch("[A-Z_]+", row["State"]):
+        return row["State"]
+    return "RUNNING" if row["NodeList"] else "PENDING"
 
 
 class _Reader:
@@ -116,7 +124,7 @@ _new_job: Callable[[Iterable[Any]], Job] = functools.partial(tuple.__new__, Job)
 
 def _state(text: str) -> Optional[JobState]:
     if text not in _STATES:
-        raise ValueError(f"{text[:40]!r} is not a job state that we know")
+        raise ValueError(f"{text[:40]!r} is not a job state")
     return _STATES[text]
 
 
