@@ -73,3 +73,11 @@ def wait_for(condition, what, timeout=60):
             raise TimeoutError(f"gave up waiting for {what}")
         time.sleep(0.2)
     return result
+
+
+def is_gone(pid):
+    """Whether a process has ended. In a container, nobody may be there to reap it."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except OSError:
+        return True

@@ -1,0 +1,212 @@
+import pytest
+
+from gmond_batch.backends.gridengine import config
+from gmond_batch.commands import recording
+from gmond_batch.commands.recording import Recorded
+from gmond_batch.errors import CommandError, LimitError, ReplyError
+from gmond_batch.metrics.samples import samples
+from gmond_batch.model import JobState
+from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
+
+CAPTURE = FIXTURES / "gridengine-8.1.9"
+RECORDED = recording.load(CAPTURE / "recording.json")
+
+
+def poll(params=None, **replies):
+    replies = {name.replace("_", "-"): reply for name, reply in replies.items()}
+    return replay(
+        "gridengine", {**RECORDED.replies, **replies}, clock=RECORDED.clock, **params or {}
+    )
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def write(name, old, new, count=-1):
+        data = (CAPTURE / name).read_bytes()
+        assert old in data
+        (tmp_path / name).write_bytes(data.replace(old, new, count))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("hosts", ["qhost-q-F-gpu.xml", "qhost-q-j-F.xml"])
+def test_the_totals_are_those_of_the_truth(hosts):
+    expected = {
+        **{"jobs_running": 10, "jobs_suspended": 2, "jobs_pending": 40, "users_active": 3},
+        **{"pending_capacity": 25, "pending_held": 14, "pending_broken": 1, "pending_policy": 0},
+        **{"cpus_total": 78, "cpus_used": 27, "cpus_free": 21, "cpus_unavailable": 30},
+        **{"cpus_pending": 123 + 14 + 1, "cpus_active": 6 + 5 * 8 + 4, "cpus_working": 27},
+        **{"gpus_total": 6, "gpus_used": 5, "gpus_free": 1, "gpus_pending": 11},
+        **{"nodes_total": 9, "nodes_idle": 1, "nodes_busy": 5, "nodes_draining": 1},
+        **{"nodes_offline": 0, "nodes_down": 2, "memory_total": None},
+        **{"user_user1_jobs_running": 3, "user_user2_jobs_running": 5},
+        **{"user_user1_jobs_pending": 2 + 11 + 1, "user_user2_jobs_pending": 17 + 3},
+    }
+    found = values("gridengine", poll(hosts=CAPTURE / hosts), top_users=3, top_accounts=3)
+    assert subset(found, expected) == expected
+    assert not [name for name in found if name.startswith("account_")]
+
+
+def test_each_host():
+    found = {n.name: (n.cpus, n.cpus_used, n.cpus_free, n.gpus, n.gpus_used) for n in poll().nodes}
+    assert found == {
+        "head": (6, 0, 4, 0, 0),
+        "node001": (8, 6, 2, 0, 0),
+        "node002": (8, 7, 1, 0, 0),
+        "node003": (8, 5, 3, 0, 0),
+        "node004": (8, 4, 0, 0, 0),
+        "node005": (8, 2, 6, 2, 1),
+        "node006": (8, 3, 5, 4, 4),
+        "node007": (16, 0, 0, 0, 0),
+        "node008": (8, 0, 0, 0, 0),
+    }
+
+
+@pytest.mark.parametrize(
+    ("queue", "expected"),
+    [
+        ("all.q", (56, 19, 25, 4, 1, 1)),
+        ("debug_q", (2, 0, 0, 0, 1, 0)),
+        ("gpu.long", (2, 1, 1, 1, 1, 1)),
+        ("gpu_long", (16, 3, 13, 2, 2, 1)),
+        ("nohosts", (0, 0, 0, 0, 0, 0)),
+        ("offline", (16, 0, 0, 0, 4, 0)),
+        ("short-1h", (16, 4, 9, 3, 1 + 17 + 1, 1)),
+    ],
+)
+def test_each_queue(queue, expected):
+    found = values("gridengine", poll())
+    stats = ("cpus_total", "cpus_used", "cpus_free", "jobs_running", "jobs_pending", "state_open")
+    assert tuple(found[f"queue_{queue}_{stat}"] for stat in stats) == expected
+
+
+def test_the_old_modules_graphs_go_on():
+    lines = (CAPTURE / "ogs-module-output.txt").read_text().splitlines()
+    expected = {line.split()[0]: int(line.split()[2]) for line in lines if line[:1] == "s"}
+    # It dropped the queues that report no load.
+    expected |= {"sge_queue_globalstatistics_total": 108, "sge_queue_globalstatistics_manual": 38}
+    expected |= {"sge_queue_offline_total": 16, "sge_queue_globalstatistics_resv": None}
+    old = [s for s in samples("gridengine", poll(), settings()) if s.name.startswith("sge_")]
+    assert subset({s.name: s.value for s in old}, expected) == expected
+    assert {s.stat.group for s in old} == {"Open Grid Scheduler metrics"}
+    assert not [n for n in values("gridengine", poll(), sge_queue_names="no") if "sge_" in n]
+
+
+def test_one_users_bytes_do_not_spoil_the_document():
+    snapshot = poll(jobs=CAPTURE / "bad-bytes/qstat-r.xml")
+    found = values("gridengine", snapshot)
+    assert (snapshot.skipped, found["pending_held"], found["gpus_pending"]) == (0, 18, 1011.5)
+
+
+def test_an_empty_cell():
+    empty = CAPTURE / "empty"
+    replies = {"hosts": "qhost-q-F-gpu.xml", "queues": "qstat-gc.xml", "jobs": "qstat-jobs.xml"}
+    found = values("gridengine", poll(**{name: empty / file for name, file in replies.items()}))
+    expected = {"jobs_running": 0, "cpus_total": 48, "cpus_free": 48, "nodes_offline": 1}
+    assert subset(found, expected) == expected
+
+
+def test_a_filter_in_sge_qstat_does_not_pass_as_a_smaller_cluster():
+    filtered = CAPTURE / "sge_qstat"
+    snapshot = poll(queues=filtered / "qstat-gc.xml", jobs=filtered / "qstat-jobs.xml")
+    assert "~ganglia/.sge_qstat" in snapshot.jobs_error
+    assert "jobs_running" not in values("gridengine", snapshot)
+
+
+def test_a_request_counts_once_a_job_if_the_consumable_says_so(edited):
+    per_job = edited("qconf-sc.txt", b"YES         YES        0        0", b"YES JOB 0 0")
+    assert values("gridengine", poll(complexes=per_job))["gpus_pending"] == 4 + 3
+
+
+def test_a_default_request_is_consumed(edited):
+    default = edited("qconf-sc.txt", b"YES         YES        0        0", b"YES YES 1 0")
+    assert next(job.gpus for job in poll(complexes=default).jobs if job.id == "4") == 4
+
+
+def test_a_global_limit_hides_what_a_host_has_left(edited):
+    hidden = edited("qhost-q-F-gpu.xml", b"'gpu' dominance='hc'", b"'gpu' dominance='gc'")
+    found = values("gridengine", poll(hosts=hidden))
+    assert (found["gpus_total"], found.get("gpus_used"), found.get("gpus_free")) == (6, None, None)
+
+
+def test_a_misspelt_gpu_resource_is_unknown_not_zero():
+    snapshot = poll({"gpu_resource": "gpuz"})
+    assert snapshot.warnings == ("gpu_resource: qconf -sc lists no consumable gpuz",)
+    assert not [name for name in values("gridengine", snapshot) if "gpus_" in name]
+
+
+def test_a_wildcard_with_a_host_matches_the_queues_of_that_host(edited):
+    jobs = poll(jobs=edited("qstat-r.xml", b">gpu*<", b">*@node005<")).jobs
+    assert next(job.queues for job in jobs if job.id == "17") == ("all.q", "gpu_long")
+
+
+def test_the_spellings_of_later_grid_engines(edited):
+    later = edited("qstat-r.xml", b"JB_submission_time", b"JAT_submission_time")
+    later.write_bytes(later.read_bytes().replace(b":45</", b":45.123456</"))
+    assert values("gridengine", poll(jobs=later))["wait_oldest"] == 75
+    listed = b"hostname a\ncomplex_values gpu=2(GPU1 GPU2),slots=4\n"
+    assert config.host_limits(listed, config.Consumable("gpu", "HOST", 0)) == {"a": (4, 2)}
+
+
+def test_one_unreadable_job_is_skipped(edited):
+    snapshot = poll(jobs=edited("qstat-r.xml", b"<slots>12<", b"<slots>twelve<"))
+    running = [job for job in snapshot.jobs if job.state is JobState.RUNNING]
+    assert (snapshot.skipped, len(running)) == (1, 9)
+
+
+@pytest.mark.parametrize("name", ["hosts", "queues", "jobs", "host_config", "complexes"])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_reply_cut_short_fails_the_poll(tmp_path, name, share):
+    data = RECORDED.replies[name.replace("_", "-")].file.read_bytes()
+    (tmp_path / "cut").write_bytes(data[: int(len(data) * share)])
+    with pytest.raises(ReplyError, match=r"cut short|printed nothing|garbled"):
+        poll(**{name: tmp_path / "cut"})
+
+
+@pytest.mark.parametrize(
+    ("document", "error"),
+    [
+        (b"<Data></Data>", ReplyError),
+        (b"<job_info>" + b"<a>" * 100_000, ReplyError),
+        (b"<job_info>" + b"<a/>" * 3_000_000, LimitError),
+    ],
+    ids=["Torque's", "deep", "endless"],
+)
+def test_other_documents_are_refused(tmp_path, document, error):
+    (tmp_path / "other").write_bytes(document)
+    with pytest.raises(error):
+        poll(jobs=tmp_path / "other")
+
+
+def test_entities_are_not_resolved(tmp_path, edited):
+    (tmp_path / "secret").write_text("secret")
+    doctype = f'?><!DOCTYPE x [<!ENTITY e SYSTEM "file://{tmp_path}/secret">]>'.encode()
+    jobs = edited("qstat-r.xml", b"?>", doctype)
+    jobs.write_bytes(jobs.read_bytes().replace(b">serial<", b">&e;<"))
+    assert next(job.name for job in poll(jobs=jobs).jobs if job.id == "3") == ""
+
+
+def test_qmaster_down():
+    stderr = (CAPTURE / "qmaster-down/qhost.xml.stderr").read_text()
+    with pytest.raises(CommandError, match=r"qhost exited with status 1: .*commlib error"):
+        poll(hosts=Recorded(None, 1, stderr))
+
+
+def test_sgeroot_and_qstat_work_as_in_the_old_module(tmp_path):
+    def reply(file):
+        return f'test "$SGE_ROOT" = /opt/ge && cat {CAPTURE}/{file}'
+
+    gc, jobs = reply("qstat-gc.xml"), reply("qstat-r.xml")
+    qstat = stand_in(tmp_path, "qstat", f'if [ "$1" = -g ]; then {gc}; else {jobs}; fi')
+    sc, se = reply("qconf-sc.txt"), reply("qconf-se.txt")
+    stand_in(tmp_path, "qconf", f'if [ "$1" = -sc ]; then {sc}; else {se}; fi')
+    stand_in(tmp_path, "qhost", reply("qhost-q-F-gpu.xml"))
+    assert cli_metrics("--sgeroot", "/opt/ge", "--qstat", qstat)["sge_queue_all.q_total"] == 56
+
+
+def test_the_command_tells_whose_qstat_it_found(tmp_path):
+    stand_in(tmp_path, "qstat", f"/bin/cat {CAPTURE}/qstat--version.txt.stderr >&2; exit 1")
+    said = cli("metrics", env={"PATH": str(tmp_path)}).stderr.splitlines()
+    assert said[0] == f"gmond-batch: {tmp_path}/qstat is the qstat of Grid Engine 8.1.9"
+    assert said[1].startswith("gmond-batch: gridengine: qconf was not found")

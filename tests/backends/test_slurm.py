@@ -1,0 +1,314 @@
+import dataclasses
+
+import pytest
+
+from gmond_batch import backends
+from gmond_batch.backends.slurm import tres
+from gmond_batch.commands import recording
+from gmond_batch.commands.recording import Recorded
+from gmond_batch.errors import CommandError, ReplyError
+from gmond_batch.model import Cause, JobState, NodeState
+from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
+
+CAPTURE = FIXTURES / "slurm-22.05"
+RECORDED = recording.load(CAPTURE / "recording.json")
+T = "@Qz7@"
+
+
+def poll(user="ganglia", **replies):
+    """The captured cluster, with some replies changed."""
+    changed = {
+        name: dataclasses.replace(RECORDED.replies[name], file=reply)
+        if name in RECORDED.replies and not isinstance(reply, Recorded)
+        else reply
+        for name, reply in replies.items()
+    }
+    return replay("slurm", {**RECORDED.replies, **changed}, clock=RECORDED.clock, user=user)
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A reply with a record for each dictionary."""
+
+    def write(*rows):
+        path = tmp_path / f"table{len(list(tmp_path.iterdir()))}"
+        path.write_text("".join("".join(v + T for v in row.values()) + "\n" for row in rows))
+        return Recorded(path, notes={"separator": T, "fields": list(rows[0])})
+
+    return write
+
+
+def job(**fields):
+    usual = {"JobID": "1", "State": "PENDING", "Partition": "batch", "UserName": "ann"}
+    return {**usual, "NumCPUs": "1", "NodeList": "", **fields}
+
+
+def node(**fields):
+    usual = {"NodeList": "n1", "PartitionName": "batch", "CPUsState": "0/8/0/8"}
+    return (
+        {**usual, **fields}
+        if "StateLong" in fields
+        else {**usual, "StateComplete": "idle", **fields}
+    )
+
+
+def test_the_totals_are_those_of_the_truth():
+    expected = {
+        **{"jobs_running": 22, "jobs_pending": 69, "jobs_suspended": 1, "jobs_exiting": 1},
+        # Jobs 45 to 48, 55 and 58; 24 and 57; 49, 50, 52, 53 and 59 to 62; 51, 54 and 56.
+        **{"pending_capacity": 6, "pending_policy": 9, "pending_held": 51, "pending_broken": 3},
+        **{"cpus_total": 192, "cpus_used": 53, "cpus_free": 95, "cpus_unavailable": 44},
+        **{"cpus_pending": 141, "cpus_active": 9 * 16 + 4, "cpus_working": 53},
+        **{"gpus_total": 16, "gpus_used": 11, "gpus_free": 5, "gpus_unavailable": 0},
+        **{"gpus_pending": 19, "gpus_stranded": 0, "users_active": 4},
+        **{"memory_total": 768000 << 20, "memory_used": (53000 + 2000) << 20},
+        **{"nodes_total": 12, "nodes_idle": 0, "nodes_busy": 9},
+        **{"nodes_draining": 1, "nodes_offline": 1, "nodes_down": 1},
+        "wait_oldest": 1798171157 - 1798171019,
+    }
+    assert subset(values("slurm", poll()), expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("subject", "running", "pending"),
+    [
+        ("queue_batch", (13, 39, None), (54, 119, None)),
+        ("queue_debug", (2, 2, None), (10, 25, None)),
+        ("queue_gpu", (6, 9, 11), (5, 12, 19)),
+        ("queue_secret", (1, 3, None), (1, 1, None)),
+        ("user_user1", (6, 30, 4), (4, 67, 0)),
+        ("user_user2", (4, 6, 6), (57, 62, 8)),
+        ("user_user3", (11, 14, 1), (7, 11, 11)),
+        ("user_user4", (1, 3, 0), (1, 1, 0)),
+        ("account_proj1", (10, 36, 10), (61, 129, 8)),
+        ("account_proj2", (12, 17, 1), (8, 12, 11)),
+    ],
+)
+def test_each_partition_user_and_account(subject, running, pending):
+    found = values("slurm", poll(), top_users=9, top_accounts=9)
+    stats = (
+        "jobs_running",
+        "cpus_used",
+        "gpus_used",
+        "jobs_pending",
+        "cpus_pending",
+        "gpus_pending",
+    )
+    assert tuple(found.get(f"{subject}_{stat}") for stat in stats) == running + pending
+
+
+def test_only_the_largest_users_get_metrics():
+    found = values("slurm", poll(), top_users=2)
+    assert {n.split("_")[1] for n in found if n.startswith(("user_", "account_"))} == {
+        "user1",
+        "user3",
+    }
+
+
+def test_a_shared_node_counts_in_full_for_each_partition():
+    expected = {"queue_batch_cpus_total": 112, "queue_debug_cpus_total": 32}
+    expected |= {"queue_batch_cpus_free": 10 + 5 + 12, "queue_debug_cpus_free": 5 + 12}
+    assert subset(values("slurm", poll()), expected) == expected
+
+
+def test_odd_names_come_through_whole():
+    names = {job.serial: job.name for job in poll().jobs}
+    expected = {"25": "pipe|in|name", "28": " two  spaces ", "30": "line1\nline2"}
+    expected |= {"32": "na\u00efve \u8a08\u7b97", "34": "tab\tunit\x1fsep", "35": "caf\ufffd"}
+    assert subset(names, expected) == expected
+
+
+def test_a_field_that_the_recording_lacks_is_unknown(table):
+    assert "queue_batch_state_open" not in values("slurm", poll())
+    found = values("slurm", poll(jobs=table(job()), nodes=table(node())))
+    assert not [name for name in found if "gpus_" in name or "memory_" in name or "wait_" in name]
+
+
+def test_gpus_are_counted_when_accounting_does_not_track_them():
+    jobs = poll(jobs=CAPTURE / "extra-gpus-untracked.txt").jobs
+    assert {job.id: job.gpus for job in jobs} == {"64": 2, "65": 4, "66": 3, "67": 6}
+
+
+def test_a_strided_array_keeps_its_last_task():
+    assert values("slurm", poll(jobs=CAPTURE / "extra-stride-folded.txt"))["jobs_pending"] == 31
+
+
+def test_a_task_list_that_slurm_cut_is_skipped_not_miscounted():
+    snapshot = poll(jobs=CAPTURE / "squeue-cut.txt")
+    assert (snapshot.skipped, values("slurm", snapshot)["jobs_pending"]) == (1, 69 - 40)
+
+
+@pytest.mark.parametrize(
+    ("gres", "gpus"),
+    [
+        *[("(null)", 0), ("N/A", 0), ("gpu:0", 0), ("gpu:4", 4), ("gpu", 1), ("gpu:2080ti", 1)],
+        *[("gpu:x9:2(S:0-1),gpu:y.5gb:21(IDX:0,3-5)", 23), ("gpu:(null):3(IDX:0-2)", 3)],
+        *[("gres:gpu:x9:2", 2), ("gres/gpu:x9:2", 2), ("gres/gpu=3", 3), ("gres/gpu:x9=3", 3)],
+        *[("gpumem:40,shard:8(0/4,0/4),mps:100", 0), ("cpu=4,gres/gpu:1", 1)],
+    ],
+)
+def test_gres_spellings(gres, gpus):
+    assert tres.gres_gpus(gres) == gpus
+
+
+def test_tres_spellings():
+    assert tres.tres_gpus("cpu=1,gres/gpu:a=1,gres/gpu:b=2,gres/gpumem=8G") == 3
+    assert tres.memory("cpu=1,mem=62.50G") == 64000 << 20
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        *[(r, Cause.CAPACITY) for r in ("None", "Licenses", "SomethingNew")],
+        *[(r, Cause.POLICY) for r in ("QOSMaxJobsPerUserLimit", "PartitionDown", "Reservation")],
+        *[(r, Cause.HELD) for r in ("BeginTime,JobHeldAdmin", "JobArrayTaskLimit,JobHeldUser")],
+        *[(r, Cause.BROKEN) for r in ("InvalidQOS", "launch failed requeued held")],
+        *[(r, Cause.BROKEN) for r in ("PartitionNodeLimit", "JobHeldUser,BadConstraints")],
+    ],
+)
+def test_reasons(table, reason, cause):
+    assert poll(jobs=table(job(Reason=reason))).jobs[0].cause is cause
+
+
+@pytest.mark.parametrize(
+    ("state", "hosts", "expected"),
+    [
+        ("CONFIGURING", "n1", [JobState.RUNNING]),
+        ("STOPPED", "n1", [JobState.SUSPENDED]),
+        ("COMPLETED", "n1", []),
+        ("NOT_MET_YET", "n1", [JobState.RUNNING]),
+        ("NOT_MET_YET", "", [JobState.PENDING]),
+    ],
+)
+def test_job_states(table, state, hosts, expected):
+    assert [j.state for j in poll(jobs=table(job(State=state, NodeList=hosts))).jobs] == expected
+
+
+def test_a_wait_counts_from_when_the_job_became_eligible(table):
+    now = int(RECORDED.clock)
+    waited = job(SubmitTime=str(now - 900), EligibleTime=str(now - 60))
+    assert values("slurm", poll(jobs=table(waited)))["wait_oldest"] == 60
+
+
+@pytest.mark.parametrize(
+    ("field", "state", "expected"),
+    [
+        ("StateComplete", "idle+cloud+powered_down", NodeState.IDLE),
+        ("StateComplete", "idle+not_responding+powering_up", NodeState.IDLE),
+        ("StateComplete", "idle+maintenance+reserved", NodeState.IDLE),
+        ("StateComplete", "IDLE+DYNAMIC_NORM", NodeState.IDLE),
+        ("StateComplete", "idle+completing", NodeState.BUSY),
+        ("StateComplete", "idle+not_responding", NodeState.DOWN),
+        ("StateComplete", "down+drain", NodeState.DOWN),
+        ("StateLong", "idle~", NodeState.IDLE),
+        ("StateLong", "idle*", NodeState.DOWN),
+        ("StateLong", "maint", NodeState.IDLE),
+        ("StateLong", "drained", NodeState.OFFLINE),
+    ],
+)
+def test_node_states(table, field, state, expected):
+    assert poll(nodes=table(node(**{field: state}))).nodes[0].state is expected
+
+
+def test_gpus_are_stranded_without_a_free_cpu_or_free_memory(table):
+    def gpu_node(name, cpus, memory):
+        sizes = {"Memory": "100", "AllocMem": memory, "Gres": "gpu:4", "GresUsed": "gpu:1"}
+        return node(NodeList=name, CPUsState=cpus, **sizes)
+
+    rows = [("a", "8/0/0/8", "10"), ("b", "1/7/0/8", "100"), ("c", "1/7/0/8", "10")]
+    found = values("slurm", poll(nodes=table(*(gpu_node(*row) for row in rows))))
+    assert (found["gpus_free"], found["gpus_stranded"]) == (9, 6)
+
+
+def test_slurm_20_11_is_asked_again_for_the_long_state(tmp_path):
+    script = r"""
+        for last; do :; done
+        T=$(echo "$last" | sed 's/^[^:]*:\([^,]*\),.*/\1/')
+        case $last in
+          *StateComplete*) echo "sinfo: error: Invalid job format specification: StateComplete" >&2
+                           state= ;;
+          *) state=draining ;;
+        esac
+        for f in n1 batch 2/0/6/8 "$state" up 100 10 '(null)' gpu:0 none; do printf %s "$f$T"; done"""
+    stand_in(tmp_path, "sinfo", script)
+    stand_in(tmp_path, "squeue", "")
+    stand_in(tmp_path, "scontrol", "echo 'PrivateData = none'")
+    assert cli_metrics("--backend=slurm", "--path", tmp_path)["batch_slurm_nodes_draining"] == 1
+
+
+def test_variables_that_filter_are_dropped(tmp_path):
+    for name in ("sinfo", "squeue", "scontrol"):
+        stand_in(tmp_path, name, f"env >> {tmp_path}/env")
+    mine = {"SQUEUE_USERS": "ann", "SINFO_FORMAT": "%N", "SLURM_CLUSTERS": "a", "SLURM_CONF": "/c"}
+    cli("metrics", "--backend=slurm", "--path", tmp_path, env=mine)
+    seen = {line for line in (tmp_path / "env").read_text().splitlines() if line.startswith("S")}
+    assert {line for line in seen if line.startswith(("SQ", "SI", "SL"))} == {
+        *("SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
+    }
+
+
+def test_one_unreadable_record_is_skipped(table):
+    snapshot = poll(jobs=table(job(), job(NumCPUs="many"), job()))
+    assert (len(snapshot.jobs), snapshot.skipped) == (2, 1)
+
+
+def test_mostly_unreadable_records_fail_the_poll(table):
+    with pytest.raises(ReplyError, match=r"garbled.*'many' is not a count"):
+        poll(jobs=table(job(), job(NumCPUs="many"), job(NumCPUs="many")))
+
+
+@pytest.mark.parametrize("keep", [1, 100, 5003, -3])
+def test_a_reply_cut_in_mid_record_fails_the_poll(tmp_path, keep):
+    (tmp_path / "cut").write_bytes((CAPTURE / "squeue.txt").read_bytes()[:keep])
+    with pytest.raises(ReplyError, match="cut short"):
+        poll(jobs=tmp_path / "cut")
+
+
+def test_recorded_failures_fail_the_poll():
+    rows = [line.split("\t") for line in (CAPTURE / "failures.tsv").read_text().splitlines()]
+    rows = [row for row in rows if row[1].startswith("squeue") and "--json" not in row[1]]
+    assert len(rows) == 4
+    for _, _, status, _, stderr in rows:
+        reply = Recorded(None, int(status), stderr, RECORDED.replies["jobs"].notes)
+        with pytest.raises(CommandError) as failure:
+            poll(jobs=reply)
+        assert stderr[:60] in str(failure.value)
+
+
+class TestHiddenJobs:
+    @pytest.fixture
+    def config(self, tmp_path):
+        def write(private):
+            (tmp_path / "config").write_text(f"PrivateData             = {private}\n")
+            return tmp_path / "config"
+
+        return write
+
+    def test_only_the_nodes_are_published(self, table, config):
+        snapshot = poll("ann", jobs=table(job()), config=config("accounts,jobs"))
+        found = values("slurm", snapshot)
+        assert "PrivateData=jobs" in snapshot.jobs_error
+        assert found["cpus_used"] == 53
+        assert not [name for name in found if "jobs_" in name or "pending" in name]
+
+    def test_bookings_alone_prove_nothing(self, table, config):
+        assert poll("ann", jobs=table(job()), config=config("none")).jobs_error is None
+
+    def test_a_user_who_sees_others_is_not_blind(self, config):
+        assert poll("user1", config=config("jobs")).jobs_error is None
+
+    def test_the_configuration_is_read_once_an_hour(self, tmp_path):
+        class Timed(recording.Recording):
+            def elapsed(self):
+                return clock
+
+            def start(self, command):
+                asked.append(command.name)
+                return super().start(command)
+
+        asked = []
+        runner = Timed("slurm", 0, {**RECORDED.replies, "config": Recorded()})
+        slurm = backends.create("slurm", runner, settings())
+        for clock in (0, 30, 3599, 3600):  # noqa: B007
+            slurm.poll(backends.Scope())
+        assert asked == [*["nodes", "jobs", "config"], *["nodes", "jobs"] * 3, "config"]

@@ -1,0 +1,104 @@
+import json
+import subprocess
+
+import pytest
+
+from gmond_batch import __version__
+from gmond_batch.cli import COMMANDS
+from gmond_batch.settings import BACKENDS
+from tests.support import COMMAND, FIXTURES, ROOT, cli, cli_metrics, stand_in
+
+
+@pytest.mark.golden
+def test_the_demo(golden):
+    lines = cli("metrics", "--demo", "--top-users=1").stdout.splitlines(keepends=True)
+    golden(ROOT / "tests/demo.txt", "".join(line for line in lines if "poll_seconds" not in line))
+
+
+def test_the_demo_shows_every_backend():
+    found = cli_metrics("--demo")
+    assert [found[f"batch_{name}_poll_ok"] for name in BACKENDS] == [1] * len(BACKENDS)
+    assert found["batch_slurm_jobs_running"] == 22
+
+
+def test_locale_and_time_zone_change_nothing():
+    def figures(**env):
+        return {k: v for k, v in cli_metrics("--demo", env=env).items() if "poll_seconds" not in k}
+
+    assert figures(TZ="Asia/Kathmandu", LC_ALL="tr_TR.ISO-8859-9") == figures(TZ="UTC", LC_ALL="C")
+
+
+def test_watch_prints_a_line_of_json_for_each_poll():
+    command = [*COMMAND, "metrics", "--demo", "--watch", "--format=json", "--refresh-rate=0.1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
+        polls = [json.loads(watch.stdout.readline()) for _ in range(3)]
+        watch.stdout.close()
+        assert watch.stderr.read() == b""
+    assert [poll["batch_slurm_cpus_total"] for poll in polls] == [192] * 3
+
+
+def test_prometheus_text():
+    text = cli("metrics", "--demo", "--format", "prometheus").stdout
+    assert [line for line in text.splitlines() if 'scheduler="slurm"' in line and " 192" in line]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_with_an_example(command):
+    done = cli(command, "--help")
+    assert done.returncode == 0
+    assert "\nexample:\n  " in done.stdout
+
+
+def test_version():
+    assert cli("--version").stdout == f"gmond-batch {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--backend", "slrum"], "did you mean slurm?"),
+        (["--refresh-rate", "soon"], "refresh_rate: 'soon' is not a number of seconds"),
+        (["--timeout", "nan"], "timeout: 'nan' is not a number of seconds"),
+        (["--top-users", "-1"], "top_users: '-1' is not a whole number"),
+        (["--server=-x"], "server: '-x' is not a plain name"),
+        (["--env", "SLURM_CONF"], "env: 'SLURM_CONF' is not NAME=value"),
+        (["--replay", "/nonesuch"], "/nonesuch: No such file or directory"),
+        (["--replay", FIXTURES / "gmetric"], "it has no recording.json"),
+        (["--replay", FIXTURES / "slurm-22.05", "--backend=torque"], "has no torque, only slurm"),
+        (["--demo", "--gmond-conf", "/nonesuch"], "cannot read /nonesuch: No such file"),
+        ([], "found no squeue, qstat or nvidia-smi"),
+    ],
+)
+def test_a_bad_setting_gets_one_line(arguments, message):
+    done = cli("metrics", *arguments, env={"PATH": "/nonesuch"})
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [(None, "sinfo was not found"), ("echo '<html>'", "sinfo's output is garbled")],
+)
+def test_a_failed_poll_gets_one_line_and_no_zeros(tmp_path, script, message):
+    if script:
+        stand_in(tmp_path, "sinfo", script)
+    done = cli("metrics", "--backend=slurm", "--format=json", env={"PATH": str(tmp_path)})
+    assert (done.returncode, json.loads(done.stdout)) == (1, {"batch_slurm_poll_ok": 0})
+    assert done.stderr.startswith(f"gmond-batch: slurm: {message}")
+    assert done.stderr.count("\n") == 1
+
+
+def test_installed_params_are_read_and_flags_win(tmp_path):
+    params = {"replay": FIXTURES / "slurm-22.05", "Top_Users": 1, "top_acounts": 1}
+    lines = "".join(f'param {name} {{ value = "{value}" }}\n' for name, value in params.items())
+    conf = tmp_path / "gmond.conf"
+    conf.write_text(f'modules {{ module {{ name = "batch_metrics"\n{lines} }} }}')
+    done = cli("metrics", "--gmond-conf", conf)
+    assert "batch_slurm_user_user1_cpus_used" in done.stdout
+    assert "unknown setting 'top_acounts' (did you mean top_accounts?)" in done.stderr
+    assert "_user_" not in cli("metrics", "--gmond-conf", conf, "--top-users=0").stdout
+
+
+def test_a_switch_has_an_opposite():
+    assert "sge_queue_all.q_used" in cli_metrics("--demo", "--sge-queue-names")
+    assert "sge_queue_all.q_used" not in cli_metrics("--demo", "--no-sge-queue-names")

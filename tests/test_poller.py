@@ -1,0 +1,66 @@
+import pytest
+
+from gmond_batch.collector.log import Log
+from gmond_batch.collector.poller import Health, Poller
+from gmond_batch.errors import CommandError
+from gmond_batch.model import Snapshot
+from tests.support import settings
+
+
+class Scripted:
+    """A backend whose poll takes some time on a clock of its own, then returns or raises."""
+
+    def __init__(self, seconds, result):
+        self.now, self.seconds, self.result = 0, seconds, result
+
+    def poll(self, scope):
+        self.now += self.seconds
+        if isinstance(self.result, Exception):
+            raise self.result
+        return self.result
+
+
+def outcome(seconds, result=None):
+    backend = Scripted(seconds, result or Snapshot(taken=0, jobs=[], skipped=2))
+    return Poller("slurm", backend, settings(), lambda: backend.now).poll()
+
+
+def health_at(now, *outcomes):
+    health = Health("slurm")
+    for each in outcomes:
+        health.note(each)
+    return {sample.stat.key: sample.value for sample in health.samples(now)}
+
+
+@pytest.mark.parametrize(("seconds", "interval"), [(1, 30), (20, 80), (1000, 1600)])
+def test_a_slow_scheduler_is_asked_less_often_and_its_figures_live_longer(seconds, interval):
+    polled = outcome(seconds)
+    assert (polled.interval, polled.lifetime) == (interval, 3 * interval + seconds)
+
+
+def test_health_before_a_first_good_poll():
+    assert health_at(5) == health_at(5, outcome(1, CommandError("down"))) == {"poll_ok": 0}
+
+
+def test_health_after_a_failure_keeps_the_last_good_poll():
+    expected = {"poll_ok": 0, "poll_age": 39, "poll_seconds": 1, "poll_skipped": 2}
+    assert health_at(40, outcome(1), outcome(2, CommandError("down"))) == expected
+
+
+def test_a_poll_that_hangs_stops_being_ok_when_the_figures_expire():
+    assert [health_at(now, outcome(1))["poll_ok"] for now in (91, 93)] == [1, 0]
+
+
+def test_a_fault_of_ours_costs_one_poll_and_quotes_nothing():
+    error = outcome(1, KeyError("PASSWORD=hunter2")).error
+    assert error.startswith("internal error: KeyError at test_poller.py:")
+    assert "hunter2" not in error
+
+
+def test_messages_come_once_for_each_change():
+    lines = []
+    log = Log(lambda level, text: lines.append(text))
+    for error in (None, "down 5 s", "down 35 s", "garbled\n", None, None, "down 5 s"):
+        log.state("slurm", error, mended="back")
+        log.warnings("slurm", ["12 left out"])
+    assert lines == ["12 left out", "down 5 s", "garbled\\n", "back", "down 5 s"]
