@@ -27,7 +27,7 @@ from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.meter import Meter
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.grid.usage.windows import Progress, unseen
-from gmond_batch.settings import Settings
+from gmond_batch.settings import Settings, flag
 
 EXAMPLE = """\
 slurm_meter -s 900 -c
@@ -74,7 +74,7 @@ def run(args: argparse.Namespace, program: str = PROGRAM) -> int:
     for name in _METER_FLAGS if args.format else _EXPORT_FLAGS:
         if getattr(args, name) is not None and getattr(args, name) is not False:
             how = "does not go with" if args.format else "needs"
-            raise SettingError(f"{options.flag(name)} {how} --format")
+            raise SettingError(f"{flag(name)} {how} --format")
     path = args.gratia_config or (None if args.format else config.DEFAULT_PATH)
     site = config.load(path) if path else ProbeConfig()
     with messages.to_user(lambda message: complain(message, program), args.verbose):

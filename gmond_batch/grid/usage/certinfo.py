@@ -74,7 +74,7 @@ class Logs:
         self._pattern = pattern
         self._unread = sorted(filter(os.path.isfile, glob.glob(pattern)), key=os.path.getmtime)
         # Without a name, a database spills into a temporary file: logs can be larger than memory.
-        self._index = sqlite3.connect("")
+        self._index = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._index.close)
         self._index.execute("CREATE TABLE lines (job TEXT PRIMARY KEY, line BLOB) WITHOUT ROWID")
 

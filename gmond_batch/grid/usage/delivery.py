@@ -6,9 +6,9 @@ import contextlib
 import http.client
 import os
 import ssl
+import string
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Optional
-from urllib.parse import quote_plus
 
 from gmond_batch import __version__
 from gmond_batch.errors import Error, SettingError
@@ -22,6 +22,7 @@ BUNDLE_BYTES = 1_800_000
 _REPLY_BYTES = 4096
 #: Where grid hosts keep the authorities that they trust.
 _GRID_AUTHORITIES = "/etc/grid-security/certificates"
+_PLAIN = f"{string.ascii_letters}{string.digits}_.-~ %".encode()
 _HEADERS = {
     "Content-type": "application/x-www-form-urlencoded",
     "User-Agent": f"gmond-batch/{__version__}",
@@ -67,9 +68,9 @@ class Collector:
 
     def _offer(self, bundle: Sequence[Stored]) -> Optional[str]:
         """What the collector says against the bundle's content, if anything."""
-        records = quote_plus(envelope(record.body for record in bundle))
-        form = f"command=multiupdate&arg1={records}&from={quote_plus(self._probe)}"
-        status, text = self._post(form.encode())
+        records = form_value(envelope(record.body for record in bundle))
+        form = b"command=multiupdate&arg1=%b&from=%b" % (records, form_value(self._probe.encode()))
+        status, text = self._post(form)
         if (status, text) == (200, b"OK"):
             return None
         answer = f"{status} {excerpt(text)!r}"
@@ -114,6 +115,14 @@ def bundles(records: Iterable[Stored], most: int) -> Iterator[list[Stored]]:
         bundle.append(record)
     if bundle:
         yield bundle
+
+
+def form_value(data: bytes) -> bytes:
+    """As `urllib.parse.quote_plus`, which would take a third of a backlog's time."""
+    special = set(data.translate(None, _PLAIN))
+    for byte in (*b"%", *special):
+        data = data.replace(bytes([byte]), b"%%%02X" % byte)
+    return data.replace(b" ", b"+")
 
 
 def _tls(endpoint: Endpoint) -> ssl.SSLContext:

@@ -18,7 +18,9 @@ from gmond_batch.errors import Error
 def drafted(path: Path, mode: int = 0o644) -> Iterator[Path]:
     """An empty file that takes the place of `path`, durably, if the block succeeds."""
     try:
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        descriptor, draft = tempfile.mkstemp(
+            dir=path.parent, prefix=f".{path.name}.", suffix=".draft"
+        )
         try:
             os.fchmod(descriptor, mode)
             yield Path(draft)
@@ -33,6 +35,12 @@ def drafted(path: Path, mode: int = 0o644) -> Iterator[Path]:
         os.close(folder)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def remove_drafts(path: Path) -> None:
+    """Remove what a killed `drafted` has left."""
+    for draft in path.parent.glob(f".{path.name}.*.draft"):
+        draft.unlink(missing_ok=True)
 
 
 def make_folder(path: Path) -> None:

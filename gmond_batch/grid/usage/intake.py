@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.runs import Horizon, Run
@@ -52,21 +52,26 @@ class Intake:
     ) -> Iterator[Step]:
         """`inherited` has the job and end of each record that the old meter has made."""
         for window in windows(self._accounting, since, self._horizon.time, progress):
-            whole, parts = [], []
-            for run in window.runs:
-                if (run.job, run.end) in inherited or not (owed := self._owed(run)):
-                    continue
-                if self._horizon.holds_back(run):
-                    self._hold(run)
-                elif owed is run:
-                    whole.append(run)
-                else:
-                    parts.append([owed])
+            with self._ledger.reading():
+                whole, parts = self._ready(
+                    r for r in window.runs if (r.job, r.end) not in inherited
+                )
             # Alone, a part is measured without the steps that ended before it.
-            for batch in itertools.chain(batches(whole), parts):
+            for batch in itertools.chain(batches(whole), ([part] for part in parts)):
                 yield Step(self._entries(batch))
             if self._horizon.current:
                 yield Step((), min(window.last + 1, self._oldest_held))
+
+    def _ready(self, runs: Iterable[Run]) -> tuple[list[Run], list[Run]]:
+        """The whole runs, and the parts of runs, whose records can be made now."""
+        whole, parts = list[Run](), list[Run]()
+        for run in runs:
+            if owed := self._owed(run):
+                if self._horizon.holds_back(run):
+                    self._hold(run)
+                else:
+                    (whole if owed is run else parts).append(owed)
+        return whole, parts
 
     def _owed(self, run: Run) -> Optional[Run]:
         """The part of a run that has no record."""
@@ -88,7 +93,8 @@ class Intake:
             if run.key not in found:
                 log.warning("job %s: sacct listed it, but then gave no usage", run.job)
                 self._hold(run)
-        return [self._entry(run) for run in measured]
+        with self._ledger.reading():
+            return [self._entry(run) for run in measured]
 
     def _entry(self, run: Run) -> Entry:
         record = make(run, self._config, self.identities.of(run))

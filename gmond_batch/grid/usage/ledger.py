@@ -122,6 +122,13 @@ class Ledger:
         changed = self.marks._replace(**marks)
         self._change("UPDATE meter SET floor = ?, checkpoint = ?, swept = ?", [changed])
 
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Lock the file once for many questions."""
+        self._ask("BEGIN")
+        with _explained(self.path), self._connection:
+            yield
+
     def earlier(self, run: Run) -> list[Earlier]:
         """What is held under this run's key, oldest first."""
         query = """SELECT ended, requeued, fate FROM records

@@ -52,6 +52,8 @@ class Meter:
         self._quarantine = Quarantine(config)
         self._takeover = Takeover(config, self._now)
         self._faults: set[str] = set()
+        #: Up to when this run has read all that there is.
+        self._read_until = 0
 
     def run(self) -> bool:
         """Whether all went well, and nothing is undelivered."""
@@ -118,6 +120,7 @@ class Meter:
             if complete and (intake.held or complete > ledger.marks.checkpoint):
                 self._takeover.move_checkpoint(ledger, complete)
         if horizon.current:
+            self._read_until = horizon.time
             if _sweep_is_due(ledger, horizon):
                 ledger.mark(swept=horizon.time)
             if intake.identities.files:
@@ -157,8 +160,10 @@ class Meter:
                 self._quarantine.release(entry.run)
 
     def _expired(self, ledger: Ledger) -> int:
-        """What ended before this may be forgotten. The overlap never may."""
-        return min(self._now - self._config.keep_days * DAY, ledger.marks.checkpoint - OVERLAP)
+        """What ended before this may be forgotten. The overlap is spared until it is long past."""
+        checkpoint = ledger.marks.checkpoint
+        spared = 0 if checkpoint < self._read_until - SWEEP else OVERLAP
+        return min(self._now - self._config.keep_days * DAY, checkpoint - spared)
 
     def _tidy(self, ledger: Ledger) -> None:
         gone = []

@@ -42,7 +42,8 @@ class Fate(str, Enum):
 
 def make(run: Run, config: ProbeConfig, identity: Identity) -> Record:
     cluster = re.sub(r"[^A-Za-z0-9_]", "", config.cluster or run.cluster)
-    local = config.local_without_certinfo and not identity.credential
+    # The old meter looks for certinfo only if it has a user.
+    local = config.local_without_certinfo and run.user and not identity.credential
     global_id = f"slurm:{config.database}{cluster}.{run.job}"
     return Record(run, clamp(run), identity, global_id, "Local" if local else config.grid)
 

@@ -63,6 +63,8 @@ class Takeover:
 
     def inherit(self, ledger: Ledger, quarantine: Quarantine) -> None:
         """Take the old checkpoint, and move the old spool into the ledger."""
+        for path in (ledger.path, self._file.path):
+            disk.remove_drafts(path)
         if (floor := self.floor(ledger)) > ledger.marks.floor:
             log.info("the old meter has reported up to %d; going on from there", floor)
             ledger.mark(floor=floor, checkpoint=floor)
