@@ -12,7 +12,7 @@ from gmond_batch.metrics.colours import COLOURS, Colour
 from gmond_batch.metrics.samples import samples
 from gmond_batch.model import Job, JobState, Node, NodeState, Queue, Reservation, Snapshot
 from tests.lab.ganglia import Gmetad, Gmond
-from tests.lab.web import Web
+from tests.lab.web import HOME, Web
 from tests.support import cli, cli_metrics, settings, wait_for
 
 ODD_NAMES = ["all.q", "a b", "a_b", "../x", "'; rm $(x) :\\", "队列", "q" * 300, ""]
@@ -179,9 +179,9 @@ def test_each_graph_has_its_data_in_a_browser(host, site):
         def wrong():
             """The series that do not end at the true value. Times of polls need only exist."""
             faults = []
-            for name, latest in zip(list(urls), web.latest(*urls.values())):
+            for name, history in zip(list(urls), web.history(*urls.values())):
                 for series in reports[name]["series"]:
-                    value, metric = latest.get(series["label"]), series["metric"]
+                    value, metric = history.get(series["label"], [None])[-1], series["metric"]
                     timed = metric.endswith(("poll_age", "poll_seconds")) and value is not None
                     if not timed and value != pytest.approx(truth[metric]):
                         faults.append((metric, value))
@@ -196,3 +196,24 @@ def test_each_graph_has_its_data_in_a_browser(host, site):
         pages = [web.url(c="Big Iron"), web.url(c="Big Iron", h="head.lab.test")]
         for status, body in web.fetch(*pages):
             assert status == 200 and b"batch_gridengine_jobs_running" in body
+
+
+@pytest.mark.needs("ganglia", "web")
+def test_a_lost_scheduler_leaves_a_gap_and_no_zeros(host, site):
+    recording = shutil.copytree(DEMO / "slurm", host.folder / "slurm")
+    cli("graphs", host.folder / "out", "--replay", recording, "--cluster", "lab")
+    gmond = Gmond(host).add_module(site, backend="slurm", replay=recording)
+    with gmond.start(), Gmetad(gmond).start() as gmetad, Web(gmetad) as web:
+        web.mend()
+        host.run("cp", "-r", host.folder / "out/graph.d", HOME)
+
+        def history(report, label):
+            name = f"batch_slurm_{report}_report"
+            url = web.url("graph.php", c="lab", g=name, cs="-600s", ce="now")
+            return web.history(url)[0].get(label, [])
+
+        wait_for(lambda: any(history("cpus", "Free")), "the first values", timeout=180)
+        (recording / "sinfo.txt").unlink()
+        # Far longer than the last figures stand.
+        wait_for(lambda: history("health", "Last poll succeeded")[-6:] == [0] * 6, "a fault", 180)
+        assert 0 not in history("cpus", "Free")

@@ -11,6 +11,7 @@ import signal
 import struct
 import subprocess
 import termios
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -26,7 +27,7 @@ from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Queue, Snap
 from gmond_batch.screen import Page, Pen, draw
 from gmond_batch.screen.pen import duration
 from gmond_batch.settings import BACKENDS
-from tests.support import COMMAND, cli, cli_metrics, wait_for
+from tests.support import COMMAND, ROOT, cli, cli_metrics, wait_for
 
 ASCII = Pen(unicode=False)
 RUNNING, PENDING = JobState.RUNNING, JobState.PENDING
@@ -235,6 +236,16 @@ def test_every_scheduler_shows_its_metrics(backend):
     assert "{cpus_used} used, {cpus_free} free".format(**figures) in done.stdout
     assert "{jobs_running} running, {jobs_pending} pending".format(**figures) in done.stdout
     assert all(cell_len(line) <= 80 and line.isprintable() for line in done.stdout.splitlines())
+
+
+@pytest.mark.golden
+def test_the_manual_shows_the_real_screen(golden):
+    page = ROOT / "docs/status.rst"
+    done = cli("status", "--demo", "--backend", "slurm", env={"LC_ALL": "C.UTF-8", "TZ": "UTC"})
+    example = f"scheduler::\n\n{textwrap.indent(done.stdout, '    ')}\nReading"
+    text, found = re.subn(r"(?s)scheduler::\n.*?\nReading", lambda _: example, page.read_text())
+    assert found == 1
+    golden(page, text)
 
 
 def test_cards():

@@ -80,9 +80,9 @@ class Web:
         replies = (line.split(" ") for line in done.stdout.splitlines())
         return [(int(status), bytes.fromhex(body)) for status, body in replies]
 
-    def latest(self, *graph_urls):
-        """For each graph, the last value of each series that has one, by label."""
-        return [_latest(body) for _, body in self.fetch(*(f"{url}&json=1" for url in graph_urls))]
+    def history(self, *graph_urls):
+        """For each graph, the known values of each series that has any, by label."""
+        return [_history(body) for _, body in self.fetch(*(f"{url}&json=1" for url in graph_urls))]
 
     def browse(self, url, *flags):
         """The page as Chromium holds it once its scripts have run and its images have come."""
@@ -92,10 +92,10 @@ class Web:
         return self.lab.run("env", f"HOME={profile}", *command, timeout=300).stdout
 
 
-def _latest(body):
+def _history(body):
     found = {}
     for series in json.loads(body or "null") or ():
         known = [value for value, _ in series.get("datapoints", ()) if value != "NaN"]
         if known:
-            found[series["metric_name"].strip()] = known[-1]
+            found[series["metric_name"].strip()] = known
     return found
