@@ -12,11 +12,20 @@ groups:
 
       # node_exporter serves a file for ever, so a dead writer would look like a calm cluster.
       - alert: BatchFileStale
-        expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?gmond_batch[.]prom"} > 30 * 60
+        expr: time() - node_textfile_mtime_seconds{file=~".*batch[.]prom"} > 30 * 60
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} last wrote its figures {{ $value | humanizeDuration }} ago"
           description: Check that `gmond-batch run --textfile` is running there.
+
+      # A writer that is stopped removes its file.
+      - alert: BatchFiguresGone
+        expr: max_over_time(batch_poll_ok[1d]) unless batch_poll_ok
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} no longer reports on {{ $labels.scheduler }}"
+          description: Check that `gmond-batch run --textfile` and node_exporter are running there.
 
       - alert: BatchJobsWaitBesideFreeCpus
         expr: >

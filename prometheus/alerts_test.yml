@@ -20,7 +20,7 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'node_textfile_mtime_seconds{instance="bad",file="/x/gmond_batch.prom"}', values: 0x40}
+      - {series: 'node_textfile_mtime_seconds{instance="bad",file="/x/batch.prom"}', values: 0x40}
       - {series: 'node_textfile_mtime_seconds{instance="fresh",file="gmond_batch.prom"}', values: 0+60x40}
       - {series: 'node_textfile_mtime_seconds{instance="other",file="/x/apt.prom"}', values: 0x40}
     alert_rule_test:
@@ -28,10 +28,24 @@ tests:
       - alertname: BatchFileStale
         eval_time: 31m
         exp_alerts:
-          - exp_labels: {instance: bad, file: /x/gmond_batch.prom, severity: critical}
+          - exp_labels: {instance: bad, file: /x/batch.prom, severity: critical}
             exp_annotations:
               summary: bad last wrote its figures 31m 0s ago
               description: Check that `gmond-batch run --textfile` is running there.
+
+  - interval: 1m
+    input_series:
+      - {series: 'batch_poll_ok{instance="bad",scheduler="slurm"}', values: 1x4 stale}
+      - {series: 'batch_poll_ok{instance="restarted",scheduler="slurm"}', values: 1x4 stale _x3 1x20}
+    alert_rule_test:
+      - {alertname: BatchFiguresGone, eval_time: 19m, exp_alerts: []}
+      - alertname: BatchFiguresGone
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {instance: bad, scheduler: slurm, severity: critical}
+            exp_annotations:
+              summary: bad no longer reports on slurm
+              description: Check that `gmond-batch run --textfile` and node_exporter are running there.
 
   - interval: 1m
     input_series:
