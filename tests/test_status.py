@@ -208,6 +208,7 @@ class Terminal:
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
         env = {"TERM": "xterm", "COLORTERM": "truecolor", "LC_ALL": "C.UTF-8", **env}
+        env |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
         command = [*COMMAND, "status", *map(str, arguments)]
         self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, env=env)
         os.close(slave)
