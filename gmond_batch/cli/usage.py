@@ -22,7 +22,7 @@ from gmond_batch.backends.slurm.accounting import Accounting
 from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error, SettingError
-from gmond_batch.grid.usage import DAY, config, export, log, markup, messages
+from gmond_batch.grid.usage import DAY, config, disk, export, log, markup, messages
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.meter import Meter
 from gmond_batch.grid.usage.record import Fate
@@ -60,8 +60,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text = "jobs that ended at or after this: 2026-03-01[T12:00] in UTC, or an epoch [31 days ago]"
     add("--since", type=_moment, metavar="TIME", help=text)
     add("--until", type=_moment, metavar="TIME", help="jobs that ended before this [now]")
-    text = f"write this file; into a folder, files of {export.FILE_RECORDS} records"
-    add("-o", "--output", type=Path, metavar="PATH", help=text)
+    text = f"write this file; into a FOLDER/, files of {export.FILE_RECORDS} records"
+    add("-o", "--output", metavar="PATH", help=text)
     add("--site", metavar="NAME", help="the site's name, which APEL requires [SiteName]")
     text = "the cluster [SlurmCluster, else that of slurm.conf]"
     add("--cluster", type=_cluster, metavar="NAME", help=text)
@@ -130,7 +130,9 @@ def _export(args: argparse.Namespace, site: ProbeConfig) -> int:
     with _progress(printing=not args.output) as progress:
         found = export.finished(site, _accounting(args, site), since, until, progress)
         if args.output:
-            export.save(found, form, context, args.output)
+            if args.output.endswith("/"):
+                disk.make_folder(Path(args.output))
+            export.save(found, form, context, Path(args.output))
         else:
             export.write(found, form, context, sys.stdout.buffer)
     return 0

@@ -4,6 +4,7 @@ Each round has a copy of the template folder, and its number for a SiteName. Pri
 """
 
 import itertools
+import multiprocessing
 import os
 import shutil
 import signal
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from gmond_batch.cli.usage import main
 
-TIMED_ROUNDS = 8
+AT_ONCE = 8
 sleep = time.sleep
 
 
@@ -46,24 +47,27 @@ def meter(step=None, delay=None):
     return os.waitpid(child, 0)[1]
 
 
-def play(template, number, **doom):
+def play(template, number, step=None, delay=None):
     """Whether the first run was killed."""
     os.chdir(shutil.copytree(template, template.with_name(f"round{number}")))
     for path in [Path("ProbeConfig"), *Path("work").rglob("r.*")]:
         path.write_text(path.read_text().replace("EXAMPLE", f"round{number}"))
-    killed = meter(**doom) == signal.SIGKILL
+    killed = meter(step, delay) == signal.SIGKILL
     assert meter() == 0, f"round {number} did not recover"
     return killed
 
 
 if __name__ == "__main__":
     site, last = Path(sys.argv[1]), 1
-    while play(site, last, step=last):
-        last += 1
-    # The clock also finds the moments inside sqlite.
     began = time.monotonic()
-    play(site, last + 1)
-    stride = (time.monotonic() - began) / 1.5 / TIMED_ROUNDS
-    for turn in range(1, TIMED_ROUNDS + 1):
-        play(site, last + 1 + turn, delay=turn * stride)
-    print(last + 1 + TIMED_ROUNDS)
+    play(site, last)
+    stride = (time.monotonic() - began) / 1.5 / AT_ONCE
+    # A round mostly waits for sacct.
+    with multiprocessing.get_context("fork").Pool(AT_ONCE) as pool:
+        for steps in (range(n, n + AT_ONCE) for n in itertools.count(1, AT_ONCE)):
+            last += AT_ONCE
+            if not all(pool.starmap(play, [(site, step + 1, step) for step in steps])):
+                break
+        # The clock also finds the moments inside sqlite.
+        pool.starmap(play, [(site, last + n, None, n * stride) for n in range(1, AT_ONCE + 1)])
+    print(last + AT_ONCE)

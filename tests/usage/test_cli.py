@@ -175,6 +175,12 @@ def test_xml_into_a_file(programs, tmp_path, form, root):
     assert "a|b `c` <&>\nna\xefve ??" in [e.text for e in document.iter("{*}JobName")]
 
 
+def test_a_folder_is_made(programs, tmp_path):
+    exported(programs, "json", "-o", f"{tmp_path}/out/")
+    [path] = (tmp_path / "out").iterdir()
+    assert (path.suffix, len(path.read_text().splitlines())) == (".jsonl", len(JOBS))
+
+
 def test_a_failed_export_replaces_nothing(programs, tmp_path):
     stand_in(programs, "sacct", "echo 'sacct: error: Connection refused' >&2; exit 1")
     (tmp_path / "out").write_text("last month")

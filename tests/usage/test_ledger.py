@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from gmond_batch.grid.usage.ledger import LedgerError
+from gmond_batch.grid.usage.database import LedgerError
 from tests.usage.collector import UNAVAILABLE, field
 from tests.usage.support import DAY, NOW, USAGE, files_in
 

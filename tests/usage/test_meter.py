@@ -92,6 +92,17 @@ def test_a_query_that_fails_even_silently_loses_nothing(ce, query, status):
     assert ce.run(after=5 * DAY) == [2]
 
 
+@pytest.mark.parametrize(("level", "ok"), [("None", False), ("", False), ("Operator", True)])
+def test_jobs_that_slurm_hides_are_not_passed_over(ce, level, ok, caplog):
+    ce.slurm.user = "gratia"
+    config = "PrivateData            = none\nPrivateData            = jobs,usage\n"
+    ce.slurm.faults["accounting-config"] = lambda given: (config, Ending(0))
+    ce.slurm.faults["admin-level"] = lambda given: (f"{level}\n", Ending(0))
+    ce.slurm.add(1, NOW)
+    assert ce.run(ok=ok) == ([1] if ok else [])
+    assert ce.checkpoint.exists() == ok == ("hides other users' jobs" not in caplog.text)
+
+
 def test_stored_records_are_delivered_while_slurm_is_down(ce):
     ce.slurm.add(1, NOW)
     ce.collector.answer = lambda form: UNAVAILABLE

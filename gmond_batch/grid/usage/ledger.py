@@ -6,16 +6,14 @@ docs/usage.rst describes the format. Every later release must open every earlier
 from __future__ import annotations
 
 import contextlib
-import sqlite3
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Callable, NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.runs import Run
-from gmond_batch.errors import Error
-from gmond_batch.grid.usage import disk
 from gmond_batch.grid.usage.certinfo import Credential
+from gmond_batch.grid.usage.database import Database, LedgerError
 from gmond_batch.grid.usage.record import Fate
 
 NAME = "slurm-ledger.sqlite"
@@ -40,10 +38,6 @@ CREATE TABLE credentials (
     PRIMARY KEY (cluster, job, user));
 CREATE INDEX credentials_by_file ON credentials (file);
 """
-
-
-class LedgerError(Error):
-    """The ledger cannot be read or written."""
 
 
 class Marks(NamedTuple):
@@ -75,44 +69,41 @@ class Earlier(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self.path = path
-        self._connection = connection
-        self._dictionary = b""
+    def __init__(self, database: Database) -> None:
+        self.path = database.path
+        self.save, self.close = database.save, database.close
+        #: A block that locks the file once for many questions.
+        self.reading = database.transaction
+        self._database = database
+        self._ask, self._change = database.ask, database.change
+        rows = self._ask("SELECT floor, checkpoint, swept, dictionary FROM meter")
+        if [tuple(map(type, row)) for row in rows] != [(int, int, int, bytes)]:
+            raise database.damaged("it has no checkpoint")
+        self._dictionary: bytes = rows[0][3]
 
     @classmethod
     def open(cls, path: Path) -> Ledger:
         """An existing ledger, once it is found to be whole and of a known format."""
-        with _explained(path):
-            uri = f"{path.absolute().as_uri()}?mode=rw"
-            ledger = cls(path, sqlite3.connect(uri, uri=True, timeout=120))
+        database = Database(path)
         try:
-            ledger._check()
-        except BaseException:
-            ledger.close()
+            if database.ask("PRAGMA application_id") != [(_APPLICATION,)]:
+                raise database.damaged("it is not a ledger")
+            if (found := database.ask("PRAGMA user_version")[0][0]) != FORMAT:
+                raise LedgerError(f"{path} has format {found}; this release reads format {FORMAT}")
+            database.prepare()
+            return cls(database)
+        except LedgerError:
+            database.close()
             raise
-        return ledger
 
     @classmethod
     def blank(cls, path: Path, floor: int, specimen: bytes) -> Ledger:
         """A new ledger, in memory until `save`. Records like `specimen` will take little room."""
-        ledger = cls(path, sqlite3.connect(":memory:"))
-        ledger._connection.executescript(_SCHEMA)
-        ledger._change("INSERT INTO meter VALUES (?, ?, 0, ?)", [(floor, floor, specimen)])
-        ledger._dictionary = specimen
-        return ledger
-
-    def save(self) -> None:
-        """Write a blank ledger's file, whole or not at all: an empty file is then damage."""
-        with _explained(self.path), disk.drafted(self.path, 0o640) as draft:
-            # The journal of a ledger that was moved away would be played into this one.
-            Path(f"{self.path}-journal").unlink(missing_ok=True)
-            with contextlib.closing(sqlite3.connect(draft)) as copy:
-                copy.execute("PRAGMA journal_mode = OFF")
-                self._connection.backup(copy)
-
-    def close(self) -> None:
-        self._connection.close()
+        database = Database(path, exists=False)
+        for statement in _SCHEMA.split(";"):
+            database.ask(statement)
+        database.change("INSERT INTO meter VALUES (?, ?, 0, ?)", [(floor, floor, specimen)])
+        return cls(database)
 
     @property
     def marks(self) -> Marks:
@@ -121,13 +112,6 @@ class Ledger:
     def mark(self, **marks: int) -> None:
         changed = self.marks._replace(**marks)
         self._change("UPDATE meter SET floor = ?, checkpoint = ?, swept = ?", [changed])
-
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        """Lock the file once for many questions."""
-        self._ask("BEGIN")
-        with _explained(self.path), self._connection:
-            yield
 
     def earlier(self, run: Run) -> list[Earlier]:
         """What is held under this run's key, oldest first."""
@@ -161,7 +145,7 @@ class Ledger:
             for run, _, _, credential in entries
             if credential
         ]
-        with _explained(self.path), self._connection as change:
+        with self._database.transaction() as change:
             change.executemany(
                 "DELETE FROM records WHERE cluster = ? AND run = ? AND ended = ? AND fate = ?",
                 [(*row[:3], replacing.value) for row in rows],
@@ -205,26 +189,10 @@ class Ledger:
         # In small steps, whose journal fits on a disk that is nearly full.
         while rows := self._ask(query, end, before):
             end = rows[-1][1]
-            with _explained(self.path), self._connection as change:
+            with self._database.transaction() as change:
                 change.execute("UPDATE meter SET floor = max(floor, ?)", [end + 1])
                 change.executemany("DELETE FROM records WHERE id = ?", [row[:1] for row in rows])
         self._change("DELETE FROM credentials WHERE ended < ? AND file = ''", [(before,)])
-
-    def _check(self) -> None:
-        if self._ask("PRAGMA application_id") != [(_APPLICATION,)]:
-            raise _damaged(self.path, "it is not a ledger")
-        if (found := self._ask("PRAGMA user_version")[0][0]) != FORMAT:
-            raise LedgerError(f"{self.path} has format {found}; this release reads format {FORMAT}")
-        if (verdict := self._ask("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise _damaged(self.path, verdict.splitlines()[-1])
-        rows = self._ask("SELECT floor, checkpoint, swept, dictionary FROM meter")
-        if [tuple(map(type, row)) for row in rows] != [(int, int, int, bytes)]:
-            raise _damaged(self.path, "it has no checkpoint")
-        self._dictionary = rows[0][3]
-        # A journal that keeps its room lets deliveries be noted on a disk that has filled since.
-        self._ask("PRAGMA journal_mode = PERSIST")
-        self._ask("PRAGMA journal_size_limit = 4000000")
-        self._ask("PRAGMA synchronous = FULL")
 
     def _packed(self, body: bytes) -> bytes:
         packer = zlib.compressobj(wbits=13, memLevel=5, zdict=self._dictionary)
@@ -238,34 +206,3 @@ class Ledger:
             if unpacker.eof:
                 return body
         return None
-
-    def _ask(self, query: str, *values: object) -> list[Any]:
-        try:
-            return self._connection.execute(query, values).fetchall()
-        except sqlite3.Error as error:
-            raise _explanation(self.path, error) from None
-
-    def _change(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
-        with _explained(self.path), self._connection as change:
-            change.executemany(statement, rows)
-
-
-@contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise _explanation(path, error) from None
-
-
-def _explanation(path: Path, error: sqlite3.Error) -> LedgerError:
-    if type(error) is sqlite3.DatabaseError or str(error).startswith(("no such", "Could not dec")):
-        return _damaged(path, str(error))
-    return LedgerError(f"cannot use {path}: {error}")
-
-
-def _damaged(path: Path, cause: str) -> LedgerError:
-    return LedgerError(
-        f"{path} is damaged ({cause}) and was left as it is; restore it, or move it away to go on "
-        "from the checkpoint file"
-    )

@@ -54,7 +54,8 @@ def to_file(config: ProbeConfig) -> Iterator[None]:
     try:
         config.log_folder.mkdir(parents=True, exist_ok=True)
         handler = _DayFile(config.log_folder / time.strftime("%Y-%m-%d.log"), encoding="utf-8")
-        oldest = time.strftime("%Y-%m-%d.log", time.localtime(time.time() - config.log_days * DAY))
+        expired = max(time.time() - config.log_days * DAY, 0)
+        oldest = time.strftime("%Y-%m-%d.log", time.localtime(expired))
         for path in config.log_folder.glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].log"):
             if path.name < oldest:
                 path.unlink()

@@ -132,7 +132,7 @@ class Meter:
         try:
             horizon = self._accounting.horizon()
         except Error as error:
-            self._fail(f"the checkpoint stays, as Slurm's controller does not answer: {error}")
+            self._fail(f"the checkpoint stays, as Slurm's controller cannot be asked: {error}")
             return Horizon(self._now, current=False)
         if not horizon.current:
             log.warning("the checkpoint stays, as Slurm's database lags behind its controller")

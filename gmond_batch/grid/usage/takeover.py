@@ -118,7 +118,7 @@ class Takeover:
                 "the old meter left no %s, so the last %d days are reported, perhaps again",
                 *(self._file.path, days),
             )
-        return self._now - days * DAY
+        return max(self._now - days * DAY, 0)
 
     def _plausible(self, checkpoint: int) -> int:
         if checkpoint > self._now + _SKEW:
