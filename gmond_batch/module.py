@@ -163,7 +163,7 @@ class Worker(object):
         deadline = clock() + wait
         # Not an Event: most Pythons time those by the wall clock, which can step.
         while not self._settled and clock() < deadline:
-            time.sleep(0.02)
+            pause(0.02)
         offer = self._offer
         if offer is None:
             offer = [flag("batch_%s_poll_ok" % b, "the last poll succeeded") for b in self._named()]
@@ -202,6 +202,7 @@ class Worker(object):
     def _work(self):
         # type: () -> None
         backoff = 1.0
+        reap_predecessors()
         while not self._stopped:
             began = clock()
             try:
@@ -214,7 +215,7 @@ class Worker(object):
             if clock() - began > 2 * LONGEST_BACKOFF:
                 backoff = 1.0
             if not self._stopped:
-                time.sleep(backoff)
+                pause(backoff)
             backoff = min(2 * backoff, LONGEST_BACKOFF)
 
     def _listen(self):
@@ -387,7 +388,7 @@ class Collector(object):
         # type: (float) -> bool
         deadline = clock() + wait
         while self._process.poll() is None and clock() < deadline:
-            time.sleep(0.02)
+            pause(0.02)
         return self._process.returncode is not None
 
 
@@ -438,6 +439,22 @@ def leave_root(account):
             os.setuid(account.pw_uid)
 
     return prepare
+
+
+def reap_predecessors():
+    # type: () -> None
+    """A reload replaces gmond's program, which leaves nobody waiting for its last collector."""
+    try:
+        with open("/proc/self/task/%d/children" % os.getpid()) as file:
+            children = file.read().split() if gmond_argv() else []
+        for pid in children:
+            with open("/proc/%s/comm" % pid) as file:
+                ours = file.read() == "gmond-batch\n"
+            deadline = clock() + 2
+            while ours and not os.waitpid(int(pid), os.WNOHANG)[0] and clock() < deadline:
+                pause(0.02)
+    except (EnvironmentError, ValueError):
+        pass
 
 
 def gmond_argv():
@@ -496,6 +513,15 @@ def clock():
     # type: () -> float
     """Seconds on a clock that never steps."""
     return time.monotonic() if hasattr(time, "monotonic") else os.times()[4]
+
+
+def pause(span):
+    # type: (float) -> None
+    """time.sleep sleeps until a moment, which fails under libfaketime."""
+    try:
+        select.select([], [], [], span)
+    except select.error:  # Python 2 was interrupted by a signal for gmond.
+        pass
 
 
 def native(text):
@@ -563,7 +589,7 @@ def main(words):
                 print("%-56s %s" % (name, "nan" if value is None else value))
             print()
             sys.stdout.flush()
-            time.sleep(max(seconds(params.get("refresh_rate"), 30), 0.1))
+            pause(max(seconds(params.get("refresh_rate"), 30), 0.1))
     except Failure as error:
         print("gmond-batch: %s" % error, file=sys.stderr)
         return 2

@@ -12,8 +12,9 @@ from collections.abc import Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends import Backend
+from gmond_batch.clock import pause
 from gmond_batch.collector.log import Log
-from gmond_batch.collector.poller import Health, Outcome, Poller, pollers
+from gmond_batch.collector.poller import Health, Outcome, Poller, describe, pollers
 from gmond_batch.metrics.catalogue import Sample
 from gmond_batch.settings import Settings
 
@@ -35,6 +36,7 @@ class Loop:
         self._bell, self._rope = os.pipe()
 
     def start(self) -> None:
+        threading.excepthook = _give_up
         for poller in self._pollers:
             threading.Thread(target=self._keep_polling, args=[poller], daemon=True).start()
 
@@ -73,14 +75,14 @@ class Loop:
     def _keep_polling(self, poller: Poller) -> None:
         while True:
             if poller.name in self.paused:
-                time.sleep(1)
+                pause(1)
                 continue
             # The jobs are let go at once: they are most of our memory.
             outcome = dataclasses.replace(poller.poll(), snapshot=None)
             self._finished.put(outcome)
             self.wake()
             due = outcome.ended - outcome.seconds + outcome.interval
-            time.sleep(max(due - time.monotonic(), 0))
+            pause(due - time.monotonic())
 
     def _note(self, outcome: Outcome) -> None:
         name = outcome.backend
@@ -92,3 +94,10 @@ class Loop:
         error = outcome.error and f"{name}: {outcome.error}"
         self._log.state(name, error, mended=f"{name}: polling works again")
         self._log.say("debug", f"{name}: the poll took {outcome.seconds:.3f} s")
+
+
+def _give_up(failure: threading.ExceptHookArgs) -> None:
+    """A collector that has lost a thread would seem alive. Dead, it is started again."""
+    cause = describe(failure.exc_value) if failure.exc_value else "a thread ended"
+    os.write(2, f"{cause}\n".encode())
+    os._exit(1)

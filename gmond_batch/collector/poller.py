@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Callable, Optional
 
 from gmond_batch.backends import Backend, Scope
+from gmond_batch.clock import pause
 from gmond_batch.errors import Error
 from gmond_batch.ganglia.jobs import Report, Reporter
 from gmond_batch.ganglia.wire import Metric
@@ -119,7 +120,7 @@ def pollers(backends: Mapping[str, Backend], settings: Settings) -> list[Poller]
     return [Poller(n, b, settings if n == first else without) for n, b in backends.items()]
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """One line for any exception, so that a fault of ours costs one poll and can be reported."""
     if isinstance(error, Error):
         return printable(str(error))
@@ -164,4 +165,4 @@ def rounds(polled: Sequence[Poller]) -> Iterator[list[Outcome]]:
         due = began + max(outcome.interval for outcome in outcomes)
         yield outcomes
         del outcomes
-        time.sleep(max(due - time.monotonic(), 0))
+        pause(due - time.monotonic())

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Optional
 
+from gmond_batch.clock import pause
 from gmond_batch.commands import Command, Ending, Output, Reply, Runner
 from gmond_batch.commands.process import DYING, Child, Stuck, stuck_processes
 from gmond_batch.errors import CommandError, SettingError
@@ -107,7 +108,7 @@ class Live(Runner):
             return {p for p in stuck_processes(self._proc) if p.group == group or p.program == name}
 
         if suspects := earlier_runs():
-            time.sleep(DYING)
+            pause(DYING)
             if stuck := suspects & earlier_runs():
                 raise CommandError(
                     f"an earlier {program} (process {min(stuck).pid}) hangs in the kernel; "

@@ -11,8 +11,9 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
+from gmond_batch.clock import pause
 from gmond_batch.commands import Ending, Output
 from gmond_batch.errors import CommandError
 
@@ -65,8 +66,7 @@ class Child:
             if pipe:
                 pipe.close()
         # Never wait for good: a process stuck in a driver ignores even SIGKILL.
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(DYING)
+        self._status_within(DYING)
 
     def output(self, timeout: float) -> Output:
         process = self._process
@@ -97,10 +97,17 @@ class Child:
                     yield piece
                 else:
                     said = (said + piece)[:STDERR_BYTES]
-        try:
-            return Ending(process.wait(max(deadline - time.monotonic(), 0.1)), said)
-        except subprocess.TimeoutExpired:
-            raise late from None
+        status = self._status_within(max(deadline - time.monotonic(), 0.1))
+        if status is None:
+            raise late
+        return Ending(status, said)
+
+    def _status_within(self, seconds: float) -> Optional[int]:
+        deadline, step = time.monotonic() + seconds, 0.001
+        while self._process.poll() is None and time.monotonic() < deadline:
+            pause(step)
+            step = min(2 * step, 0.05)
+        return self._process.returncode
 
 
 class Stuck(NamedTuple):

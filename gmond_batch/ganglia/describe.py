@@ -26,11 +26,16 @@ def descriptor(sample: Sample) -> dict[str, str]:
         "name": sample.name,
         "description": sample.stat.meaning,
         "value_type": "string" if text else "double",
-        "format": "%s" if text else "%.15g",
+        # Never %g, with which gmond prints NaN as 0.
+        "format": "%s" if text else "%.3f" if _may_be_fractional(sample) else "%.0f",
         "units": sample.stat.unit,
         "slope": sample.stat.slope,
         "groups": _groups(sample),
     }
+
+
+def _may_be_fractional(sample: Sample) -> bool:
+    return isinstance(sample.value, float) or sample.stat.key.startswith(("gpus_", "poll_seconds"))
 
 
 def worth_registering(samples: Sequence[Sample], room: int) -> list[Sample]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import socket
 import struct
 import time
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Optional
 
+from gmond_batch.clock import pause
 from gmond_batch.ganglia.conf import Channel
 from gmond_batch.ganglia.wire import Encoder, Metric
 
@@ -18,6 +20,7 @@ BURST, PAUSE = 10, 0.01
 #: A receiver on this host is looked at this often, and waited for while it has this much unread.
 _BURSTS_PER_LOOK, _BACKLOG = 4, 50_000
 _LONGEST_WAIT = 5.0
+_GET_INTERFACE_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
 def seconds_for(metrics: int) -> float:
@@ -53,7 +56,7 @@ class Sender:
         packets = [packet for metric in metrics for packet in self._encoder.packets(metric)]
         for link in self._links:
             link.send(packets)
-        time.sleep(PAUSE)
+        pause(PAUSE)
 
     def _wait_for_receiver(self) -> None:
         deadline = time.monotonic() + _LONGEST_WAIT
@@ -62,7 +65,7 @@ class Sender:
             if self._stalled or time.monotonic() > deadline:
                 self._stalled = True
                 return
-            time.sleep(PAUSE)
+            pause(PAUSE)
         self._stalled = False
 
     def _backlog(self) -> int:
@@ -123,13 +126,22 @@ def _open(channel: Channel) -> socket.socket:
     try:
         if channel.multicast:
             _aim_multicast(link, channel)
-        if source := channel.bind or (socket.gethostname() if channel.bind_hostname else ""):
+        if source := _source(link, channel):
             link.bind((source, 0))
         link.connect(address)
     except BaseException:
         link.close()
         raise
     return link
+
+
+def _source(link: socket.socket, channel: Channel) -> str:
+    if channel.bind or channel.bind_hostname:
+        return channel.bind or socket.gethostname()
+    if channel.multicast and channel.interface and link.family == socket.AF_INET:
+        request = struct.pack("40s", channel.interface.encode())
+        return socket.inet_ntoa(fcntl.ioctl(link, _GET_INTERFACE_ADDRESS, request)[20:24])
+    return ""
 
 
 def _aim_multicast(link: socket.socket, channel: Channel) -> None:

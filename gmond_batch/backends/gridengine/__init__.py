@@ -77,7 +77,10 @@ class GridEngine(Backend):
             snapshot = self._unless_filtered(snapshot, found)
         if scope.limits:
             snapshot = self._with_queue_limits(snapshot)
-        return _without_gpus(snapshot, self.settings) if self._gpu is None else snapshot
+        # A cell without the usual consumable has no GPUs; one without the named one is misread.
+        if self._gpu is None and (named := self.settings.gpu_resource) not in ("", "gpu"):
+            return snapshot.without_gpus(f"gpu_resource: qconf -sc lists no consumable {named}")
+        return snapshot
 
     def _hosts(self, scope: Scope, tally: Tally) -> list[hosts.Host]:
         gpu = self._gpu.name if self._gpu else ""
@@ -140,18 +143,3 @@ class GridEngine(Backend):
 
     def _root(self) -> Optional[str]:
         return self.settings.sgeroot or self.runner.variable("SGE_ROOT")
-
-
-def _without_gpus(snapshot: Snapshot, settings: Settings) -> Snapshot:
-    """A cell without the usual consumable has no GPUs; one without the named one is misread."""
-    if settings.gpu_resource in ("", "gpu"):
-        return snapshot
-    return dataclasses.replace(
-        snapshot,
-        jobs=snapshot.jobs and [job._replace(gpus=None) for job in snapshot.jobs],
-        nodes=[
-            dataclasses.replace(node, gpus=None, gpus_used=None, gpus_free=None)
-            for node in snapshot.nodes or ()
-        ],
-        warnings=(f"gpu_resource: qconf -sc lists no consumable {settings.gpu_resource}",),
-    )

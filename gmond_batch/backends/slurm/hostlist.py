@@ -56,11 +56,14 @@ def _expand_pattern(pattern: str, room: int) -> Iterator[str]:
     size = math.prod(sum(span.stop - span.start for span, _ in spans) for spans in brackets)
     if size > room or size * len(pattern.partition("[")[0]) > 256 * limits.HOSTS:
         raise LimitError(f"a host list names more than {limits.HOSTS:,} hosts")
-    choices = [[part] for part in parts]
-    choices[1::2] = [
-        [str(number).zfill(width) for span, width in spans for number in span] for spans in brackets
+    pieces = [
+        [f"{text}{number:0{width}}" for span, width in spans for number in span]
+        for text, spans in zip(parts[::2], brackets)
     ]
-    return map("".join, itertools.product(*choices))
+    *leading, last = pieces or [[""]]
+    # The last bracket varies fastest, but of the others it is the first.
+    heads = ("".join(reversed(head)) for head in itertools.product(*reversed(leading)))
+    return (head + tail + parts[-1] for head in heads for tail in last)
 
 
 def _span(text: str) -> tuple[range, int]:
