@@ -1,4 +1,6 @@
+import contextlib
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +26,13 @@ def pytest_addoption(parser):
     parser.addoption("--refresh", action="store_true", help="rewrite golden files and references")
 
 
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # The workers share one installed package.
+        stack = contextlib.ExitStack()
+        os.environ["GMOND_BATCH_TEST_SITE"] = str(stack.enter_context(open_folder()))
+        config.add_cleanup(stack.close)
+
+
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         needs.require(*marker.args)
@@ -40,7 +49,7 @@ def pytest_runtest_makereport():
 def pytest_terminal_summary(terminalreporter):
     if terminalreporter.stats.get("skipped"):
         terminalreporter.write_line(
-            "The skipped tests need root, Pythons 2.7, 3.6 and 3.13 (from pyenv), and:\n"
+            "The skipped tests need root, Pythons 2.7, 3.6, 3.9 and 3.13 (from pyenv), and:\n"
             f"  apt-get install --no-install-recommends {needs.PACKAGES}"
         )
 
@@ -60,8 +69,7 @@ def golden(request):
 @pytest.fixture(scope="session")
 def site():
     needs.require("bare", "loader")
-    with open_folder() as folder:
-        yield Site(folder)
+    return Site(Path(os.environ["GMOND_BATCH_TEST_SITE"]))
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 """Debian's gmond and gmetad inside a lab. They speak unicast on its loopback only."""
 
+import os
 import shutil
+import signal
 import tempfile
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
+from gmond_batch.ganglia import pyconf
 from tests import needs
 from tests.support import ROOT, wait_for
 
@@ -58,8 +61,11 @@ class Daemon:
 
     def start(self):
         self.process = self.lab.spawn(*self.argv(), log=self.log_file)
-        wait_for(lambda: self._read().returncode == 0, f"{self.argv()[0]} to listen")
+        wait_for(self.answers, f"{self.argv()[0]} to listen")
         return self
+
+    def answers(self):
+        return bool(self._read().stdout)
 
     def stop(self):
         return self.process and self.process.stop()
@@ -118,7 +124,26 @@ class Gmond(Daemon):
         )
 
     def argv(self):
-        return ["gmond", "-f", "-c", self.conf]
+        # A reload needs the full path.
+        return ["/usr/sbin/gmond", "-f", "-c", self.conf]
+
+    @property
+    def pid(self):
+        return self.lab.pids("gmond", "-c", self.conf)[-1]
+
+    def start_as_daemon(self):
+        """As Debian's service does it."""
+        self.lab.run("sed", "-i", "s/daemonize = no/daemonize = yes/", self.conf)
+        assert self.lab.spawn("gmond", "-c", self.conf, log=self.log_file).wait(60) == 0
+        wait_for(self.answers, "gmond to listen")
+        return self
+
+    def stop(self):
+        if self.process:
+            return super().stop()
+        for pid in self.lab.pids("gmond", "-c", self.conf):
+            os.kill(pid, signal.SIGTERM)
+        return wait_for(lambda: not self.lab.pids("gmond", "-c", self.conf), "gmond to stop")
 
     def add_loader(self, site):
         (self.folder / "modules").mkdir(exist_ok=True)
@@ -128,8 +153,6 @@ class Gmond(Daemon):
 
     def add_module(self, site, **params):
         """Put the module in by hand, polling and collected every second."""
-        from gmond_batch.ganglia import pyconf
-
         self.add_loader(site)
         shutil.copy(ROOT / "gmond_batch/module.py", self.folder / "modules/batch_metrics.py")
         params = {"command": site.command, "refresh_rate": 1, **params}

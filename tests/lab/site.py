@@ -1,10 +1,11 @@
 """The package as an administrator installs it: where gmond's user can run it."""
 
+import fcntl
 import shutil
 import subprocess
 import sys
-from functools import cached_property
 
+from gmond_batch.ganglia import loader
 from tests.support import ROOT
 
 
@@ -19,25 +20,24 @@ def copy_source(target):
     return target
 
 
-def make_venv(venv, *requirements):
-    """A venv of the system's Python, which every user can run."""
-    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
+def make_venv(venv, *requirements, python="/usr/bin/python3"):
+    """By default a venv of the system's Python, which every user can run."""
+    subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     subprocess.run([*pip, "install", "--quiet", *requirements], check=True)
     return venv
 
 
 class Site:
+    """Whoever asks first builds it; the others wait."""
+
     def __init__(self, folder):
-        self.folder = folder
-        self.bin = make_venv(folder / "venv", copy_source(folder / "source")) / "bin"
+        self.bin = folder / "venv/bin"
         self.command = self.bin / "gmond-batch"
-
-    @cached_property
-    def loader(self):
-        """Our modpython.so, built as `install` builds it."""
-        from gmond_batch.ganglia import loader
-
-        path = self.folder / "modpython.so"
-        path.write_bytes(loader.build())
-        return path
+        #: Our modpython.so, built as `install` builds it.
+        self.loader = folder / "modpython.so"
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self.loader.exists():
+                make_venv(folder / "venv", copy_source(folder / "source"))
+                self.loader.write_bytes(loader.build())
