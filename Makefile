@@ -23,11 +23,15 @@ refresh: .venv/installed-test
 benchmark: .venv/installed-test
 	$(BIN)/python -m benchmarks
 
-# Debian's Python cannot put pip into a venv without python3-venv, which takes root to install.
-.venv/pyvenv.cfg:
-	$(PYTHON) -m venv .venv >/dev/null || $(PYTHON) tools/venv_with_pip.py .venv || { rm -rf .venv; false; }
+# Without python3-venv, which takes root to install, Debian's Python makes a venv that has no pip.
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv >/dev/null || { \
+	    $(PYTHON) -m venv --without-pip .venv && cd .venv && \
+	    apt-get download python3-pip-whl && dpkg -x python3-pip-whl*.deb pip && \
+	    wheel=$$(echo pip/usr/share/python-wheels/pip-*.whl) && \
+	    bin/python $$wheel/pip install --quiet --no-index $$wheel; }
 
-.venv/installed: setup.cfg | .venv/pyvenv.cfg
+.venv/installed: setup.cfg | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=22.3'
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
