@@ -1,90 +1,26 @@
-"""Recordings of large Torque and OpenPBS clusters, in the forms of Torque 6.1 and OpenPBS 23.06.
+"""The cluster in the forms of Torque 6.1 and OpenPBS 23.06."""
 
-python benchmarks/generated_pbs.py torque|openpbs FOLDER JOBS [NODES]
-"""
-
-import json
-import sys
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
-from typing import NamedTuple, Optional
 
-CLOCK = 1_800_000_000
-SERVER = "head.example.org"
-CPUS = 32
-QUEUES = ("short", "medium", "long", "grid", "test")
-
-
-class Planned(NamedTuple):
-    number: int
-    state: str
-    user: str
-    queue: str
-    cpus: int
-    submitted: int
-    #: Its node and its first slot there, if it runs.
-    node: Optional[str]
-    slot: int
-
-
-def plan(jobs, nodes):
-    """Up to two jobs in five run, on up to nine nodes in ten. One in seven of the rest is held."""
-    node = slot = 0
-    for number in range(jobs):
-        cpus = (1, 1, 2, 4, 1, 8, 1)[number % 7]
-        if slot + cpus > CPUS:
-            node, slot = node + 1, 0
-        runs = number < jobs * 0.4 and node < nodes * 0.9
-        yield Planned(
-            number=number,
-            state="R" if runs else "H" if number % 7 == 3 else "Q",
-            user=f"user{number // 11 % 300:03}",
-            queue=QUEUES[number // 11 % len(QUEUES)],
-            cpus=cpus,
-            submitted=CLOCK - 100 - jobs + number,
-            node=_node_name(node) if runs else None,
-            slot=slot,
-        )
-        slot += cpus * runs
+from benchmarks.generated.cluster import CLOCK, CPUS, QUEUES, SERVER, finish, hosts, plan, write
 
 
 def torque(folder, jobs, nodes=2000):
     """Write a recording of Torque with so many jobs, and return its folder."""
     folder, planned = Path(folder), list(plan(jobs, nodes))
-    _write(folder / "jobs", '<?xml version="1.0"?>\n<Data>', map(_torque_job, planned), "</Data>\n")
-    _write(folder / "nodes", "<Data>", map(_torque_node, _nodes(planned, nodes)), "</Data>\n")
+    write(folder / "jobs", '<?xml version="1.0"?>\n<Data>', map(_torque_job, planned), "</Data>\n")
+    write(folder / "nodes", "<Data>", map(_torque_node, hosts(planned, nodes)), "</Data>\n")
     return _finish(folder, "torque", "6.1.3", "Complete", planned)
 
 
 def openpbs(folder, jobs, nodes=2000):
     """Write a recording of OpenPBS with so many jobs, and return its folder."""
     folder, planned = Path(folder), list(plan(jobs, nodes))
-    _write(folder / "jobs", "", map(_openpbs_job, planned))
-    _write(folder / "nodes", "", map(_openpbs_node, _nodes(planned, nodes)))
+    write(folder / "jobs", "", map(_openpbs_job, planned))
+    write(folder / "nodes", "", map(_openpbs_node, hosts(planned, nodes)))
     return _finish(folder, "openpbs", "23.06.06", "Begun", planned)
-
-
-def _node_name(index):
-    return f"node{index:05}"
-
-
-def _nodes(planned, count):
-    """Each node's name, its jobs, and its state if it is out."""
-    running = defaultdict(list)
-    for job in planned:
-        running[job.node].append(job)
-    for index in range(count):
-        name = _node_name(index)
-        yield name, running[name], {48: "offline", 49: "down"}.get(index % 50)
-
-
-def _write(path, head, records, tail=""):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "w", encoding="ascii") as file:
-        file.write(head)
-        file.writelines(records)
-        file.write(tail)
 
 
 def _finish(folder, backend, version, last_state, planned):
@@ -102,13 +38,10 @@ def _finish(folder, backend, version, last_state, planned):
         "    resources_max.walltime = 72:00:00\n    enabled = True\n    started = True\n\n"
         for name in QUEUES
     )
-    _write(folder / "queues", "", queues)
+    write(folder / "queues", "", queues)
     about = f"{counts(planned)}    query_other_jobs = True\n    pbs_version = {version}\n\n"
-    _write(folder / "server", f"Server: {SERVER}\n", [about])
-    replies = {name: {"file": name} for name in ("nodes", "queues", "jobs", "server")}
-    manifest = {"format": 1, "backend": backend, "clock": CLOCK, "replies": replies}
-    (folder / "recording.json").write_text(json.dumps(manifest, indent=1))
-    return folder
+    write(folder / "server", f"Server: {SERVER}\n", [about])
+    return finish(folder, backend)
 
 
 def _environment(job):
@@ -216,9 +149,3 @@ def _openpbs_node(node):
         "sharing = default_shared",
     ]
     return "\n     ".join([name, *lines]) + "\n\n"
-
-
-if __name__ == "__main__":
-    if len(sys.argv) not in (4, 5) or sys.argv[1] not in ("torque", "openpbs"):
-        sys.exit(__doc__)
-    {"torque": torque, "openpbs": openpbs}[sys.argv[1]](sys.argv[2], *map(int, sys.argv[3:]))

@@ -1,0 +1,1 @@
+"""Measurements. `python -m benchmarks` runs them; docs/performance.rst has the results."""

@@ -1,0 +1,7 @@
+"""Recordings of large clusters. Each function takes a folder and a number of jobs."""
+
+from benchmarks.generated.gridengine import gridengine
+from benchmarks.generated.pbs import openpbs, torque
+from benchmarks.generated.slurm import slurm
+
+GENERATORS = {"slurm": slurm, "gridengine": gridengine, "torque": torque, "openpbs": openpbs}

@@ -1,0 +1,56 @@
+"""The cluster as Grid Engine 8.1.9's commands print it."""
+
+import time
+
+from benchmarks.generated.cluster import CPUS, QUEUES, finish, hosts, plan, write
+
+STATES = {"R": "r", "H": "hqw", "Q": "qw"}
+HEAD = "<?xml version='1.0'?>\n"
+
+
+def gridengine(folder, jobs, nodes=2000):
+    planned = list(plan(jobs, nodes))
+    listed = list(hosts(planned, nodes))
+    write(folder / "complexes", "slots s INT <= YES YES 1 1000\n", [])
+    settings = (f"hostname {name}\ncomplex_values NONE\n" for name, *_ in listed)
+    write(folder / "host-config", "", settings)
+    write(folder / "hosts", f"{HEAD}<qhost>\n", (_host(*host) for host in listed), "</qhost>\n")
+    write(folder / "queues", f"{HEAD}<job_info>\n", map(_queue, QUEUES), "</job_info>\n")
+    rows = map(_job, planned)
+    write(folder / "jobs", f"{HEAD}<job_info><job_info>\n", rows, "</job_info></job_info>\n")
+    return finish(folder, "gridengine")
+
+
+def _host(name, jobs, out):
+    values = {"slots": CPUS, "slots_used": sum(job.cpus for job in jobs)}
+    values["state_string"] = {"offline": "d", "down": "u"}.get(out, "")
+    instance = "".join(f"<queuevalue name='{k}'>{v}</queuevalue>\n" for k, v in values.items())
+    load = f"<hostvalue name='load_avg'>{'-' if out == 'down' else 1}</hostvalue>"
+    return f"<host name='{name}'>{load}<queue name='{QUEUES[0]}'>{instance}</queue></host>\n"
+
+
+def _queue(name):
+    tags = ("used", "resv", "available", "total", "temp_disabled", "manual_intervention")
+    slots = "".join(f"<{tag}>0</{tag}>" for tag in tags)
+    return f"<cluster_queue_summary><name>{name}</name>{slots}</cluster_queue_summary>\n"
+
+
+def _job(job):
+    moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(job.submitted))
+    tag = "JAT_start_time" if job.node else "JB_submission_time"
+    return f"""\
+    <job_list state="{"running" if job.node else "pending"}">
+      <JB_job_number>{job.number + 1}</JB_job_number>
+      <JAT_prio>0.50000</JAT_prio>
+      <JB_name>run_{job.number}</JB_name>
+      <JB_owner>{job.user}</JB_owner>
+      <state>{STATES[job.state]}</state>
+      <{tag}>{moment}</{tag}>
+      <queue_name>{f"{job.queue}@{job.node}" if job.node else ""}</queue_name>
+      <slots>{job.cpus}</slots>
+      <full_job_name>run_{job.number}</full_job_name>
+      <hard_request name="h_rt" resource_contribution="0.000000">172800</hard_request>
+      <hard_req_queue>{job.queue}</hard_req_queue>
+      <binding>NONE</binding>
+    </job_list>
+"""
