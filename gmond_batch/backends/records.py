@@ -27,23 +27,20 @@ class Tally:
 
     def parse(self, parser: Callable[[K], Optional[V]], records: Iterable[K]) -> list[V]:
         """What `parser` makes of each record. It returns `None` for one of no interest."""
-        results = []
+        results, most = [], limits.RECORDS
         for record in records:
             try:
                 result = parser(record)
             except UNREADABLE as error:
                 self.skip(error)
                 continue
-            self.count(1)
+            self.read += 1
+            if self.read > most:
+                raise LimitError(f"{self.program} listed more than {most:,} records")
             if result is not None:
                 results.append(result)
         self.finish()
         return results
-
-    def count(self, records: int) -> None:
-        self.read += records
-        if self.read > limits.RECORDS:
-            raise LimitError(f"{self.program} listed more than {limits.RECORDS:,} records")
 
     def skip(self, error: Exception) -> None:
         self.skipped += 1

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Optional
+from functools import lru_cache
+from itertools import islice
+from typing import Callable, NamedTuple, Optional
 from urllib.parse import quote
 
 from gmond_batch.errors import Error
@@ -26,7 +28,8 @@ _PLAIN = re.compile(f"[A-Za-z0-9{re.escape(_SAFE)}]*")
 
 class Dialect(NamedTuple):
     heartbeat: str
-    job: str
+    #: The name for a job's id and the number of a part.
+    job: Callable[[str, int], str]
     #: Whether a long record may go on in further metrics.
     splits: bool
     #: Whether its readers take an id as an integer.
@@ -37,18 +40,30 @@ class Dialect(NamedTuple):
     offline: str = ""
 
 
-_Z = "zplugin_monarch_"
 DIALECTS = {
-    "toga": Dialect("TOGA-HEARTBEAT", "TOGA-JOB-{id}", False, True),
+    "toga": Dialect(
+        heartbeat="TOGA-HEARTBEAT",
+        job=lambda job, part: f"TOGA-JOB-{job}",
+        splits=False,
+        integer_ids=True,
+    ),
     "monarch0": Dialect(
-        "MONARCH-HEARTBEAT", "MONARCH-JOB-{id}-{part}", True, True, "MONARCH-RJ", "MONARCH-QJ"
+        heartbeat="MONARCH-HEARTBEAT",
+        job=lambda job, part: f"MONARCH-JOB-{job}-{part}",
+        splits=True,
+        integer_ids=True,
+        running="MONARCH-RJ",
+        queued="MONARCH-QJ",
     ),
     "monarch": Dialect(
-        _Z + "heartbeat",
-        _Z + "job_{part}_{id}",
-        True,
-        False,
-        *(_Z + "rj", _Z + "qj", _Z + "down", _Z + "offline"),
+        heartbeat="zplugin_monarch_heartbeat",
+        job=lambda job, part: f"zplugin_monarch_job_{part}_{job}",
+        splits=True,
+        integer_ids=False,
+        running="zplugin_monarch_rj",
+        queued="zplugin_monarch_qj",
+        down="zplugin_monarch_down",
+        offline="zplugin_monarch_offline",
     ),
 }
 
@@ -81,7 +96,7 @@ class Reporter:
         most = self._settings.max_job_metrics
         records = [
             record
-            for job_id, job in list(chosen.items())[:most]
+            for job_id, job in islice(chosen.items(), most)
             for record in self._records(job_id, job, closing)
         ]
         # A record must ride out one lost poll.
@@ -120,32 +135,26 @@ class Reporter:
         # Not "_": the archiver cuts an id there.
         return f"{job.id}-{job.task}" if job.task else job.id
 
-    def _records(self, job_id: str, job: Job, closing: str) -> Iterator[tuple[str, str]]:
+    def _records(self, job_id: str, job: Job, closing: str) -> list[tuple[str, str]]:
         dialect, running = self._dialect, job.state is JobState.RUNNING
-        job_id = job_id if job_id.isascii() and job_id.isalnum() else names.safe(job_id)
+        job_id = (job_id if job_id.isascii() and job_id.isalnum() else names.safe(job_id))[:40]
         hosts = self._hosts(job) if running else []
         node_count = len(hosts) or job.node_count or 1
         # `status` must stand before `nodes`, and every part repeats all the keys.
-        head = (
-            f"{_pair('name', encode(job.name or ''))}"
-            f"{_pair('queue', encode(','.join(job.queues)))}"
-            f"{_pair('owner', encode(job.user))}"
-            f"{_pair('requested_time', _clock_time(job.time_limit))}"
-            f"{_pair('requested_memory', _size(job.memory))}"
-            f" ppn={-(-job.cpus // node_count)} status={'R' if running else 'Q'}"
-            f"{_pair('start_timestamp', job.started if running else None)}"
-            f"{_pair('queued_timestamp', None if dialect.integer_ids else job.submitted)}"
-            f" {closing}"
-        )[1:]
-        name = dialect.job.format(id=job_id[:40], part=0)
+        head = f" name={encode(job.name)}" if job.name else ""
+        head += _request(job.queues, job.user, job.time_limit, job.memory)
+        head += f" ppn={-(-job.cpus // node_count)} status={'R' if running else 'Q'}"
+        if running and job.started:
+            head += f" start_timestamp={job.started}"
+        if job.submitted and not dialect.integer_ids:
+            head += f" queued_timestamp={job.submitted}"
+        head = f"{head[1:]} {closing}"
+        name = dialect.job(job_id, 0)
         if not hosts:
-            yield name, head if running else f"{head} nodes={node_count}"
-            return
+            return [(name, head if running else f"{head} nodes={node_count}")]
         room = MAX_BYTES - len(name) - len(head) - len(" nodes=") - len("99999")
-        for part, listed in enumerate(_runs(hosts, room)):
-            yield dialect.job.format(id=job_id[:40], part=part), f"{head} nodes={listed}"
-            if not dialect.splits:
-                return
+        parts = enumerate(islice(_runs(hosts, room), None if dialect.splits else 1))
+        return [(dialect.job(job_id, part), f"{head} nodes={listed}") for part, listed in parts]
 
     def _node_lists(self, snapshot: Snapshot, now: int) -> Iterator[tuple[str, str]]:
         # The reader needs `reported` last, and cannot join parts, so a long list is cut.
@@ -185,12 +194,25 @@ def encode(text: str, most: int = _MAX_TEXT) -> str:
     return encoded
 
 
+@lru_cache(maxsize=4096)
+def _request(
+    queues: tuple[str, ...], user: str, time_limit: Optional[int], memory: Optional[int]
+) -> str:
+    """The keys that many jobs share."""
+    return (
+        _pair("queue", encode(",".join(queues)))
+        + _pair("owner", encode(user))
+        + _pair("requested_time", _clock_time(time_limit))
+        + _pair("requested_memory", _size(memory))
+    )
+
+
 def _place_in_line(job: Job) -> tuple[bool, float]:
     return job.cause is Cause.HELD, job.eligible or job.submitted or math.inf
 
 
-def _pair(key: str, value: object) -> str:
-    return "" if value is None or value == "" else f" {key}={value}"
+def _pair(key: str, value: str) -> str:
+    return f" {key}={value}" if value else ""
 
 
 def _runs(hosts: Iterable[str], room: int) -> Iterator[str]:

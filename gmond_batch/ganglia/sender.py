@@ -16,9 +16,9 @@ from gmond_batch.ganglia.conf import Channel
 from gmond_batch.ganglia.wire import Encoder, Metric
 
 #: gmond's default buffer holds 100 metrics, and it reads none while it writes its XML.
-BURST, PAUSE = 10, 0.01
+BURST, PAUSE = 20, 0.02
 #: A receiver on this host is looked at this often, and waited for while it has this much unread.
-_BURSTS_PER_LOOK, _BACKLOG = 4, 50_000
+_BURSTS_PER_LOOK, _BACKLOG = 2, 50_000
 _LONGEST_WAIT = 5.0
 _GET_INTERFACE_ADDRESS = 0x8915  # SIOCGIFADDR
 
@@ -71,13 +71,11 @@ class Sender:
     def _backlog(self) -> int:
         """The most bytes that a local socket on one of our ports has yet to read."""
         unread = 0
-        for table in ("udp", "udp6"):
+        for table in {link.table for link in self._links}:
             with contextlib.suppress(OSError), open(self._net / table, "rb", buffering=0) as file:
                 for row in map(bytes.split, file.readall().splitlines()[1:]):
                     if row[1][-5:] in self._ports:
                         unread = max(unread, int(row[4].partition(b":")[2], 16))
-            if unread:
-                break
         return unread
 
 
@@ -86,6 +84,11 @@ class _Link:
         self._channel = channel
         self._socket: Optional[socket.socket] = None
         self.trouble: Optional[str] = None
+
+    @property
+    def table(self) -> str:
+        """The file of /proc/net that would list a local receiver."""
+        return "udp6" if self._socket and self._socket.family == socket.AF_INET6 else "udp"
 
     def connect(self) -> None:
         try:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple, Optional
 
@@ -76,12 +78,12 @@ class _Load:
 
     def add(self, kind: _Kind, records: int) -> None:
         jobs, sums = records * kind.tasks, self.sums
-        sums[f"jobs_{kind.state.value}"] += jobs
-        if kind.state is JobState.PENDING:
-            sums[f"pending_{(kind.cause or Cause.CAPACITY).value}"] += jobs
-        if use := _USE.get(kind.state):
-            sums[f"cpus_{use}"] += jobs * kind.cpus
-            sums[f"gpus_{use}"] += jobs * (kind.gpus or 0)
+        sums[_STATE_KEYS[kind.state]] += jobs
+        if kind.cause:
+            sums[_CAUSE_KEYS[kind.cause]] += jobs
+        if keys := _USE.get(kind.state):
+            sums[keys[0]] += jobs * kind.cpus
+            sums[keys[1]] += jobs * (kind.gpus or 0)
             self.gpus_known &= kind.gpus is not None
 
     def values(self) -> _Partial:
@@ -89,12 +91,13 @@ class _Load:
         return {key: self.sums[key] for key in keys}
 
 
-_USE = {JobState.RUNNING: "used", JobState.PENDING: "pending"}
-_JOB_KEYS = (
-    *(f"jobs_{state.value}" for state in JobState),
-    *(f"pending_{cause.value}" for cause in Cause),
-    *("cpus_used", "cpus_pending"),
-)
+_STATE_KEYS = {state: f"jobs_{state.value}" for state in JobState}
+_CAUSE_KEYS = {cause: f"pending_{cause.value}" for cause in Cause}
+_USE = {
+    JobState.RUNNING: ("cpus_used", "gpus_used"),
+    JobState.PENDING: ("cpus_pending", "gpus_pending"),
+}
+_JOB_KEYS = (*_STATE_KEYS.values(), *_CAUSE_KEYS.values(), "cpus_used", "cpus_pending")
 
 
 class _Work:
@@ -140,14 +143,14 @@ class _Waits:
         if None in self._untimed and not self._tasks_since:
             return {}
         ranks = {"wait_median": 50, "wait_p90": 90, "wait_oldest": 100}
-        waits: _Partial = dict.fromkeys(ranks, 0)
-        total, seen = sum(self._tasks_since.values()), 0
-        for since in sorted(self._tasks_since, reverse=True):
-            before, seen = seen, seen + self._tasks_since[since]
-            for key, percent in ranks.items():
-                if before * 100 < total * percent <= seen * 100:
-                    waits[key] = self._wait(since)
-        return waits
+        if not self._tasks_since:
+            return dict.fromkeys(ranks, 0)
+        moments = sorted(self._tasks_since, reverse=True)
+        tasks = list(accumulate(map(self._tasks_since.__getitem__, moments)))
+        return {
+            key: self._wait(moments[bisect_left(tasks, -(-tasks[-1] * percent // 100))])
+            for key, percent in ranks.items()
+        }
 
     def of_queue(self, name: str) -> _Partial:
         if name in self._oldest:

@@ -4,6 +4,7 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends.slurm import tres
+from gmond_batch.backends.slurm.jobs import FIELDS
 from gmond_batch.commands import recording
 from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, ReplyError
@@ -187,7 +188,31 @@ def test_job_states(table, state, hosts, expected):
 def test_a_wait_counts_from_when_the_job_became_eligible(table):
     now = int(RECORDED.clock)
     waited = job(SubmitTime=str(now - 900), EligibleTime=str(now - 60))
-    assert values("slurm", poll(jobs=table(waited)))["wait_oldest"] == 60
+    released = job(SubmitTime=str(now - 900), EligibleTime="N/A", Reason="None")
+    assert (
+        values("slurm", poll(jobs=table(waited | {"Reason": "None"}, released)))["wait_oldest"]
+        == 60
+    )
+
+
+def test_our_own_layout_reads_as_the_captured_one(tmp_path):
+    """It takes a quicker way through the parser."""
+    captured = RECORDED.replies["jobs"].notes["fields"]
+    cells = (CAPTURE / "squeue.txt").read_bytes().split(T.encode())[:-1]
+    rows = [dict(zip(captured, cells[i:])) for i in range(0, len(cells), len(captured))]
+    rows[0]["Name"] = b"\nleading and trailing\n"
+    lines = [[row.get(f, b"N/A") for f in FIELDS] for row in rows]
+    data = b"".join(T.encode().join([n, id.lstrip(), *rest, b"\n"]) for n, id, *rest in lines)
+    ours = Recorded(tmp_path / "ours", notes={"separator": T, "fields": list(FIELDS)})
+    ours.file.write_bytes(data)
+    first, *others = poll().jobs
+    assert poll(jobs=ours).jobs == [first._replace(name="\nleading and trailing\n"), *others]
+
+    ours.file.write_bytes(data.replace(T.encode(), b"", 1))
+    assert (poll(jobs=ours).jobs, poll(jobs=ours).skipped) == (others, 1)
+    ours.file.write_bytes(data[:-30])
+    with pytest.raises(ReplyError, match="cut short"):
+        poll(jobs=ours)
 
 
 @pytest.mark.parametrize(

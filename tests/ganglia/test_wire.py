@@ -55,8 +55,8 @@ def test_nothing_is_lost_while_a_local_receiver_is_not_reading(receiver):
     link = sender.Sender([conf.Channel(*receiver.getsockname())], None)
     link.reconnect()
     burst = [Metric("m", "v" * 200, Kind())] * sender.BURST
-    sending = threading.Thread(target=lambda: [link.burst(burst) for _ in range(50)])
+    sending = threading.Thread(target=lambda: [link.burst(burst) for _ in range(25)])
     sending.start()
     sending.join(1)  # Time enough to overflow the buffer five times.
-    assert len([receiver.recv(2000) for _ in range(2 * 50 * sender.BURST)]) == 1000
+    assert len([receiver.recv(2000) for _ in range(2 * 25 * sender.BURST)]) == 1000
     sending.join()

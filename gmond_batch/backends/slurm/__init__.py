@@ -74,7 +74,7 @@ class Slurm(Backend):
 
     def _jobs(self, tally: Tally) -> list[Job]:
         with self.runner.start(table.command("jobs", ["squeue"], jobs.FIELDS)) as reply:
-            return jobs.parse(reply, tally)
+            return jobs.parse(reply, int(self.runner.now()), tally)
 
     def _with_limits(self, queues: list[Queue], hosts: Sequence[Node]) -> list[Queue]:
         if self._config_error and not self._config:

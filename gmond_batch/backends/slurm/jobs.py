@@ -1,18 +1,13 @@
-"""squeue's table as jobs.
-
-It is read by columns, converting each distinct value once, which takes a third of the time of
-reading it by rows.
-"""
+"""squeue's table as jobs."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Callable, Optional
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Optional
 
-from gmond_batch.backends.records import UNREADABLE, Memo, Tally
+from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.slurm import table, tres
 from gmond_batch.backends.slurm.hostlist import HostList
 from gmond_batch.backends.values import duration, natural, range_size
@@ -20,13 +15,18 @@ from gmond_batch.commands import Reply
 from gmond_batch.model import Cause, Job, JobState
 
 REQUIRED = ("JobID", "State", "Partition", "UserName", "NumCPUs")
-_GPU_FIELDS = ("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task")
-FIELDS = (
-    *REQUIRED,
-    *_GPU_FIELDS,
-    *("ArrayJobID", "ArrayTaskID", "Reason", "Account", "NumNodes", "NumTasks", "NodeList"),
-    *("SubmitTime", "EligibleTime", "StartTime", "TimeLimit", "Name"),
+#: What differs from job to job. The name is first, as no other field may begin with a line break.
+_OWN = (
+    *("Name", "JobID", "ArrayJobID", "ArrayTaskID", "NodeList"),
+    *("SubmitTime", "EligibleTime", "StartTime"),
 )
+_GPU_FIELDS = ("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task")
+#: What many jobs share. It stays one string, which is parsed once for all of them.
+_SHARED = (
+    *("State", "Reason", "Partition", "UserName", "Account", "TimeLimit"),
+    *("NumCPUs", "NumNodes", "NumTasks", *_GPU_FIELDS),
+)
+FIELDS = (*_OWN, *_SHARED)
 
 #: `None` is a job that has ended.
 _STATES: dict[str, Optional[JobState]] = {
@@ -52,98 +52,100 @@ _CAUSES = {
 }
 
 
-def parse(reply: Reply, tally: Tally) -> list[Job]:
-    reader = _Reader()
-    jobs: list[Job] = []
-    for columns in table.batches(reply, REQUIRED):
-        try:
-            jobs += reader.read(columns)
-            tally.count(len(columns["JobID"]))
-        except UNREADABLE:
-            for row in table.rows(columns):
-                try:
-                    row["State"] = _known_state(row)
-                    jobs += reader.read({field: [value] for field, value in row.items()})
-                    tally.count(1)
-                except UNREADABLE as error:
-                    tally.skip(error)
-    tally.finish()
-    return jobs
+class _Kind(NamedTuple):
+    """The shared fields, parsed."""
+
+    #: `None` for a job that has ended, and for one whose state we have not met.
+    state: Optional[JobState]
+    state_is_new: bool
+    #: Whether the scheduler has yet to look at it, as just after a release.
+    unseen: bool
+    cause: Optional[Cause]
+    user: str
+    queues: tuple[str, ...]
+    account: Optional[str]
+    cpus: int
+    gpus: Optional[int]
+    node_count: Optional[int]
+    time_limit: Optional[int]
+    memory: Optional[int]
 
 
-def _known_state(row: Mapping[str, str]) -> str:
-    """A state that a later Slurm adds is taken for running if the job has nodes."""
-    if row["State"] in _STATES or not re.fullmatch("[A-Z_]+", row["State"]):
-        return row["State"]
-    return "RUNNING" if row["NodeList"] else "PENDING"
+def parse(reply: Reply, now: int, tally: Tally) -> list[Job]:
+    separator, fields = table.layout(reply, REQUIRED)
+    kinds: Memo[Any, _Kind]
+    rows: Iterable[Sequence[Any]]
+    if tuple(fields) == FIELDS:
+        rows = table.heads_and_tails(reply, len(_OWN))
+        kinds = Memo(lambda tail: _kind(tail.split(separator)))
+    else:  # A recording with other fields. Those that it lacks are unknown.
+        rows = (
+            [*(row.get(field, "") for field in _OWN), tuple(map(row.get, _SHARED))]
+            for columns in table.batches(reply)
+            for row in table.rows(columns)
+        )
+        kinds = Memo(_kind)
+    arrays, host_lists = Memo(_array), Memo(HostList)
+    pending, new = JobState.PENDING, tuple.__new__
 
-
-class _Reader:
-    def __init__(self) -> None:
-        self._memos: dict[Callable[..., Any], Memo[Any, Any]] = {}
-
-    def read(self, columns: table.Columns) -> list[Job]:
-        unknown = itertools.repeat(None)
-
-        def each(convert: Callable[[Any], Any], *fields: str) -> Iterator[Any]:
-            """Convert a field, or a tuple of fields. One that a recording lacks is `None`."""
-            memo = self._memos.setdefault(convert, Memo(convert))
-            values = [columns.get(field, unknown) for field in fields]
-            return map(memo.__getitem__, values[0] if len(values) == 1 else zip(*values))
-
-        serials = columns["JobID"]
-        if not all(map(str.isdigit, serials)):
+    def job(row: Sequence[Any]) -> Optional[Job]:
+        name, serial, array, indices, hosts, submitted, eligible, started, shared = row
+        kind = kinds[shared]
+        state, is_new, unseen, cause, user, queues, account, cpus, gpus, nodes, limit, memory = kind
+        if not serial.isdigit():
             raise ValueError("a JobID is not a number")
-        by_field: dict[str, Iterable[Any]] = {
-            "id": columns.get("ArrayJobID", serials),
-            "state": each(_state, "State"),
-            "user": each(_text, "UserName"),
-            "queues": each(_partitions, "Partition"),
-            "cpus": each(_count, "NumCPUs"),
-            "gpus": each(_gpus, *_GPU_FIELDS, "NumNodes", "NumTasks"),
-            "tasks": each(_tasks, "ArrayTaskID"),
-            "cause": each(_cause, "State", "Reason"),
-            "task": each(_task, "ArrayTaskID"),
-            "serial": serials,
-            "name": columns.get("Name", unknown),
-            "account": each(_text, "Account"),
-            "node_count": each(_optional_count, "NumNodes"),
-            "hosts": each(_hosts, "NodeList"),
-            "submitted": each(_time, "SubmitTime"),
-            "eligible": each(_time, "EligibleTime"),
-            "started": each(_start, "State", "StartTime"),
-            "time_limit": each(_time_limit, "TimeLimit"),
-            "memory": each(_memory, "tres-alloc"),
-        }
-        jobs = map(_new_job, zip(*(by_field[field] for field in Job._fields)))
-        return [job for job in jobs if job.state]
+        if state is None:
+            if not is_new:
+                return None
+            state, cause = (JobState.RUNNING, None) if hosts else (pending, cause)
+        tasks, task = arrays[indices]
+        # In the order of Job's fields: naming them would make a large poll a third dearer.
+        # fmt: off
+        return new(Job, (
+            array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
+            account, nodes, host_lists[hosts] if hosts else (),
+            int(submitted) if submitted.isdigit() else None,
+            int(eligible) if eligible.isdigit() else now if unseen and eligible else None,
+            # That of a pending job is a forecast.
+            int(started) if state is not pending and started.isdigit() else None,
+            limit, memory,
+        ))
+        # fmt: on
+
+    return tally.parse(job, rows)
 
 
-_new_job: Callable[[Iterable[Any]], Job] = functools.partial(tuple.__new__, Job)
+def _kind(values: Sequence[Optional[str]]) -> _Kind:
+    if len(values) != len(_SHARED):
+        raise ValueError("a record has too few or too many fields")
+    known = {field: value for field, value in zip(_SHARED, values) if value is not None}
+    word, account, limit = known["State"], known.get("Account"), known.get("TimeLimit", "")
+    if not re.fullmatch("[A-Z_]+", word):
+        raise ValueError(f"{word[:40]!r} is not a job state")
+    waits = _STATES.get(word, JobState.PENDING) is JobState.PENDING
+    nodes, tasks = (_optional_count(known.get(field, "")) for field in ("NumNodes", "NumTasks"))
+    return _Kind(
+        state=_STATES.get(word),
+        state_is_new=word not in _STATES,
+        unseen=waits and known.get("Reason") == "None",
+        cause=_cause(word, known.get("Reason", "")) if waits else None,
+        user=known["UserName"],
+        queues=tuple(dict.fromkeys(filter(None, known["Partition"].split(",")))),
+        account=None if account == "(null)" else account,
+        cpus=_count(known["NumCPUs"]),
+        gpus=_gpus(tuple(map(known.get, _GPU_FIELDS)), nodes or 1, tasks or 1),
+        node_count=nodes,
+        time_limit=duration(limit) if limit[:1].isdigit() else None,
+        memory=_memory(known.get("tres-alloc", "")),
+    )
 
 
-def _state(text: str) -> Optional[JobState]:
-    if text not in _STATES:
-        raise ValueError(f"{text[:40]!r} is not a job state")
-    return _STATES[text]
-
-
-def _cause(values: tuple[str, Optional[str]]) -> Optional[Cause]:
-    state, reason = values
-    if _state(state) is not JobState.PENDING:
-        return None
+@lru_cache(maxsize=1024)
+def _cause(state: str, reason: str) -> Cause:
     for cause, pattern in _CAUSES.items():
-        if re.search(f"(?:^|,)(?:{pattern})", reason or ""):
+        if re.search(f"(?:^|,)(?:{pattern})", reason):
             return cause
     return Cause.HELD if state in _HELD_STATES else Cause.CAPACITY
-
-
-def _text(text: Optional[str]) -> Optional[str]:
-    return None if text == "(null)" else text
-
-
-def _partitions(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, text.split(","))))
 
 
 def _count(text: str) -> int:
@@ -152,47 +154,29 @@ def _count(text: str) -> int:
     return natural(least[:-1]) * 1024 if least.endswith("K") else natural(least)
 
 
-def _optional_count(text: Optional[str]) -> Optional[int]:
-    return None if text in (None, "", "N/A") else _count(text or "")
+def _optional_count(text: str) -> Optional[int]:
+    return None if text in ("", "N/A") else _count(text)
 
 
-def _gpus(values: tuple[Optional[str], ...]) -> Optional[int]:
-    allocated, per_job, per_node, per_task, nodes, tasks = values
+@lru_cache(maxsize=4096)
+def _gpus(lists: tuple[Optional[str], ...], nodes: int, tasks: int) -> Optional[int]:
+    allocated, per_job, per_node, per_task = lists
     if allocated and (gpus := tres.tres_gpus(allocated)):
         return gpus
     if per_job is None or per_node is None or per_task is None:
         return None
     return (
         tres.gres_gpus(per_job)
-        or tres.gres_gpus(per_node) * (_optional_count(nodes) or 1)
-        or tres.gres_gpus(per_task) * (_optional_count(tasks) or 1)
+        or tres.gres_gpus(per_node) * nodes
+        or tres.gres_gpus(per_task) * tasks
     )
 
 
-def _tasks(text: Optional[str]) -> int:
-    return 1 if text is None or text == "N/A" else range_size(text.partition("%")[0])
+_memory = lru_cache(maxsize=4096)(tres.memory)
 
 
-def _task(text: Optional[str]) -> Optional[str]:
-    return text if text and text.isdigit() else None
-
-
-def _hosts(text: Optional[str]) -> Iterable[str]:
-    return HostList(text) if text else ()
-
-
-def _time(text: Optional[str]) -> Optional[int]:
-    return natural(text) if text and text.isdigit() else None
-
-
-def _start(values: tuple[str, Optional[str]]) -> Optional[int]:
-    # That of a pending job is a forecast.
-    return None if _state(values[0]) is JobState.PENDING else _time(values[1])
-
-
-def _time_limit(text: Optional[str]) -> Optional[int]:
-    return duration(text) if text and text[0].isdigit() else None
-
-
-def _memory(allocated: Optional[str]) -> Optional[int]:
-    return tres.memory(allocated or "")
+def _array(indices: str) -> tuple[int, Optional[str]]:
+    """How many tasks a row stands for, and the index if it is a single one."""
+    if indices in ("", "N/A"):
+        return 1, None
+    return range_size(indices.partition("%")[0]), indices if indices.isdigit() else None

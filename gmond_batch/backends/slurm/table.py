@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Optional
 
 from gmond_batch import limits
-from gmond_batch.backends.records import too_long
+from gmond_batch.backends.records import too_long, whole_records
 from gmond_batch.commands import Command, Reply
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.text import excerpt
@@ -45,16 +46,16 @@ def draw_separator() -> str:
 def command(name: str, argv: Sequence[str], fields: Sequence[str]) -> Command:
     """A call of squeue or sinfo for these fields."""
     separator = draw_separator()
-    layout = ",".join(f"{field}:{separator}" for field in fields)
+    columns = ",".join(f"{field}:{separator}" for field in fields)
     notes = {"separator": separator, "fields": list(fields)}
     return Command(
-        name, [*argv, "--all", "--local", "--noheader", "-O", layout], ENVIRONMENT, notes
+        name, [*argv, "--all", "--local", "--noheader", "-O", columns], ENVIRONMENT, notes
     )
 
 
 def batches(reply: Reply, required: Sequence[str] = ()) -> Iterator[Columns]:
     """The records of a reply, some thousands at a time. Every field ends in the separator."""
-    separator, fields = _layout(reply, required)
+    separator, fields = layout(reply, required)
     width, end = len(fields), separator.encode()
     values: list[str] = []
     rest = b""
@@ -70,10 +71,27 @@ def batches(reply: Reply, required: Sequence[str] = ()) -> Iterator[Columns]:
             columns[fields[0]] = list(map(str.lstrip, columns[fields[0]]))
             del values[:usable]
             yield columns
+    _check_end(reply, whole=not values and not rest.strip())
+
+
+def heads_and_tails(reply: Reply, own: int) -> Iterator[list[str]]:
+    """Each record as its first `own` fields and, in one string, the rest: a third of the work.
+
+    Only the first field may begin with a line break.
+    """
+    separator, _ = layout(reply)
+    end, rest = separator + "\n", ""
+    for piece in whole_records(reply, end.encode(), reply.program):
+        *records, rest = piece.decode(errors="replace").split(end)
+        yield from map(str.split, records, repeat(separator), repeat(own))
+    _check_end(reply, whole=not rest.strip())
+
+
+def _check_end(reply: Reply, *, whole: bool) -> None:
     # An unknown field is an empty column and exit 0.
     if b"Invalid job format specification" in reply.ending.stderr:
         raise UnknownField(excerpt(reply.ending.stderr))
-    if values or rest.strip():
+    if not whole:
         raise ReplyError(f"{reply.program}'s output is garbled or cut short: it ends in mid-record")
 
 
@@ -81,7 +99,8 @@ def rows(columns: Columns) -> Iterator[dict[str, str]]:
     return (dict(zip(columns, values)) for values in zip(*columns.values()))
 
 
-def _layout(reply: Reply, required: Sequence[str]) -> tuple[str, list[str]]:
+def layout(reply: Reply, required: Sequence[str] = ()) -> tuple[str, list[str]]:
+    """The separator and the fields that a reply was asked with."""
     separator, fields = reply.notes.get("separator"), reply.notes.get("fields")
     if not (separator and isinstance(separator, str) and fields and isinstance(fields, list)):
         raise ReplyError(f"the recording lacks the separator or the fields of {reply.program}")
