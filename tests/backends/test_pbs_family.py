@@ -30,6 +30,12 @@ def test_another_programs_output(fixture, name, reply, tmp_path):
 
 
 @pytest.mark.parametrize("fixture", CLUSTERS)
+def test_no_output_is_not_zero_queues_on_a_server_that_has_jobs(fixture, tmp_path):
+    with pytest.raises(ReplyError, match="listed no queue"):
+        Cluster(fixture, tmp_path).poll(Scope(jobs=False), queues=b"")
+
+
+@pytest.mark.parametrize("fixture", CLUSTERS)
 @given(data=st.data())
 def test_damage_ends_in_sound_figures_or_our_own_error(fixture, tmp_path, data):
     cluster = Cluster(fixture, tmp_path)

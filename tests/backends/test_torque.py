@@ -365,6 +365,18 @@ def test_a_server_that_would_hide_jobs_is_fine_for_a_manager_or_when_empty(busy,
         assert len(cluster.poll(server=server).jobs) == count
 
 
+def test_a_booking_that_outlasts_its_job_is_no_hidden_job(busy, idle):
+    server = idle.edited("server", b"    query_other_jobs = True\n", b"")
+    assert idle.poll(user="root", server=server, nodes=busy.reply("nodes")).jobs == []
+
+
+def test_drifted_counts_are_no_hidden_jobs_if_all_are_listed(idle):
+    counts = b"    total_jobs = 1\n    state_count = Queued:3 Running:0 Complete:1 \n\n"
+    done = b"<Data><Job><Job_Id>1.s</Job_Id><job_state>C</job_state></Job></Data>"
+    replies = {"server": b"Server: s\n" + counts, "queues": b"Queue: q\n" + counts, "jobs": done}
+    assert idle.poll(user="root", **replies).jobs == []
+
+
 def test_hidden_jobs_that_only_wait(busy, idle):
     server = busy.edited("server", b"    query_other_jobs = True\n", b"")
     snapshot = idle.poll(server=server, queues=busy.reply("queues"))

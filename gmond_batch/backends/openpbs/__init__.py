@@ -60,6 +60,7 @@ class OpenPbs(Backend):
             with self.runner.start(_qstat("jobs", "-f", "-w", self._at_server)) as reply:
                 found = reader.read(self._format.records(reply), job_tally)
         about = self._server()
+        server.check_queues(queue_records, about)
         hosts = nodes.hosts(vnodes)
         if found and not node_tally.skipped:
             nodes.check_whole(hosts, found.jobs, about)

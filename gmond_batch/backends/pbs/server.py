@@ -55,6 +55,12 @@ def node_list(reply: Reply, listed: Iterable[Record]) -> Iterator[Record]:
         raise ReplyError("pbsnodes listed no node, and did not say that there is none")
 
 
+def check_queues(queues: Sequence[Record], server: Record) -> None:
+    """No output is also how qstat says that there is no queue, but then there is no job either."""
+    if not queues and _total(server):
+        raise ReplyError("qstat listed no queue, although the server has jobs")
+
+
 def why_incomplete(
     listing: Listing, queues: Sequence[Record], server: Record, user: str, cpus_booked: int = 0
 ) -> Optional[str]:
@@ -69,6 +75,10 @@ def why_incomplete(
     if unlisted and in_queues < in_server:
         name = printable(min(unlisted)[:40])
         raise ReplyError(f"the list of queues is cut short: it lacks {name}, which has jobs")
+    listed = sum(job.tasks for job in listing.jobs) + listing.others
+    # If the list has all that the server holds, a node's booking is of a job that has gone.
+    if (held := _total(server)) is not None and listed >= held:
+        return None
     counted = min(in_queues, in_server)
     # Torque 2.5 counts completed jobs as running.
     total = counted - (0 if "Complete:" in _state_count(server) else listing.others)
@@ -78,7 +88,6 @@ def why_incomplete(
             f"the server hides other users' jobs from {user}; to show them: "
             'qmgr -c "set server query_other_jobs = True"'
         )
-    listed = sum(job.tasks for job in listing.jobs) + listing.others
     if 2 * listed < counted:
         return f"the job list is incomplete: it has {listed} of the server's {counted} jobs"
     return None
@@ -89,7 +98,13 @@ def _state_count(record: Record) -> str:
 
 
 def _unfinished(record: Record) -> int:
-    """Both counters can drift, so this is the lesser. `total_jobs` includes finished jobs."""
-    total = record.attributes.get("total_jobs", "")
+    """Both counters can drift, so this is the lesser."""
+    total = _total(record)
     by_state = sum(map(int, _UNFINISHED.findall(_state_count(record))))
-    return min(by_state, int(total)) if re.fullmatch("[0-9]{1,12}", total) else by_state
+    return by_state if total is None else min(by_state, total)
+
+
+def _total(record: Record) -> Optional[int]:
+    """This includes finished jobs."""
+    text = record.attributes.get("total_jobs", "")
+    return int(text) if re.fullmatch("[0-9]{1,12}", text) else None

@@ -59,6 +59,7 @@ class Torque(Backend):
             reader = jobs.Reader(queue_records)
             listing = reader.read(source.jobs(), job_tally) if scope.jobs else None
             about = source.server()
+        server.check_queues(queue_records, about)
         booked = sum(host.node.cpus_used for host in hosts)
         missing = listing and server.why_incomplete(
             listing, queue_records, about, self.runner.user, booked
