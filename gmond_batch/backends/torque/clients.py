@@ -14,7 +14,6 @@ from gmond_batch.commands import Command, Reply, Runner
 
 #: PBS_QSTAT_EXECONLY and its like hide jobs.
 _ENVIRONMENT = {"PBS_QSTAT_*": None}
-_JOB_TAGS = frozenset({"Job_Id", *JOB_ATTRIBUTES})
 _PRIVATE = re.compile(rb"<(Variable_List|submit_args|job_arguments)>.*?(</\1>|\Z)", re.DOTALL)
 
 
@@ -56,12 +55,12 @@ def job_records(pieces: Iterable[bytes]) -> Iterator[Record]:
     # Before Torque 6, no jobs is no output.
     for job in elements(pieces, "Data", "Job", "qstat", may_be_empty=True):
         values = {}
-        for child in job:
+        for child in job.iterchildren("Job_Id", *JOB_ATTRIBUTES):
             tag = child.tag
             if tag == "Resource_List":
                 for resource in child:
                     values[f"Resource_List.{resource.tag}"] = resource.text or ""
-            elif tag in _JOB_TAGS:
+            else:
                 values[tag] = child.text or ""
         yield Record(values.pop("Job_Id", ""), values)
 
