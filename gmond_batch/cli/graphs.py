@@ -12,7 +12,7 @@ from pathlib import Path
 from gmond_batch import files
 from gmond_batch.cli import complain, options
 from gmond_batch.collector.poller import Poller
-from gmond_batch.errors import Error, SettingError
+from gmond_batch.errors import SettingError
 from gmond_batch.ganglia import conf, graphs
 from gmond_batch.settings import GANGLIA, SETTINGS, Settings
 from gmond_batch.text import printable
@@ -63,10 +63,7 @@ def _cluster(settings: Settings) -> str:
 
 def _write(folder: Path, views: list[graphs.View], cluster: str) -> None:
     for part in (graphs.REPORTS, graphs.VIEWS):
-        try:
-            (folder / part).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Error(f"cannot make {folder / part}: {error.strerror}") from None
+        files.make_folder(folder / part)
     for view in views:
         for path, content in graphs.files(view, cluster):
             files.replace(folder / path, content)

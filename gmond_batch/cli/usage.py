@@ -18,11 +18,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Optional
 
+from gmond_batch import files
 from gmond_batch.backends.slurm.accounting import Accounting
 from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error, SettingError
-from gmond_batch.grid.usage import DAY, config, disk, export, log, markup, messages
+from gmond_batch.grid.usage import DAY, config, export, log, markup, messages
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.meter import Meter
 from gmond_batch.grid.usage.record import Fate
@@ -46,9 +47,10 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.allow_abbrev = True  # As the old meter did, for a cron line that says --check.
     add = parser.add_argument
     text = f"the ProbeConfig [{config.DEFAULT_PATH}, but none with --format]"
-    add("-f", "--gratia_config", "--gratia-config", type=Path, metavar="FILE", help=text)
+    add("-f", "--gratia_config", type=Path, metavar="FILE", help=text)
     add("-s", "--sleep", type=_seconds, metavar="N", help="first wait 1 to N seconds, at random")
     add("-v", "--verbose", action="store_true", help="say what is done")
     text = "send only what is undelivered; without it, also resend what the ledger holds"
@@ -131,7 +133,7 @@ def _export(args: argparse.Namespace, site: ProbeConfig) -> int:
         found = export.finished(site, _accounting(args, site), since, until, progress)
         if args.output:
             if args.output.endswith("/"):
-                disk.make_folder(Path(args.output))
+                files.make_folder(Path(args.output))
             export.save(found, form, context, Path(args.output))
         else:
             export.write(found, form, context, sys.stdout.buffer)

@@ -88,6 +88,11 @@ def test_the_old_cron_line(probe, collector, tmp_path):
     assert (again.returncode, again.stderr, len(collector.records)) == (0, "", 19)
 
 
+def test_flags_may_be_shortened_as_for_the_old_meter(probe, collector):
+    done = cli("usage", "--check", "--verb", f"--gratia={probe()}")
+    assert (done.returncode, sorted(collector.jobs)) == (0, JOBS)
+
+
 def test_undelivered_records_are_a_failure(probe, collector):
     collector.answer = lambda form: UNAVAILABLE
     done = cli("usage", "-cv", "-f", probe(UseSoapProtocol=1))

@@ -142,6 +142,19 @@ def test_a_refused_record_is_set_aside_and_named(ce, remedy, caplog):
     assert ce.run() == []
 
 
+@pytest.mark.parametrize("give_up", [False, True])
+def test_a_refused_record_does_not_expire_until_it_is_given_up(ce, give_up):
+    add_jobs(ce, 1)
+    ce.collector.answer = lambda form: "<LocalJobId>" in form["arg1"] and UNREADABLE
+    assert ce.run(ok=False) == []
+    ce.collector.answer = lambda form: None
+    ce.slurm.add(2, ce.slurm.clock + 60 * DAY)
+    assert ce.run(after=60 * DAY, ok=False) == [2]
+    if give_up:
+        next(ce.quarantine.iterdir()).unlink()
+    assert ce.run(resend=True) == ([2] if give_up else [1, 2])
+
+
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
     """Self-signed certificates, each with its key."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from gmond_batch import files
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import disk
 
 
 class LedgerError(Error):
@@ -29,7 +29,7 @@ class Database:
 
     def save(self) -> None:
         """Write the file whole or not at all, so that an empty one can only be damage."""
-        with self._explained(), disk.drafted(self.path, 0o640) as draft:
+        with self._explained(), files.drafted(self.path, 0o640) as draft:
             # The journal of a ledger that was moved away would be played into this one.
             Path(f"{self.path}-journal").unlink(missing_ok=True)
             with contextlib.closing(sqlite3.connect(draft)) as copy:

@@ -9,10 +9,11 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import BinaryIO, Callable, NamedTuple, Optional
 
+from gmond_batch import files
 from gmond_batch.backends.runs import Horizon
 from gmond_batch.backends.slurm.accounting import Accounting
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import disk, log, markup
+from gmond_batch.grid.usage import log, markup
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identities
 from gmond_batch.grid.usage.ledger import NAME, Ledger
@@ -87,7 +88,7 @@ def save(found: Iterable[Record], form: Format, context: Context, path: Path) ->
         with open(path, "wb") as device:
             write(found, form, context, device)
     else:
-        with disk.drafted(path.resolve()) as draft, open(draft, "wb") as file:
+        with files.drafted(path.resolve()) as draft, open(draft, "wb") as file:
             write(found, form, context, file)
 
 

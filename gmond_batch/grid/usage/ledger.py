@@ -181,13 +181,14 @@ class Ledger:
         rows = [(fate.value, record.id) for record in records]
         self._change("UPDATE records SET fate = ?1 WHERE id = ?2 AND fate != ?1", rows)
 
-    def prune(self, before: int) -> None:
+    def prune(self, before: int, owed: Collection[Fate] = (Fate.PENDING,)) -> None:
         """Forget what ended before then and is not owed. The floor rises past what is forgotten."""
         query = f"""SELECT id, ended FROM records INDEXED BY records_by_end
-            WHERE ended >= ? AND ended < ? AND fate != 'pending' ORDER BY ended LIMIT {_PAGE}"""
+            WHERE ended >= ? AND ended < ? AND fate NOT IN ({",".join("?" * len(owed))})
+            ORDER BY ended LIMIT {_PAGE}"""
         end = 0
         # In small steps, whose journal fits on a disk that is nearly full.
-        while rows := self._ask(query, end, before):
+        while rows := self._ask(query, end, before, *(fate.value for fate in owed)):
             end = rows[-1][1]
             with self._database.transaction() as change:
                 change.execute("UPDATE meter SET floor = max(floor, ?)", [end + 1])

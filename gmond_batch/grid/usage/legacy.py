@@ -13,10 +13,9 @@ from typing import Optional
 
 from lxml import etree
 
-from gmond_batch import limits
+from gmond_batch import files, limits
 from gmond_batch.backends.runs import Run
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import disk
 from gmond_batch.grid.usage.config import ProbeConfig, as_fragment, parse_xml
 from gmond_batch.grid.usage.ledger import Entry
 from gmond_batch.grid.usage.record import Fate
@@ -40,8 +39,7 @@ class Checkpoint:
         return int(match[1])
 
     def write(self, moment: int) -> None:
-        with disk.drafted(self.path) as draft:
-            draft.write_bytes(b"%d\n" % moment)
+        files.replace(self.path, b"%d\n" % moment)
 
     def unusable(self, fault: str) -> Error:
         return Error(

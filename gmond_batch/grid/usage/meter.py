@@ -15,11 +15,12 @@ from typing import Callable
 from gmond_batch.backends.runs import Horizon
 from gmond_batch.backends.slurm.accounting import Accounting
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import DAY, disk, log
+from gmond_batch.grid.usage import DAY, log
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.delivery import Collector, bundles
 from gmond_batch.grid.usage.intake import Intake
 from gmond_batch.grid.usage.ledger import Entry, Ledger
+from gmond_batch.grid.usage.lock import locked
 from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.grid.usage.takeover import Takeover
@@ -57,7 +58,7 @@ class Meter:
 
     def run(self) -> bool:
         """Whether all went well, and nothing is undelivered."""
-        with disk.locked(self._config.lock_file), self._takeover.ledger() as ledger:
+        with locked(self._config.lock_file), self._takeover.ledger() as ledger:
             # No part waits for another: what is stored is delivered even while Slurm is down.
             for part in (self._inherit_and_collect, self._tidy, self._deliver):
                 with self._going_on():
@@ -175,7 +176,9 @@ class Meter:
             except OSError as error:
                 log.warning("cannot delete %s: %s", file, error.strerror)
         ledger.forget_files(gone)
-        ledger.prune(self._expired(ledger))
+        # A refused record can be tried again until a person gives up on it.
+        owed = [Fate.PENDING, Fate.REFUSED] if self._quarantine.refused() else [Fate.PENDING]
+        ledger.prune(self._expired(ledger), owed)
         self._quarantine.tidy(self._now - max(self._config.keep_days, 1) * DAY)
 
     def _deliver(self, ledger: Ledger) -> None:

@@ -7,9 +7,9 @@ import re
 import shutil
 from pathlib import Path
 
+from gmond_batch import files
 from gmond_batch.backends.runs import Run
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import disk
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.markup import DECLARATION
 
@@ -27,7 +27,7 @@ class Quarantine:
         self._written += len(body)
         if self._written > self._room:
             return
-        disk.make_folder(self.folder)
+        files.make_folder(self.folder)
         try:
             self._path("r", run).write_bytes(DECLARATION.encode() + body)
         except OSError as error:
@@ -35,14 +35,13 @@ class Quarantine:
 
     def set_aside(self, run: Run, body: bytes) -> Path:
         """A refused record stays until it is delivered, or a person deletes it."""
-        disk.make_folder(self.folder)
-        with disk.drafted(self._path("refused", run)) as draft:
-            draft.write_bytes(DECLARATION.encode() + body)
+        files.make_folder(self.folder)
+        files.replace(self._path("refused", run), DECLARATION.encode() + body)
         return self._path("refused", run)
 
     def take(self, path: Path) -> Path:
         """Move in a file of the old meter's spool that cannot be read."""
-        disk.make_folder(self.folder)
+        files.make_folder(self.folder)
         return Path(shutil.move(path, self.folder / f"refused.{path.name}"))
 
     def release(self, run: Run) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Optional
 
+from gmond_batch import files
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import DAY, disk, legacy, log
+from gmond_batch.grid.usage import DAY, legacy, log
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.intake import specimen
 from gmond_batch.grid.usage.ledger import NAME, Entry, Ledger
@@ -35,7 +36,7 @@ class Takeover:
         else:
             ledger = Ledger.blank(path, self._beginning(), specimen(self._config, self._now))
             if create:
-                disk.make_folder(path.parent)
+                files.make_folder(path.parent)
                 with contextlib.closing(ledger):
                     ledger.save()
                 ledger = Ledger.open(path)
@@ -64,7 +65,7 @@ class Takeover:
     def inherit(self, ledger: Ledger, quarantine: Quarantine) -> None:
         """Take the old checkpoint, and move the old spool into the ledger."""
         for path in (ledger.path, self._file.path):
-            disk.remove_drafts(path)
+            files.remove_drafts(path)
         if (floor := self.floor(ledger)) > ledger.marks.floor:
             log.info("the old meter has reported up to %d; going on from there", floor)
             ledger.mark(floor=floor, checkpoint=floor)
