@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Callable, Optional, Union
+from typing import Callable, Union
 
 from gmond_batch import __version__, backends
 from gmond_batch.admin import Fault, choose, install, observed, unit
+from gmond_batch.admin.arrival import verdict
 from gmond_batch.admin.layout import Layout
 from gmond_batch.admin.trial import Poll, Trial
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import conf, pyconf, sender
-from gmond_batch.module import COLLECTOR_OK
 from gmond_batch.settings import Settings, overlay, sift
 from gmond_batch.text import read_bytes, read_text
 
@@ -132,7 +132,7 @@ class _Doctor:
 
     def buffer(self) -> Findings:
         size, needed = self.layout.conf.buffer, conf.buffer_for(self.burst())
-        if size is None:
+        if size is None or not observed.heard(self.layout.conf):
             return
         if size < needed:
             raise Fault(
@@ -149,42 +149,15 @@ class _Doctor:
         yield "gmond's receive buffer is large enough"
 
     def arrival(self) -> Findings:
-        hosts = observed.hosts(*observed.address(self.layout.conf), self.layout.restart)
+        address = observed.address(self.layout.conf)
+        if address is None:
+            yield "(this gmond serves no XML of what is sent, so its arrival is not checked)"
+            return
+        hosts = observed.hosts(address, self.layout.restart)
         for name, poll in self.polls.items():
-            flag = f"batch_{name}_poll_ok"
-            seen = [host for host in hosts if flag in host.readings]
-            live = [host for host in seen if not host.readings[flag].stale]
             per_host = backends.create(name, Live(self.settings), self.settings).per_host
-            if len(live) > 1 and not per_host:
-                yield Fault(
-                    f"{name} is published by {' and '.join(sorted(h.name for h in live))}, "
-                    "which Ganglia adds up",
-                    "gmond-batch uninstall on all of them but one",
-                )
-            else:
-                yield self._arrived(
-                    name, poll, _this_host(live or seen, self.layout.conf, per_host)
-                )
-
-    def _arrived(self, name: str, poll: Poll, host: Optional[observed.Host]) -> Finding:
-        fix = f"{self.restart}, then see: journalctl -t gmond-batch"
-        if host is None:
-            return Fault(f"the metrics of {name} are missing from gmond's XML", fix)
-        health = host.readings[f"batch_{name}_poll_ok"]
-        if health.stale:
-            return Fault(f"the metrics of {name} are stale: {health.age} s old", fix)
-        collector = host.readings.get(COLLECTOR_OK)
-        if health.value != "1":
-            what = "its collector is down" if collector and collector.value == "0" else "polls fail"
-            return Fault(f"the metrics of {name} are stale: in the running set-up {what}", fix)
-        # Queues and jobs come and go, so only the cluster's own figures are expected.
-        steady = [metric for metric in poll.values if metric.count("_") == 3 or "gpu_num" in metric]
-        steady = [metric for metric in steady if metric.startswith((f"batch_{name}_", "gpu_"))]
-        for metric in steady:
-            reading = host.readings.get(metric)
-            if not reading or reading.stale or "nan" in reading.value:
-                return Fault(f"{metric} is missing or stale in gmond's XML", fix)
-        return f"gmond shows {name} under {host.name}"
+            candidates = observed.this_host(hosts, self.layout.conf) if per_host else hosts
+            yield verdict(name, poll, candidates, self.restart)
 
 
 class _ModuleDoctor(_Doctor):
@@ -197,6 +170,8 @@ class _ModuleDoctor(_Doctor):
             installed = pyconf.params(read_text(layout.pyconf), layout.pyconf)
         super().__init__(layout, installed, flags)
         self.restart = layout.restart
+        if layout.gmond_conf != Settings().gmond_conf:
+            self.reinstall += f" --gmond-conf {shlex.quote(layout.gmond_conf)}"
 
     def examine(self) -> Findings:
         yield from _each(self.loader, self.module, self.configuration)
@@ -214,7 +189,8 @@ class _ModuleDoctor(_Doctor):
         layout = self.layout
         layout.check_included(layout.loader_conf)
         if conf.LOADER not in layout.conf.modules or not layout.exists(layout.loader_file):
-            raise layout.no_loader()
+            fault = layout.no_loader()
+            raise Fault(fault.cause, fault.fix.replace(_ModuleDoctor.reinstall, self.reinstall))
         yield f"gmond has the loader {layout.loader_file}"
 
     def module(self) -> Findings:
@@ -260,11 +236,3 @@ def _each(*checks: Callable[[], Findings]) -> Findings:
             yield from check()
         except Fault as fault:
             yield fault
-
-
-def _this_host(
-    hosts: Sequence[observed.Host], gmond: conf.GmondConf, must_match: bool
-) -> Optional[observed.Host]:
-    ours = (gmond.globals.get("override_hostname") or os.uname().nodename).partition(".")[0]
-    matching = [host for host in hosts if host.name.partition(".")[0] in (ours, "localhost")]
-    return next(iter(matching or (hosts if len(hosts) == 1 or not must_match else ())), None)

@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
     capture.prepare(args.folder)
     for name in names:
         outcome = capture.capture(name, settings, args.folder)
-        print(f"recorded {name}" + ("" if outcome.ok else f", whose poll failed: {outcome.error}"))
+        failure = "" if outcome.ok else f", whose poll failed: {outcome.error}"
+        print(printable(f"recorded {name}{failure}"))
     folder = printable(shlex.quote(str(args.folder)))
     print(
         f"\n{folder} holds the names of users, accounts, jobs and hosts, and only you can read it."

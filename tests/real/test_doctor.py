@@ -45,7 +45,8 @@ def test_gmond_is_not_running_and_then_all_is_well(gmond, doctor):
 
 def test_no_loader(gmond, doctor):
     (gmond.conf_d / "modpython.conf").unlink()
-    assert doctor()[0] == "gmond has no Python loader fix: gmond-batch install"
+    fix = f"gmond-batch install --gmond-conf {gmond.conf}"
+    assert doctor()[0] == f"gmond has no Python loader fix: {fix}"
 
 
 def test_conf_d_is_not_included(gmond, doctor):
@@ -88,7 +89,8 @@ def test_a_poll_slower_than_its_interval(host, site, gmond, doctor):
     xml = shutil.copy(FIXTURES / "nvidia/driver-595.xml", host.folder)
     stand_in(host.folder / "bin", "nvidia-smi", f"sleep 1.1; cat {xml}")
     gmond.add_module(site, backend="nvidia", path=host.folder / "bin")
-    assert "longer than refresh_rate (1 s) fix: gmond-batch install --refresh-rate" in doctor()[0]
+    fix = f"gmond-batch install --gmond-conf {gmond.conf} --refresh-rate"
+    assert f"longer than refresh_rate (1 s) fix: {fix}" in doctor()[0]
 
 
 def test_a_mute_gmond(gmond, doctor):
@@ -113,6 +115,45 @@ def test_two_hosts_publishing_one_scheduler(host, gmond, doctor):
     wait_for(lambda: len(gmond.xml().findall(".//HOST")) == 2, "the second host")
     (fault,) = doctor()
     assert fault.startswith("slurm is published by head.lab.test and login1")
+
+
+def test_compressed_xml_is_no_fault(gmond, doctor):
+    edit(gmond.conf, "tcp_accept_channel {", "tcp_accept_channel { gzip_output = yes ")
+    gmond.start()
+    wait_for(lambda: doctor() == [], "a clean bill")
+
+
+def test_a_gmond_that_listens_but_sends_to_another(host, site, gmond, doctor):
+    send = "udp_send_channel { host = 127.0.0.1  port = "
+    edit(gmond.conf, f"{send}8649", f"{send}8650")
+    (fault,) = doctor()
+    assert "fix: start the gmond that receives at 127.0.0.1 port 8650" in fault
+    with Gmond(host, 8650).start() as receiver:
+        gmond.start()
+        receiver.shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
+        assert doctor() == []
+    gmond.add_module(site, demo="yes", push="no")
+    assert not [fault for fault in doctor() if "buffer" in fault]
+
+
+def test_a_gmond_that_serves_no_xml_is_no_fault(gmond, doctor):
+    edit(gmond.conf, "tcp_accept_channel", "# tcp_accept_channel")
+    assert doctor() == []
+
+
+def test_cards_are_looked_for_under_this_hosts_address(host, site, gmond, doctor):
+    gmond.add_module(site).start()
+    gmond.add_module(site, demo="yes", backend="nvidia")
+    metric = ["-nbatch_nvidia_poll_ok", "-v1", "-tdouble", "-S192.0.2.9:gpu2"]
+    host.run("gmetric", "-c", gmond.conf, *metric)
+    gmond.shows({"batch_nvidia_poll_ok": 1})
+    assert doctor()[0].startswith("the metrics of nvidia are missing")
+    gmond.stop()
+    gmond.start().shows({"batch_nvidia_poll_ok": 1, "gpu_num": 4})
+    host.run("gmetric", "-c", gmond.conf, *metric)
+    wait_for(lambda: len(gmond.xml().findall(".//HOST")) == 2, "the second host")
+    host.run("hostname", "public-name")
+    assert doctor() == []
 
 
 def test_missing_metrics(site, gmond, doctor):
