@@ -27,9 +27,10 @@ benchmark: .venv/installed-test
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv >/dev/null || { \
 	    $(PYTHON) -m venv --without-pip .venv && cd .venv && \
-	    apt-get download python3-pip-whl && dpkg -x python3-pip-whl*.deb pip && \
+	    mkdir -p apt/partial && apt="apt-get -qq -o Dir::State::Lists=$$PWD/apt -o Dir::Cache=$$PWD/apt" && \
+	    $$apt update && $$apt download python3-pip-whl && dpkg -x python3-pip-whl*.deb pip && \
 	    wheel=$$(echo pip/usr/share/python-wheels/pip-*.whl) && \
-	    bin/python $$wheel/pip install --quiet --no-index $$wheel; }
+	    bin/python $$wheel/pip install --quiet --no-index $$wheel && rm -r apt pip *.deb; }
 
 .venv/installed: setup.cfg | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=22.3'

@@ -176,7 +176,7 @@ class Settings:
     qstat: str = _setting(
         SCHEDULER, _FILE, "", "the qstat to run; the other commands are looked for beside it")
     sge_queue_names: bool = _setting(
-        SCHEDULER, SWITCH, "yes", "also publish Grid Engine's queues as sge_queue_*")
+        SCHEDULER, SWITCH, "yes", "also publish Grid Engine's queues under the old module's names")
     gpu_resource: str = _setting(
         SCHEDULER, _NAME, "", "the resource that counts GPUs: gpu, or ngpus on OpenPBS")
     pbs_python: str = _setting(

@@ -52,11 +52,11 @@ The pages for `Slurm <slurm.rst>`_, `Torque <torque.rst>`_, `OpenPBS <openpbs.rs
 Users and accounts
 ------------------
 
-``top_users = 10`` publishes the {per_user} U stats of the ten users with the most CPUs in use, then GPUs,
-then CPUs asked for. ``top_accounts`` does the same. Whoever drops out expires, but gmetad never
-deletes an RRD file. So the cost is {per_user} stats times three files (the host's, the cluster's sum and
-the grid's) for everyone who was **ever** in the list. With gmetad's default archives that is
-RRDSIZE.
+``top_users = 10`` publishes the {per_user} U stats of the ten users with the most CPUs in use,
+then GPUs, then CPUs asked for. ``top_accounts`` does the same. Whoever drops out expires, but
+gmetad never deletes an RRD file. So everyone who was **ever** in the list costs three files for
+each stat: the host's, the cluster's sum and the grid's. With gmetad's default archives that is
+3.2 MB a stat, or 19 MB a user.
 
 Grid Engine's older names
 -------------------------
@@ -124,10 +124,7 @@ def metrics():
 def settings():
     groups = ""
     for group, members in itertools.groupby(SETTINGS.values(), lambda setting: setting.group):
-        rows = (
-            (f"``{s.name}``", f"``{s.kind.metavar}``", s.default, s.meaning.replace("*", r"\*"))
-            for s in members
-        )
+        rows = ((f"``{s.name}``", f"``{s.kind.metavar}``", s.default, s.meaning) for s in members)
         title = f"For {group}"
         groups += f"\n{title}\n{'-' * len(title)}\n\n"
         groups += table(("setting", "takes", "default", "meaning"), *rows)

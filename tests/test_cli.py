@@ -96,6 +96,7 @@ def test_installed_params_are_read_and_flags_win(tmp_path):
     done = cli("metrics", "--gmond-conf", conf)
     assert "batch_slurm_user_user1_cpus_used" in done.stdout
     assert "unknown setting 'top_acounts' (did you mean top_accounts?)" in done.stderr
+    assert "these figures are a recording's" in done.stderr
     assert "_user_" not in cli("metrics", "--gmond-conf", conf, "--top-users=0").stdout
 
 

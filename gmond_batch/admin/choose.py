@@ -33,7 +33,7 @@ def absolute(flags: Mapping[str, str]) -> dict[str, str]:
 def own_command() -> str:
     """The gmond-batch that is running."""
     if os.path.basename(sys.argv[0]) == "gmond-batch":
-        return os.path.abspath(sys.argv[0])
+        return os.path.realpath(sys.argv[0])
     return os.path.join(sysconfig.get_path("scripts"), "gmond-batch")
 
 

@@ -1,4 +1,4 @@
-"""What `install` and `uninstall` change."""
+"""What `install` writes."""
 
 from __future__ import annotations
 
@@ -9,28 +9,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gmond_batch import accounts, backends, module
-from gmond_batch.admin import MARK, Fault, choose, unit
-from gmond_batch.admin.layout import RPM_LOADER, Layout
+from gmond_batch.admin import Fault, choose, unit
+from gmond_batch.admin.layout import Layout
+from gmond_batch.admin.loading import plan_loader
 from gmond_batch.admin.plan import Plan
 from gmond_batch.admin.trial import Trial
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error, SettingError
-from gmond_batch.ganglia import conf, loader, pyconf, syntax
+from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.settings import Settings, as_flags, sift
 from gmond_batch.text import read_text
 
 MODULE_SOURCE = Path(module.__file__)
 
-_LOADER_CONF = """\
-# {mark}.
-modules {{
-  module {{
-    name = "python_module"
-    path = {path}
-    params = {folder}
-  }}
-}}
-"""
 #: Text that gives away a module with the same metric names as one of our backends.
 _RIVALS = {"gridengine": "sge_queue_", "nvidia": "gpu_num"}
 
@@ -52,7 +43,13 @@ def install_module(layout: Layout, flags: Mapping[str, str]) -> Plan:
     changes = _changes(old, flags, layout, plan, "gmond-batch install", fresh)
     settings = _check({**old, **changes}, layout, plan, "gmond-batch install")
     _refuse_second_publisher(settings, unit.params(layout), "the service", "uninstall --service")
-    _plan_loader(layout, plan)
+    with _unless_staging(layout, plan):
+        _check_channels(layout)
+        if layout.conf.globals.switch("mute", False):
+            raise Fault(
+                "gmond is mute, so it runs no module", f"set mute = no in {layout.gmond_conf}"
+            )
+    plan_loader(layout, plan)
     plan.writes[layout.real(layout.module)] = MODULE_SOURCE.read_bytes()
     plan.writes[file] = pyconf.with_params(text, changes, str(file)).encode()
     plan.notes += rivals(layout, settings)
@@ -67,6 +64,8 @@ def install_service(layout: Layout, flags: Mapping[str, str]) -> Plan:
     old = _valid(old, plan)
     params = old | _changes(old, flags, layout, plan, "gmond-batch install --service", not old)
     params["user"] = params.get("user") or accounts.find("").pw_name
+    if Settings().with_params(params).push and not layout.is_staging:
+        layout.check_gmond_conf()
     settings = _check(params, layout, plan, "gmond-batch install --service")
     if settings.push:
         _check_channels(layout)
@@ -85,35 +84,6 @@ def install_service(layout: Layout, flags: Mapping[str, str]) -> Plan:
     }
     kept = {name: text for name, text in params.items() if text}
     plan.writes[layout.real(unit.PATH)] = unit.text(kept, setuid).encode()
-    return plan
-
-
-def uninstall(layout: Layout, *, service_only: bool) -> Plan:
-    plan = Plan()
-    if layout.is_ours(unit.PATH):
-        plan.removals += map(layout.real, (unit.LINK, unit.PATH))
-        plan.next_steps += ["systemctl stop gmond-batch", "systemctl daemon-reload"]
-    if service_only:
-        return plan
-    folder = layout.real(layout.modules)
-    ours = [layout.real(layout.module), *folder.glob(f"**/{conf.MODULE}*.py[co]")]
-    if layout.pyconf.endswith(".pyconf"):
-        ours.append(layout.real(layout.pyconf))
-    else:
-        plan.notes.append(f"remove the section of {conf.MODULE} from {layout.pyconf} yourself")
-    if params := {name: text for name, text in sift(layout.conf.params)[0].items() if text}:
-        plan.notes.append(f"its settings were: {shlex.join(as_flags(params))}")
-    others = [section.get("name") for section in layout.other_python_modules()]
-    if others and layout.is_ours(layout.loader_file):
-        plan.notes.append(f"the loader stays, since it also runs {', '.join(others)}")
-    elif not others and layout.is_ours(layout.loader_conf):
-        mine = filter(layout.is_ours, (layout.loader_conf, layout.loader_file))
-        ours += map(layout.real, mine)
-        plan.folders = [folder / "__pycache__", folder, layout.real(layout.library)]
-        plan.folders.append(layout.real(layout.loader_conf).parent)
-    if any(map(os.path.lexists, ours)):
-        plan.removals += ours
-        plan.next_steps.append(layout.restart)
     return plan
 
 
@@ -181,6 +151,7 @@ def _check(params: Mapping[str, str], layout: Layout, plan: Plan, install: str) 
     settings = Settings().with_params(params)
     command = settings.command or command_found_by_module(settings)
     recorded = backends.recordings(settings)
+    plan.notes += _sources(settings, install)
     try:
         trial = Trial({**params, "command": command}, install)
     except SettingError as error:
@@ -190,19 +161,37 @@ def _check(params: Mapping[str, str], layout: Layout, plan: Plan, install: str) 
         return settings
     if not (layout.is_staging and layout.exists(command)):
         trial.check_command()
+    if settings.push and not layout.is_staging:
+        trial.check_readable(layout.gmond_conf)
+    if settings.replay:
+        trial.check_readable(settings.replay)
     for name in settings.backends if recorded is None else ():
-        try:
+        with _unless_staging(layout, plan):
             trial.check_programs(name)
-        except Fault as fault:
-            if not layout.is_staging:
-                raise
-            plan.notes.append(f"on this system, {fault.cause}")
     return settings
 
 
+@contextlib.contextmanager
+def _unless_staging(layout: Layout, plan: Plan) -> Iterator[None]:
+    """A fault refuses the install, except under `--root`, where it is a note."""
+    try:
+        yield
+    except Fault as fault:
+        if not layout.is_staging:
+            raise
+        plan.notes.append(f"as things stand, {fault.cause}")
+
+
+def _sources(settings: Settings, install: str) -> Iterator[str]:
+    """What is published although `backend` alone would not say so."""
+    if settings.demo or settings.replay:
+        undo = "--replay=" if settings.replay else "--no-demo"
+        yield f"the figures are a recording's, not this cluster's; to end that: {install} {undo}"
+    if settings.backend and settings.backends != settings.backend:
+        yield f"sgeroot adds the gridengine backend; to end that: {install} --sgeroot="
+
+
 def _check_channels(layout: Layout) -> None:
-    if not layout.is_staging:
-        layout.check_gmond_conf()
     if layout.has_gmond_conf and not layout.conf.channels:
         raise no_channel(layout)
 
@@ -222,40 +211,3 @@ def _refuse_second_publisher(
     both = [name for name in settings.backends if name in theirs.backends]
     if both and (theirs.push or who == "the module"):
         raise Fault(f"{who} on this host already publishes {both[0]}", f"gmond-batch {removal}")
-
-
-def _plan_loader(layout: Layout, plan: Plan) -> None:
-    layout.check_included(layout.loader_conf)
-    if layout.loader and not layout.loader.switch("enabled", True):
-        raise layout.no_loader()
-    present = layout.exists(layout.loader_file)
-    if layout.uses_rpm:
-        if not present and not (layout.is_staging and layout.loader):
-            raise layout.no_loader()
-        plan.notes.append(f"the loader is that of the package {RPM_LOADER}")
-    elif not present or layout.is_ours(layout.loader_file):
-        _plan_build(layout, plan, optional=present)
-    if layout.loader:
-        layout.check_included(layout.pyconf)
-        return
-    if layout.exists(layout.loader_conf):
-        raise Fault(f"{layout.loader_conf} names no {conf.LOADER}", "move that file away")
-    path, folder = syntax.quote(layout.loader_file), syntax.quote(layout.modules)
-    text = _LOADER_CONF.format(mark=MARK, path=path, folder=folder)
-    if not layout.conf.reads(layout.pyconf):
-        text += f"include ({syntax.quote(os.path.dirname(layout.pyconf) + '/*.pyconf')})\n"
-    plan.writes[layout.real(layout.loader_conf)] = text.encode()
-
-
-def _plan_build(layout: Layout, plan: Plan, *, optional: bool) -> None:
-    missing = loader.missing_packages()
-    get = f"apt-get install {' '.join(missing)}"
-    if not missing:
-        plan.writes[layout.real(layout.loader_file)] = loader.build()
-    elif optional:
-        plan.notes.append(f"the loader was kept as it is; to build it anew: {get}")
-    else:
-        raise Fault(
-            "gmond has no Python loader, and the tools to build one are missing",
-            f"{get}; or do without one: gmond-batch install --service (it uses `run`)",
-        )

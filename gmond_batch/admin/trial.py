@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pwd
+import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Optional
@@ -67,6 +68,11 @@ class Trial:
                     f"user {self.user} may not run {path}",
                     f"chmod o+rx it and the folders above it, or {self._reinstall} --user USER",
                 )
+
+    def check_readable(self, path: str) -> None:
+        if self._run(["test", "-r", path], 60).returncode != 0:
+            fix = f"chmod -R o+rX {shlex.quote(path)}, and o+x the folders above it"
+            raise Fault(f"user {self.user} cannot read {path}", fix)
 
     def poll(self, name: str, variables: Optional[Mapping[str, str]] = None) -> Poll:
         params = {**self._params, "backend": name, "gmond_conf": os.devnull}

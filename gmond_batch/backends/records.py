@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Callable, Generic, Optional, TypeVar
 
 from gmond_batch import limits
 from gmond_batch.errors import LimitError, ReplyError
+from gmond_batch.model import Job
 from gmond_batch.text import printable
 
 K = TypeVar("K")
@@ -14,6 +16,9 @@ V = TypeVar("V")
 
 #: What a parser of one record raises for a missing field or a bad value.
 UNREADABLE = (ValueError, LookupError)
+
+#: Makes a Job of all its fields, in order. Naming them is too slow for 50,000 jobs a poll.
+new_job: Callable[[tuple[object, ...]], Job] = functools.partial(tuple.__new__, Job)
 
 
 class Tally:
@@ -51,7 +56,7 @@ class Tally:
             self.finish()
 
     def finish(self) -> None:
-        if self.skipped > max(self.read, 1):
+        if self.skipped > self.read:
             raise ReplyError(
                 f"{self.program}'s output is garbled: most records cannot be read "
                 f"(the first: {self._first_fault})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from typing import cast
 
@@ -14,6 +15,10 @@ from gmond_batch.errors import ReplyError
 
 Element = etree._Element
 
+#: libxml2 refuses a document for an odd address here, as some of Grid Engine's have.
+_SCHEMA = re.compile(rb' xmlns:xsd="[^"<]*"')
+#: Parsed at a time. The tree of so little stays in the processor's cache.
+_BITE = 1 << 15
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"?" * len(_CONTROLS))
 
@@ -39,7 +44,7 @@ def elements(
     begun, unfinished = False, 0
     try:
         for piece in _mended(pieces):
-            piece = piece if begun else piece.lstrip()
+            piece = piece if begun else _SCHEMA.sub(b"", piece.lstrip(), 1)
             if not piece:
                 continue
             begun, unfinished = True, unfinished + len(piece)
@@ -84,4 +89,5 @@ def _mended(pieces: Iterable[bytes]) -> Iterator[bytes]:
         if not piece.isascii() or decoder.getstate()[0]:
             text = decoder.decode(piece)
             piece = text.replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd").encode()
-        yield piece
+        for start in range(0, len(piece), _BITE):
+            yield piece[start : start + _BITE]

@@ -44,13 +44,22 @@ def add_textfile(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--textfile", metavar="FILE", help=text)
 
 
-def settings_of(args: argparse.Namespace) -> Settings:
-    """The installed module's params, with the flags on top."""
+def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Settings:
+    """The installed module's params, with the flags on top.
+
+    A publisher `beside_module`, of other backends than the module's, has no use for its params.
+    """
     flags = flag_params(args)
     installed, complaints = sift(_installed_params(flags.get("gmond_conf")))
+    own, theirs = (Settings().with_params(params).backends for params in (flags, installed))
+    if beside_module and own and not set(own) & set(theirs):
+        installed, complaints = {}, []
     for complaint in complaints:
         complain(f"{pyconf.NAME}: {complaint}")
-    return Settings().with_params(overlay(installed, flags))
+    settings = Settings().with_params(overlay(installed, flags))
+    if (settings.demo or settings.replay) and not flags.keys() & {"demo", "replay"}:
+        complain(f"these figures are a recording's, as {pyconf.NAME} says")
+    return settings
 
 
 def _installed_params(named: Optional[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from gmond_batch.admin import install
+from gmond_batch.admin.uninstall import uninstall
 from gmond_batch.cli import options
 from gmond_batch.cli.install import add_target, carry_out, layout_of
 
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    plan = install.uninstall(layout_of(args), service_only=args.service)
+    plan = uninstall(layout_of(args), service_only=args.service)
     if not plan.removals:
         print("nothing is installed")
     return carry_out(plan, args.dry_run)

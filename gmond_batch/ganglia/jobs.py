@@ -124,7 +124,10 @@ class Reporter:
         """One job for each id: the running, then the longest waiting, then the held."""
         chosen: dict[str, Job] = {}
         for job in (*running, *sorted(pending, key=_place_in_line)):
-            chosen.setdefault(self._id(job), job)
+            rival = chosen.setdefault(self._id(job), job)
+            # In Slurm one task inherits its array's number, and may run while another waits.
+            if rival.state is not job.state and job.serial:
+                chosen.setdefault(job.serial, job)
         return chosen
 
     def _id(self, job: Job) -> str:

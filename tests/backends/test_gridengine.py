@@ -1,5 +1,6 @@
 import pytest
 
+from gmond_batch import backends
 from gmond_batch.backends.gridengine import config
 from gmond_batch.commands import recording
 from gmond_batch.commands.recording import Recorded
@@ -33,15 +34,36 @@ def edited(tmp_path):
 @pytest.mark.parametrize("hosts", ["qhost-q-F-gpu.xml", "qhost-q-j-F.xml"])
 def test_the_totals_are_those_of_the_truth(hosts):
     expected = {
-        **{"jobs_running": 10, "jobs_suspended": 2, "jobs_pending": 40, "users_active": 3},
-        **{"pending_capacity": 25, "pending_held": 14, "pending_broken": 1, "pending_policy": 0},
-        **{"cpus_total": 78, "cpus_used": 27, "cpus_free": 21, "cpus_unavailable": 30},
-        **{"cpus_pending": 123 + 14 + 1, "cpus_active": 6 + 5 * 8 + 4, "cpus_working": 27},
-        **{"gpus_total": 6, "gpus_used": 5, "gpus_free": 1, "gpus_pending": 11},
-        **{"nodes_total": 9, "nodes_idle": 1, "nodes_busy": 5, "nodes_draining": 1},
-        **{"nodes_offline": 0, "nodes_down": 2, "memory_total": None},
-        **{"user_user1_jobs_running": 3, "user_user2_jobs_running": 5},
-        **{"user_user1_jobs_pending": 2 + 11 + 1, "user_user2_jobs_pending": 17 + 3},
+        "jobs_running": 10,
+        "jobs_suspended": 2,
+        "jobs_pending": 40,
+        "users_active": 3,
+        "pending_capacity": 25,
+        "pending_held": 14,
+        "pending_broken": 1,
+        "pending_policy": 0,
+        "cpus_total": 78,
+        "cpus_used": 27,
+        "cpus_free": 21,
+        "cpus_unavailable": 30,
+        "cpus_pending": 123 + 14 + 1,
+        "cpus_active": 6 + 5 * 8 + 4,
+        "cpus_working": 27,
+        "gpus_total": 6,
+        "gpus_used": 5,
+        "gpus_free": 1,
+        "gpus_pending": 11,
+        "nodes_total": 9,
+        "nodes_idle": 1,
+        "nodes_busy": 5,
+        "nodes_draining": 1,
+        "nodes_offline": 0,
+        "nodes_down": 2,
+        "memory_total": None,
+        "user_user1_jobs_running": 3,
+        "user_user2_jobs_running": 5,
+        "user_user1_jobs_pending": 2 + 11 + 1,
+        "user_user2_jobs_pending": 17 + 3,
     }
     found = values("gridengine", poll(hosts=CAPTURE / hosts), top_users=3, top_accounts=3)
     assert subset(found, expected) == expected
@@ -134,6 +156,41 @@ def test_a_misspelt_gpu_resource_is_unknown_not_zero():
     snapshot = poll({"gpu_resource": "gpuz"})
     assert snapshot.warnings == ("gpu_resource: qconf -sc lists no consumable gpuz",)
     assert not [name for name in values("gridengine", snapshot) if "gpus_" in name]
+
+
+@pytest.mark.parametrize("typed", ["0x3", "3e0", "+3", "03", "3.", "0.003k", "many"])
+def test_a_request_in_any_spelling_costs_no_job(edited, typed):
+    snapshot = poll(jobs=edited("qstat-r.xml", b'0">3</hard', f'0">{typed}</hard'.encode()))
+    found = values("gridengine", snapshot)
+    assert (found["jobs_pending"], found.get("gpus_pending")) == (
+        40,
+        None if typed == "many" else 11,
+    )
+
+
+def test_gpus_that_no_host_declares_are_unknown(edited):
+    snapshot = poll(host_config=edited("qconf-se.txt", b"gpu=", b"other="))
+    assert "no host has gpu in its complex_values" in snapshot.warnings[0]
+    assert not [name for name in values("gridengine", snapshot) if "gpus_" in name]
+
+
+def test_qconf_is_asked_again_only_when_a_host_has_changed(edited):
+    replies = dict(RECORDED.replies)
+    cell = backends.create("gridengine", recording.Recording("gridengine", 0, replies), settings())
+
+    def total():
+        return values("gridengine", cell.poll(backends.Scope()))["cpus_total"]
+
+    assert total() == 78
+    replies["host-config"] = Recorded(edited("qconf-se.txt", b"slots=8\n", b"slots=2\n"))
+    assert total() == 78
+    replies["hosts"] = Recorded(edited("qhost-q-F-gpu.xml", b"'hc'>8.0", b"'hc'>2.0"))
+    assert total() == 78 - 6 + 2
+
+
+def test_an_odd_schema_address_is_no_obstacle(edited):
+    hosts = edited("qhost-q-F-gpu.xml", b"/darcs/", b"/*checkout*/\\\n")
+    assert len(poll(hosts=hosts).nodes) == 9
 
 
 def test_a_wildcard_with_a_host_matches_the_queues_of_that_host(edited):

@@ -55,16 +55,37 @@ def node(**fields):
 
 def test_the_totals_are_those_of_the_truth():
     expected = {
-        **{"jobs_running": 22, "jobs_pending": 69, "jobs_suspended": 1, "jobs_exiting": 1},
+        "jobs_running": 22,
+        "jobs_pending": 69,
+        "jobs_suspended": 1,
+        "jobs_exiting": 1,
         # Jobs 45 to 48, 55 and 58; 24 and 57; 49, 50, 52, 53 and 59 to 62; 51, 54 and 56.
-        **{"pending_capacity": 6, "pending_policy": 9, "pending_held": 51, "pending_broken": 3},
-        **{"cpus_total": 192, "cpus_used": 53, "cpus_free": 95, "cpus_unavailable": 44},
-        **{"cpus_pending": 141, "cpus_active": 9 * 16 + 4, "cpus_working": 53},
-        **{"gpus_total": 16, "gpus_used": 11, "gpus_free": 5, "gpus_unavailable": 0},
-        **{"gpus_pending": 19, "gpus_stranded": 0, "users_active": 4},
-        **{"memory_total": 768000 << 20, "memory_used": (53000 + 2000) << 20},
-        **{"nodes_total": 12, "nodes_idle": 0, "nodes_busy": 9},
-        **{"nodes_draining": 1, "nodes_offline": 1, "nodes_down": 1},
+        "pending_capacity": 6,
+        "pending_policy": 9,
+        "pending_held": 51,
+        "pending_broken": 3,
+        "cpus_total": 192,
+        "cpus_used": 53,
+        "cpus_free": 95,
+        "cpus_unavailable": 44,
+        "cpus_pending": 141,
+        "cpus_active": 9 * 16 + 4,
+        "cpus_working": 53,
+        "gpus_total": 16,
+        "gpus_used": 11,
+        "gpus_free": 5,
+        "gpus_unavailable": 0,
+        "gpus_pending": 19,
+        "gpus_stranded": 0,
+        "users_active": 4,
+        "memory_total": 768000 << 20,
+        "memory_used": (53000 + 2000) << 20,
+        "nodes_total": 12,
+        "nodes_idle": 0,
+        "nodes_busy": 9,
+        "nodes_draining": 1,
+        "nodes_offline": 1,
+        "nodes_down": 1,
         "wait_oldest": 1798171157 - 1798171019,
     }
     assert subset(values("slurm", poll()), expected) == expected
@@ -128,6 +149,12 @@ def test_a_field_that_the_recording_lacks_is_unknown(table):
 def test_gpus_are_counted_when_accounting_does_not_track_them():
     jobs = poll(jobs=CAPTURE / "extra-gpus-untracked.txt").jobs
     assert {job.id: job.gpus for job in jobs} == {"64": 2, "65": 4, "66": 3, "67": 6}
+
+
+def test_gpus_per_socket(table):
+    lists = dict.fromkeys(["tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task"], "N/A")
+    asked = job(NumNodes="3", Sockets="2", **lists, **{"tres-per-socket": "gres:gpu:2"})
+    assert poll(jobs=table(asked)).jobs[0].gpus == 12
 
 
 def test_a_strided_array_keeps_its_last_task():
@@ -254,7 +281,8 @@ def test_slurm_20_11_is_asked_again_for_the_long_state(tmp_path):
                            state= ;;
           *) state=draining ;;
         esac
-        for f in n1 batch 2/0/6/8 "$state" up 100 10 '(null)' gpu:0 none; do printf %s "$f$T"; done"""
+        for f in n1 batch 2/0/6/8 "$state" up 100 10 '(null)' gpu:0 none
+        do printf %s "$f$T"; done"""
     stand_in(tmp_path, "sinfo", script)
     stand_in(tmp_path, "squeue", "")
     stand_in(tmp_path, "scontrol", "echo 'PrivateData = none'")
@@ -278,6 +306,8 @@ def test_one_unreadable_record_is_skipped(table):
 
 
 def test_mostly_unreadable_records_fail_the_poll(table):
+    with pytest.raises(ReplyError, match="sinfo's output is garbled"):
+        poll(nodes=table(node(CPUsState="eight")))
     with pytest.raises(ReplyError, match=r"garbled.*'many' is not a count"):
         poll(jobs=table(job(), job(NumCPUs="many"), job(NumCPUs="many")))
 

@@ -71,7 +71,10 @@ def test_grid_engine():
     found = published(captured("gridengine-8.1.9"))
     jobs = records(found)
     assert (found["zplugin_monarch_rj"], found["zplugin_monarch_qj"]) == ("10", "40")
-    assert set(jobs) == {*"1 2 3 4 5 6 7 8-1 8-2 8-3 8 9".split(), *map(str, range(12, 22))}
+    assert set(jobs) == {
+        *["1", "2", "3", "4", "5", "6", "7", "8-1", "8-2", "8-3", "8", "9"],
+        *map(str, range(12, 22)),
+    }
     assert summary(jobs["5"]) == "R user1 4 node002;node003;node004"
     assert summary(jobs["7"]) == "R user3 2 node006"
     assert (unquote(jobs["13"]["name"]), jobs["13"]["queue"]) == ("a&b<c>\"d'", "gpu.long")
@@ -83,7 +86,7 @@ def test_torque(version):
     found = published(captured(f"torque-{version}/busy"))
     jobs = records(found)
     assert (found["zplugin_monarch_rj"], found["zplugin_monarch_qj"]) == ("12", "18")
-    started = {*"0 1 3 4 5 6 7 8 9 10 11-1 11-2".split()}
+    started = {*["0", "1", "3", "4", "5", "6", "7", "8", "9", "10", "11-1", "11-2"]}
     assert {id for id, job in jobs.items() if job["status"] == "R"} == started
     assert set(jobs) - started == set(map(str, range(11, 23)))
     assert summary(jobs["4"]) == "R user3 5 node001"
@@ -114,6 +117,11 @@ def test_the_older_dialects_take_slurms_own_number():
     assert monarch0["MONARCH-JOB-26-0"] == toga["TOGA-JOB-26"]
     assert "queued_timestamp" not in toga["TOGA-JOB-26"]
     assert fields(toga["TOGA-JOB-26"])["name"] == "sweep"
+
+
+def test_a_waiting_task_keeps_a_record_when_a_running_one_has_its_arrays_number():
+    jobs = [running("9", task="2", serial="9"), pending("9", 1)._replace(task="1", serial="12")]
+    assert list(published(Snapshot(NOW, jobs=jobs), "toga"))[1:] == ["TOGA-JOB-9", "TOGA-JOB-12"]
 
 
 def test_a_job_on_2000_nodes_is_split_with_its_keys_repeated():

@@ -148,7 +148,7 @@ def test_node_list_that_is_cut_short(grid):
 
 def test_an_only_node_that_cannot_be_read_is_not_zero_cpus(grid):
     grid.write("base/nodes.txt", "<Data><Node><name>n</name><state>free</state></Node></Data>")
-    assert "nodes can be read" in said(grid.run())
+    assert "records cannot be read" in said(grid.run())
 
 
 def test_unknown_queue_drains_alone(grid):

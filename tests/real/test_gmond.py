@@ -63,12 +63,11 @@ def test_the_loader_runs_other_peoples_modules_beside_ours(host, site):
     farewell = host.folder / "farewell"
     for name, source in MODULES.items():
         (gmond.folder / f"modules/{name}.py").write_text(source)
-        (gmond.conf_d / f"{name}.pyconf").write_text(
-            f'modules {{ module {{ name = {name} language = python param farewell {{ value = "{farewell}" }}'
-            f" enabled = {name != 'disabled'} }} }}"
-        )
+        section = f"name = {name} language = python enabled = {name != 'disabled'} "
+        section += f'param farewell {{ value = "{farewell}" }}'
+        (gmond.conf_d / f"{name}.pyconf").write_text(f"modules {{ module {{ {section} }} }}")
     (gmond.conf_d / "collect.conf").write_text(
-        'collection_group { collect_every = 1 time_threshold = 1 metric { name_match = "other_.+" } }'
+        'collection_group { collect_every = 1 time_threshold = 1 metric { name = "other_" } }'
     )
     with gmond.start():
         expected = {"other_uint": 4e9, "other_int": -5, "other_float": 1.5, "other_double": 0.25}
@@ -207,6 +206,12 @@ class TestRun:
             wait_for(lambda: not expected.keys() & gmond.values().keys(), "the metrics to expire")
         assert log.read_text() == "gmond-batch: publishing slurm\n"
         assert not textfile.exists()
+
+    def test_it_does_not_take_the_params_of_a_module_with_other_backends(self, host, site):
+        with Gmond(host).add_module(site, demo="yes", backend="nvidia", push="no").start() as gmond:
+            command = [site.command, "run", "--backend=torque", "--gmond-conf", gmond.conf]
+            host.spawn(*command, log=host.folder / "run.log")
+            gmond.shows({"batch_torque_poll_ok": 0})
 
     def test_it_refuses_what_the_module_publishes(self, host, site):
         with Gmond(host).add_module(site, demo="yes", backend="slurm", max_registered=9) as gmond:

@@ -170,6 +170,18 @@ def test_it_refuses_a_collector_that_gmonds_user_cannot_run(tree):
     assert f"user daemon cannot run {command}: Permission denied. Fix: " in said
 
 
+def test_it_refuses_a_recording_that_gmonds_user_cannot_read(tree):
+    folder = shutil.copytree(FIXTURES / "slurm-22.05", tree.root / "recording")
+    folder.chmod(0o700)
+    assert f"user daemon cannot read {folder}" in tree.refusal("--replay", folder)
+
+
+def test_it_says_when_a_demo_is_still_on(tree):
+    tree.run("install", "--demo")
+    assert "gmond-batch install --no-demo" in tree.run("install", "--backend=slurm")
+    assert "recording" not in tree.run("install", "--no-demo")
+
+
 def test_a_broken_pyconf_is_named_and_kept(tree):
     tree.run("install", "--backend=slurm")
     tree.write(PYCONF, "modules { module {")
@@ -234,6 +246,9 @@ def test_it_says_what_is_missing_on_the_real_system(host, site, debian):
     assert "a service would not find pbsnodes. Fix: gmond-batch install --path" in done.stderr
     done = host.run(site.command, "install", "--demo", user="ganglia", check=False)
     assert "run this as root" in done.stderr
+    host.run("sed", "-i", "s/daemonize = no/mute = yes/", debian.conf)
+    assert "gmond is mute" in host.run(site.command, "install", "--demo", check=False).stderr
+    host.run("sed", "-i", "/mute/d", debian.conf)
     host.overlay("/usr/include")
     host.run("rm", "/usr/include/confuse.h")
     done = host.run(site.command, "install", "--demo", check=False)

@@ -40,7 +40,7 @@ def slurm():
             ("user2", "-w node001 -a 1-10%2"),
             ("user2", "-H -a 0-300:10"),
             ("user3", "-p gpu -w node009 -n2 --gres=gpu:3"),
-            ("user4", "-p gpu -w node009 --gres=gpu:4"),
+            ("user4", "-p gpu -w node009 --sockets-per-node=1 --gpus-per-socket=4"),
         ]:
             script = ["-D", running.home / "home", "-J", "a|b\nc", "--wrap", "sleep 3000"]
             running.run("sbatch", *options.split(), *script, user=user)

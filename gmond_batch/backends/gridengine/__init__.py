@@ -34,6 +34,8 @@ class GridEngine(Backend):
             self._env["SGE_ROOT"] = settings.sgeroot
         self._gpu: Optional[config.Consumable] = None
         self._limits: dict[str, config.HostLimits] = {}
+        #: The surprises that a fresh look at qconf did not remove, such as a reservation's.
+        self._explained: set[tuple[str, str, float]] = set()
         self._config_due = float("-inf")
 
     def programs(self) -> tuple[str, ...]:
@@ -56,8 +58,9 @@ class GridEngine(Backend):
             complexes = self.runner.run(self._command("complexes", "qconf", "-sc"))
             self._gpu = config.consumable(complexes, self.settings.gpu_resource or "gpu")
         found = self._hosts(scope, tallies[0])
-        if expired or not all(map(self._limits_fit, found)):
+        if expired or self._surprises(found) - self._explained:
             self._read_limits(found)
+            self._explained = self._surprises(found)
         with self.runner.start(self._command("queues", "qstat", "-g", "c", "-xml")) as reply:
             listed = queues.parse(reply, found, tallies[1])
         work = None
@@ -77,10 +80,16 @@ class GridEngine(Backend):
             snapshot = self._unless_filtered(snapshot, found)
         if scope.limits:
             snapshot = self._with_queue_limits(snapshot)
-        # A cell without the usual consumable has no GPUs; one without the named one is misread.
-        if self._gpu is None and (named := self.settings.gpu_resource) not in ("", "gpu"):
-            return snapshot.without_gpus(f"gpu_resource: qconf -sc lists no consumable {named}")
-        return snapshot
+        unknown = self._why_gpus_are_unknown()
+        return snapshot.without_gpus(f"gpu_resource: {unknown}") if unknown else snapshot
+
+    def _why_gpus_are_unknown(self) -> Optional[str]:
+        named = self.settings.gpu_resource
+        if self._gpu is None:  # A cell without the usual consumable simply has no GPUs.
+            return None if named in ("", "gpu") else f"qconf -sc lists no consumable {named}"
+        if not any(limits.gpus for limits in self._limits.values()):
+            return f"no host has {self._gpu.name} in its complex_values, so GPUs are not counted"
+        return None
 
     def _hosts(self, scope: Scope, tally: Tally) -> list[hosts.Host]:
         gpu = self._gpu.name if self._gpu else ""
@@ -88,12 +97,22 @@ class GridEngine(Backend):
         with self.runner.start(self._command("hosts", "qhost", *arguments)) as reply:
             return hosts.parse(reply, gpu, tally)
 
-    def _limits_fit(self, host: hosts.Host) -> bool:
-        """Whether qhost agrees with what qconf last said of a host."""
-        limits = self._limits.get(host.name)
-        if limits is None or ("slots" in host.left and limits.slots is None):
-            return False
-        return self._gpu is None or host.left.get(self._gpu.name, 0) <= limits.gpus
+    def _surprises(self, found: Sequence[hosts.Host]) -> set[tuple[str, str, float]]:
+        """Where qhost disagrees with what qconf last said, as after a change to a host."""
+        surprises = set()
+        for host in found:
+            limits, used = self._limits.get(host.name), sum(i.used for i in host.instances)
+            if limits is None:
+                surprises.add((host.name, "new", 0.0))
+                continue
+            for name, left in host.left.items():
+                if name == "slots" and left + used != limits.slots:
+                    surprises.add((host.name, name, left + used))
+                elif name != "slots" and (left > limits.gpus or (left < limits.gpus and not used)):
+                    surprises.add((host.name, name, left))
+            if limits.slots is not None and "slots" not in host.left:
+                surprises.add((host.name, "unlimited", 0.0))
+        return surprises
 
     def _read_limits(self, found: Sequence[hosts.Host]) -> None:
         arguments = [word for host in found for word in ("-se", host.name)]

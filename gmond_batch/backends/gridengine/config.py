@@ -8,7 +8,9 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.errors import ReplyError
 
-_NUMBER = re.compile(r"(\d{1,20}(?:\.\d*)?|\.\d+)([kKmMgGtT]?)", re.ASCII)
+_NUMBER = re.compile(
+    r"\+?(0x[0-9a-f]{1,15}|(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})(?:e[-+]?\d)?)([kmgt]?)", re.A | re.I
+)
 
 
 class Consumable(NamedTuple):
@@ -29,7 +31,8 @@ def number(text: str) -> float:
     match = _NUMBER.fullmatch(text.partition("(")[0].strip())  # An RSMAP lists its ids: 2(a b).
     if not match:
         raise ValueError(f"{text[:40]!r} is not a number")
-    value, suffix = float(match[1]), match[2]
+    digits, suffix = match.groups()
+    value = float.fromhex(digits) if "x" in digits.lower() else float(digits)
     if suffix:
         value *= (1000 if suffix.islower() else 1024) ** ("kmgt".index(suffix.lower()) + 1)
     return int(value) if value.is_integer() else value

@@ -11,7 +11,7 @@ from typing import Optional
 
 from gmond_batch.backends.gridengine.config import Consumable, number
 from gmond_batch.backends.gridengine.hosts import Host
-from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.backends.records import Memo, Tally, new_job
 from gmond_batch.backends.values import duration, natural, range_size
 from gmond_batch.backends.xmlstream import Element, elements
 from gmond_batch.model import Cause, Job, JobState, Queue
@@ -50,9 +50,8 @@ class _Reader:
         self._states = Memo(_state)
         self._counts = Memo(natural)
         self._times = Memo(_time)
-        self._durations = Memo(_time_limit)
-        self._sizes = Memo(_size)
-        self._amounts = Memo(number)
+        self._limits = Memo(_limits)
+        self._amounts = Memo(_amount)
         self._users = Memo[str, str](str)
         self._instances = Memo(_instance)
         self._matching = Memo(self._queues_matching)
@@ -83,39 +82,29 @@ class _Reader:
             hosts = self._placed.get((job_id, task), master)
         else:
             queues = self._matching[wanted]
-        memory = None
-        for name in _MEMORY_REQUESTS if requests else ():
-            if name in requests:
-                memory = self._sizes[requests[name]]
-                break
-        return Job(
-            id=job_id,
-            state=state,
-            user=self._users[values["JB_owner"]],
-            queues=queues,
-            cpus=slots,
-            gpus=self._gpus(requests, slots, len(hosts) or 1),
-            tasks=range_size(tasks) if tasks else 1,
-            cause=cause,
-            task=task,
-            # Son of Grid Engine writes "<" in this way.
-            name=values.get("JB_name", "").replace("%lt;", "<"),
-            # The hosts of a parallel job are known only from `qhost -j`.
-            node_count=len(hosts) if hosts and (slots == 1 or self._placed) else None,
-            hosts=hosts,
-            submitted=self._times[
-                values.get("JB_submission_time") or values.get("JAT_submission_time")
-            ],
-            started=self._times[values.get("JAT_start_time")],
-            time_limit=self._durations[requests.get("h_rt")],
-            memory=memory and memory * slots,
-        )
+        get, times = values.get, self._times
+        limit, memory = self._limits[tuple(requests.items())]
+        # The hosts of a parallel job are known only from `qhost -j`.
+        nodes = len(hosts) if hosts and (slots == 1 or self._placed) else None
+        # Son of Grid Engine writes "<" in this way.
+        name = get("JB_name", "").replace("%lt;", "<")
+        # fmt: off
+        return new_job((
+            job_id, state, self._users[values["JB_owner"]], queues, slots,
+            self._gpus(requests, slots, len(hosts) or 1), range_size(tasks) if tasks else 1,
+            cause, task, None, name, None, nodes, hosts,
+            times[get("JB_submission_time") or get("JAT_submission_time")], None,
+            times[get("JAT_start_time")], limit, math.ceil(memory * slots) if memory else None,
+        ))
+        # fmt: on
 
-    def _gpus(self, requests: dict[Optional[str], str], slots: int, hosts: int) -> float:
+    def _gpus(self, requests: dict[Optional[str], str], slots: int, hosts: int) -> Optional[float]:
         gpu = self._gpu
         if gpu is None:
             return 0
         amount = self._amounts[requests[gpu.name]] if gpu.name in requests else gpu.default
+        if amount is None:
+            return None
         return amount * (slots if gpu.counting == "YES" else hosts if gpu.counting == "HOST" else 1)
 
     def _queues_matching(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
@@ -159,6 +148,13 @@ def _time(text: Optional[str]) -> Optional[int]:
 # A request is printed as its user typed it. One that we cannot read does not cost us the job.
 
 
+def _limits(requests: Iterable[tuple[Optional[str], str]]) -> tuple[Optional[int], Optional[float]]:
+    """The time, and the memory for each slot."""
+    asked = dict(requests)
+    memory = next((asked[name] for name in _MEMORY_REQUESTS if name in asked), "")
+    return _time_limit(asked.get("h_rt")), _amount(memory)
+
+
 def _time_limit(text: Optional[str]) -> Optional[int]:
     try:
         # Empty parts are 0, as in "1::".
@@ -167,8 +163,8 @@ def _time_limit(text: Optional[str]) -> Optional[int]:
         return None
 
 
-def _size(text: str) -> Optional[int]:
+def _amount(text: str) -> Optional[float]:
     try:
-        return math.ceil(number(text))
+        return number(text)
     except ValueError:
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
 
-from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.backends.records import Memo, Tally, new_job
 from gmond_batch.backends.slurm import table, tres
 from gmond_batch.backends.slurm.hostlist import HostList
 from gmond_batch.backends.values import duration, natural, range_size
@@ -20,11 +20,11 @@ _OWN = (
     *("Name", "JobID", "ArrayJobID", "ArrayTaskID", "NodeList"),
     *("SubmitTime", "EligibleTime", "StartTime"),
 )
-_GPU_FIELDS = ("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task")
+_GPU_FIELDS = ("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket")
 #: What many jobs share. It stays one string, which is parsed once for all of them.
 _SHARED = (
     *("State", "Reason", "Partition", "UserName", "Account", "TimeLimit"),
-    *("NumCPUs", "NumNodes", "NumTasks", *_GPU_FIELDS),
+    *("NumCPUs", "NumNodes", "NumTasks", "Sockets", *_GPU_FIELDS),
 )
 FIELDS = (*_OWN, *_SHARED)
 
@@ -86,7 +86,7 @@ def parse(reply: Reply, now: int, tally: Tally) -> list[Job]:
         )
         kinds = Memo(_kind)
     arrays, host_lists = Memo(_array), Memo(HostList)
-    pending, new = JobState.PENDING, tuple.__new__
+    pending = JobState.PENDING
 
     def job(row: Sequence[Any]) -> Optional[Job]:
         name, serial, array, indices, hosts, submitted, eligible, started, shared = row
@@ -99,9 +99,8 @@ def parse(reply: Reply, now: int, tally: Tally) -> list[Job]:
                 return None
             state, cause = (JobState.RUNNING, None) if hosts else (pending, cause)
         tasks, task = arrays[indices]
-        # In the order of Job's fields: naming them would make a large poll a third dearer.
         # fmt: off
-        return new(Job, (
+        return new_job((
             array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
             account, nodes, host_lists[hosts] if hosts else (),
             int(submitted) if submitted.isdigit() else None,
@@ -123,7 +122,9 @@ def _kind(values: Sequence[Optional[str]]) -> _Kind:
     if not re.fullmatch("[A-Z_]+", word):
         raise ValueError(f"{word[:40]!r} is not a job state")
     waits = _STATES.get(word, JobState.PENDING) is JobState.PENDING
-    nodes, tasks = (_optional_count(known.get(field, "")) for field in ("NumNodes", "NumTasks"))
+    nodes, tasks, sockets = (
+        _optional_count(known.get(field, "")) for field in ("NumNodes", "NumTasks", "Sockets")
+    )
     return _Kind(
         state=_STATES.get(word),
         state_is_new=word not in _STATES,
@@ -133,7 +134,7 @@ def _kind(values: Sequence[Optional[str]]) -> _Kind:
         queues=tuple(dict.fromkeys(filter(None, known["Partition"].split(",")))),
         account=None if account == "(null)" else account,
         cpus=_count(known["NumCPUs"]),
-        gpus=_gpus(tuple(map(known.get, _GPU_FIELDS)), nodes or 1, tasks or 1),
+        gpus=_gpus(tuple(map(known.get, _GPU_FIELDS)), nodes or 1, tasks or 1, sockets or 1),
         node_count=nodes,
         time_limit=duration(limit) if limit[:1].isdigit() else None,
         memory=_memory(known.get("tres-alloc", "")),
@@ -155,12 +156,12 @@ def _count(text: str) -> int:
 
 
 def _optional_count(text: str) -> Optional[int]:
-    return None if text in ("", "N/A") else _count(text)
+    return None if text in ("", "N/A", "*") else _count(text)
 
 
 @lru_cache(maxsize=4096)
-def _gpus(lists: tuple[Optional[str], ...], nodes: int, tasks: int) -> Optional[int]:
-    allocated, per_job, per_node, per_task = lists
+def _gpus(lists: tuple[Optional[str], ...], nodes: int, tasks: int, sockets: int) -> Optional[int]:
+    allocated, per_job, per_node, per_task, per_socket = lists
     if allocated and (gpus := tres.tres_gpus(allocated)):
         return gpus
     if per_job is None or per_node is None or per_task is None:
@@ -169,6 +170,7 @@ def _gpus(lists: tuple[Optional[str], ...], nodes: int, tasks: int) -> Optional[
         tres.gres_gpus(per_job)
         or tres.gres_gpus(per_node) * nodes
         or tres.gres_gpus(per_task) * tasks
+        or tres.gres_gpus(per_socket or "") * sockets * nodes
     )
 
 

@@ -10,7 +10,6 @@ from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.slurm import table, tres
 from gmond_batch.backends.values import natural
 from gmond_batch.commands import Reply
-from gmond_batch.errors import ReplyError
 from gmond_batch.limits import MIB
 from gmond_batch.model import Node, NodeState, Queue
 
@@ -59,8 +58,6 @@ def parse(reply: Reply, tally: Tally) -> tuple[list[Node], list[Queue]]:
     for row in tally.parse(read, rows):
         available[row.partition] = row.available
         members.setdefault(row.partition, {}).update({row.node.name: None} if row.node else {})
-    if tally.skipped and not nodes:
-        raise ReplyError(f"{reply.program}'s output is garbled: no node can be read")
     queues = [_queue(name, available[name], hosts) for name, hosts in members.items() if name]
     return list(nodes.values()), queues
 

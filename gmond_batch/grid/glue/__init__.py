@@ -42,8 +42,6 @@ def _poll(config: Config, deadline: Deadline, warn: Warn) -> Snapshot:
     # We asked for no jobs, so whatever hides them hides queues too.
     if snapshot.jobs_error:
         raise ReplyError(snapshot.jobs_error)
-    if snapshot.skipped and not snapshot.nodes:
-        raise ReplyError("none of the scheduler's nodes can be read")
     for warning in snapshot.warnings:
         warn(warning)
     if snapshot.skipped:
