@@ -17,17 +17,17 @@ from tests.support import ROOT
 
 def growth(site):
     for name, generate in GENERATORS.items():
-        results = []
-        for jobs, polls in [(50_000, 7), (500_000, 3)]:
-            with open_folder() as folder:
-                results.append(_in_a_new_process(generate(folder, jobs), polls))
-        small, large = results
-        report(f"{name}, 50,000 jobs: our own CPU for a poll", small["cpu"], "s")
-        report(f"{name}, 50,000 jobs: the collector's peak", small["peak"], "MB", most=150)
-        report(
-            f"{name}, 500,000 jobs: CPU over that", large["cpu"] / small["cpu"], "times", most=12
-        )
-        report(f"{name}, 500,000 jobs: the collector's peak", large["peak"], "MB", most=1000)
+        with open_folder() as folder:
+            small, large = (generate(folder / str(jobs), jobs) for jobs in (50_000, 500_000))
+            alone = _in_a_new_process(small, small)
+            # The sizes take turns, so that the machine's mood is the same for each ratio.
+            mixed = _in_a_new_process(*[small, small, large] * 3, small, small)
+        costs = mixed["costs"]
+        ratios = [4 * costs[i] / (sum(costs[i - 2 : i + 3]) - costs[i]) for i in (2, 5, 8)]
+        report(f"{name}, 50,000 jobs: our own CPU for a poll", statistics.median(costs), "s")
+        report(f"{name}, 50,000 jobs: the collector's peak", alone["peak"], "MB", most=150)
+        report(f"{name}, 500,000 jobs: CPU over that", statistics.median(ratios), "times", most=12)
+        report(f"{name}, 500,000 jobs: the collector's peak", mixed["peak"], "MB", most=1000)
 
 
 def arrays(site):
@@ -40,13 +40,13 @@ def arrays(site):
 
 def leaks(site):
     with open_folder() as folder:
-        sizes = _in_a_new_process(slurm(folder, 50_000), 1000)["sizes"]
+        sizes = _in_a_new_process(*[slurm(folder, 50_000)] * 1000)["sizes"]
     rise = max(sizes[-100:]) - max(sizes[:100])
     report("memory's rise over 1,000 polls of 50,000 jobs", rise, "MB", most=2)
 
 
-def _in_a_new_process(folder, polls):
-    argv = [sys.executable, "-m", __name__, folder, str(polls)]
+def _in_a_new_process(*folders):
+    argv = [sys.executable, "-m", __name__, *folders]
     return json.loads(subprocess.run(argv, stdout=subprocess.PIPE, check=True, cwd=ROOT).stdout)
 
 
@@ -55,17 +55,16 @@ def _poller(folder):
     return pollers(backends.connect(settings), settings)[0]
 
 
-def _poll(folder, polls):
-    def poll():
-        outcome = poller.poll()
-        assert outcome.ok, outcome.error
+def _poll_in_turn(folders):
+    def cost(poller):
+        return cpu_of(lambda: failures.append(poller.poll().error))
 
     gc.set_threshold(200_000)  # As the command does.
-    poller = _poller(folder)
-    costs, sizes = zip(*((cpu_of(poll), memory_of("self")) for _ in range(polls)))
-    peak = memory_of("self", "VmHWM")
-    print(json.dumps({"cpu": statistics.median(costs), "peak": peak, "sizes": sizes}))
+    failures, by_folder = [], {folder: _poller(folder) for folder in set(folders)}
+    costs, sizes = zip(*((cost(by_folder[folder]), memory_of("self")) for folder in folders))
+    assert not any(failures), failures
+    print(json.dumps({"costs": costs, "sizes": sizes, "peak": memory_of("self", "VmHWM")}))
 
 
 if __name__ == "__main__":
-    _poll(sys.argv[1], int(sys.argv[2]))
+    _poll_in_turn(sys.argv[1:])

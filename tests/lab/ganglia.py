@@ -56,8 +56,8 @@ class Daemon:
 
     def __exit__(self, kind, *_):
         self.stop()
-        if self.log_file.exists():
-            print(self.log())  # pytest shows it if the test failed.
+        if kind and self.log_file.exists():
+            print(self.log())
 
     def start(self):
         self.process = self.lab.spawn(*self.argv(), log=self.log_file)
