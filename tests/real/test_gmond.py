@@ -125,6 +125,13 @@ def test_a_replay_of_every_backend_is_served_whole(host, site, push):
             gmond.shows(expected)
 
 
+def test_without_push_it_is_a_classic_module(host, site):
+    params = {"demo": "yes", "backend": "slurm", "push": "no", "startup_wait": 30}
+    with Gmond(host).add_module(site, **params).start() as gmond:
+        gmond.shows({"batch_slurm_jobs_running": 22, "batch_slurm_queue_secret_cpus_used": 3})
+        assert {metric.get("DMAX") for metric in gmond.metrics().values()} == {"0"}
+
+
 def test_pushed_metrics_follow_an_overridden_host_name(host, site):
     gmond = Gmond(host).add_module(site, demo="yes", backend="gridengine")
     (gmond.conf_d / "name.conf").write_text('globals { override_hostname = "front" }')
