@@ -53,6 +53,15 @@ def footprint(site):
             with gmond.start():
                 time.sleep(30)
                 added, values = memory_of(gmond.pid) - bare, gmond.values()
+                (collector,) = host.pids("gmond-batch", "collect")
+                peak = memory_of(collector, "VmHWM")
+            assert values["batch_collector_ok"] == 1 and values["batch_callback_cpu"] > 0
+            if params is busy:
+                assert (
+                    values["batch_slurm_jobs_running"] + values["batch_slurm_jobs_pending"]
+                    == 50_000
+                )
+                report(f"{case}: the collector's peak", peak, "MB", most=150)
             report(f"{case}: added to gmond's memory, Python included", added, "MB", most=15)
             report(f"{case}: slowest callback's CPU", values["batch_callback_cpu"], "ms", most=1)
             report(f"{case}: slowest callback's time", values["batch_callback_wall"], "ms")

@@ -26,8 +26,9 @@ def slurm(site):
         _inside(cluster, "polls", "slurm")
         counts = dict(re.findall(r"REQUEST_(\w+) .* count:(\d+)", cluster.run("sdiag").stdout))
         # sdiag's own requests, and the hourly look at the configuration, are not a poll's.
-        polls = [int(n) for kind, n in counts.items() if kind not in ("STATS_INFO", "BUILD_INFO")]
-        report("slurm: requests to slurmctld for a poll", sum(polls) // ROUNDS, most=4)
+        others = ("STATS_INFO", "BUILD_INFO", "PING")
+        polls = [int(n) for kind, n in counts.items() if kind not in others]
+        report("slurm: requests to slurmctld for a poll", sum(polls) / ROUNDS, most=4)
 
 
 def gridengine(site):
@@ -86,13 +87,16 @@ def costs(name, program):
         for argv, env in commands:
             subprocess.run(argv, env=env, stdout=subprocess.DEVNULL, check=True)
 
+    def running():
+        assert poller.poll().ok
+
     def cold():
         argv = [program, "metrics", "--backend", name]
         subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
 
     # The three take turns, so that the machine's mood is the same for each ratio.
-    rounds = [[cpu_of(action) for action in (alone, poller.poll, cold)] for _ in range(ROUNDS)]
-    rows = [(base, running / base, whole / base) for base, running, whole in rounds]
+    rounds = [[cpu_of(action) for action in (alone, running, cold)] for _ in range(ROUNDS)]
+    rows = [(base, warm / base, whole / base) for base, warm, whole in rounds]
     print(json.dumps([statistics.median(column) for column in zip(*rows)]))
 
 

@@ -10,6 +10,7 @@ from benchmarks.generated import GENERATORS, slurm
 from benchmarks.measure import cpu_of, memory_of, report
 from gmond_batch import backends
 from gmond_batch.collector.poller import pollers
+from gmond_batch.metrics.figures import figures
 from gmond_batch.settings import Settings
 from tests.lab import open_folder
 from tests.support import ROOT
@@ -25,17 +26,22 @@ def growth(site):
         costs = mixed["costs"]
         ratios = [4 * costs[i] / (sum(costs[i - 2 : i + 3]) - costs[i]) for i in (2, 5, 8)]
         report(f"{name}, 50,000 jobs: our own CPU for a poll", statistics.median(costs), "s")
-        report(f"{name}, 50,000 jobs: the collector's peak", alone["peak"], "MB", most=150)
+        report(f"{name}, 50,000 jobs: peak of the polling process", alone["peak"], "MB", most=150)
         report(f"{name}, 500,000 jobs: CPU over that", statistics.median(ratios), "times", most=12)
-        report(f"{name}, 500,000 jobs: the collector's peak", mixed["peak"], "MB", most=1000)
+        report(f"{name}, 500,000 jobs: peak of the polling process", mixed["peak"], "MB", most=1000)
 
 
 def arrays(site):
-    with open_folder() as folder:
-        plain, folded = (_poller(slurm(folder / f"{n}", 400, 1, arrays=n)) for n in (0, 400))
-        ratios = [cpu_of(folded.poll) / cpu_of(plain.poll) for _ in range(500)]
-    ratio = round(statistics.median(ratios), 1)
-    report("our CPU for 400 arrays of 1,000 tasks, over that for 400 jobs", ratio, "times", most=1)
+    """Not for Torque, whose qstat lists every task: there an array costs what its tasks would."""
+    for name in ("slurm", "gridengine", "openpbs"):
+        with open_folder() as folder:
+            plain, folded = (
+                _poller(GENERATORS[name](folder / str(n), 400, 1, arrays=n)) for n in (0, 400)
+            )
+            assert figures(folded.poll().snapshot).cluster["jobs_pending"] > 300_000
+            ratio = statistics.median(cpu_of(folded.poll) / cpu_of(plain.poll) for _ in range(300))
+        # An array's record has a field or two more to read.
+        report(f"{name}: 400 arrays of 1,000 tasks, over 400 jobs", ratio, "times", most=1.15)
 
 
 def leaks(site):

@@ -18,6 +18,7 @@ with atheris.instrument_imports(include=["gmond_batch"]):
 if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
     sys.exit(f"usage: {__doc__}\ntargets: {', '.join(TARGETS)}")
 target = TARGETS[sys.argv[1]]()
+target.run(target.seeds[0])  # If even this were refused, the fuzzer would reach nothing.
 
 
 def one_input(data):

@@ -8,6 +8,7 @@ from typing import Callable, NamedTuple
 from benchmarks.generated import slurm
 from gmond_batch import backends
 from gmond_batch.backends.slurm import accounting, hostlist
+from gmond_batch.backends.torque import pbs_python
 from gmond_batch.commands import recording
 from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.ganglia.jobs import Reporter
@@ -25,6 +26,18 @@ FIXTURES = ROOT / "fixtures"
 _SACCT_FIELDS = """DBIndex JobIDRaw JobID Cluster User UID Group Account Partition State ExitCode
     DerivedExitCode Submit Start End ElapsedRaw Suspended AllocCPUS NNodes AllocTRES UserCPU
     SystemCPU MaxRSS TRESUsageInTot JobName"""
+_SCHEDULER_CONF = b"""[Main]
+bdii-configfile: /dev/null
+outputformat = glue2 ; comment
+enable_glue_2_1: true
+[LRMS]
+pbs-host: head
+backend: torque
+ssh-timeout: 5
+[WSInterface]
+status-probe: "probe %(x)s"
+x: 1
+"""
 _scratch = tempfile.TemporaryDirectory()
 INPUT = Path(_scratch.name, "input.ldif")
 
@@ -46,7 +59,7 @@ def poll(folder):
         runner = dataclasses.replace(recorded, replies={**recorded.replies, name: reply})
         backend = backends.create(recorded.backend, runner, settings)
         backend.redact(name, data[1:])
-        snapshot = backend.poll(backends.Scope(limits=True, hosts=True))
+        snapshot = backend.poll(backends.Scope("jobs" in names, limits=True, hosts=True))
         found = samples(recorded.backend, snapshot, settings)
         assert not [s for s in found if not isinstance(s.value, str) and as_text(s.value)[0] == "-"]
         prometheus.render(found)
@@ -75,8 +88,18 @@ def _setting(data):
     Settings().with_params({name: text})
 
 
-def _scheduler_conf(path):
+def _scheduler_conf(data):
+    path = Path(_scratch.name, "scheduler.conf")
+    path.write_bytes(data)
     glue_config.load(glue_config.SchedulerConf(str(path)), {}, lambda warning: None)
+
+
+def _bdii_conf(path):
+    _scheduler_conf(f"[Main]\nbdii-configfile: {path}\n".encode())
+
+
+def _bridged(data):
+    pbs_python.Bridged([data]).server()
 
 
 def _gmond_conf(path):
@@ -110,7 +133,9 @@ TARGETS = {
     "gmond.conf": lambda: file(_gmond_conf, pyconf.TEMPLATE),
     "pyconf": lambda: Target(_pyconf, [pyconf.TEMPLATE.read_bytes()]),
     "recording": lambda: file(recording.load, FIXTURES / "slurm-22.05/recording.json"),
-    "scheduler.conf": lambda: file(_scheduler_conf, *FIXTURES.glob("glue/cases/*/scheduler.conf")),
+    "scheduler.conf": lambda: Target(_scheduler_conf, [_SCHEDULER_CONF]),
+    "bdii.conf": lambda: file(_bdii_conf, FIXTURES / "glue/base/bdii.conf"),
+    "pbs_python": lambda: Target(_bridged, [b'["server", "head", {"a": "b"}]\n["server"]\n']),
     "ldif": lambda: file(
         lambda path: static.find(str(path.parent), list(static.Kind), lambda warning: None),
         *FIXTURES.glob("glue/base/ldif/*.ldif"),

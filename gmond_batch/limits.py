@@ -4,11 +4,13 @@ MIB = 1 << 20
 
 #: A job list, which is parsed as it arrives and never held whole.
 STREAM_BYTES = 2048 * MIB
+#: What we may grow by while reading one.
+PARSED_BYTES = 768 * MIB
 #: Any other reply.
 REPLY_BYTES = 128 * MIB
 #: One job, node or queue within a reply.
 RECORD_BYTES = 8 * MIB
-#: Jobs or nodes in one reply; a pending array is one.
+#: Jobs or nodes in one reply.
 RECORDS = 1_000_000
 QUEUES = 5_000
 #: Names that one host list or slot list may expand to.

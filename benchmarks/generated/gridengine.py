@@ -8,7 +8,7 @@ STATES = {"R": "r", "H": "hqw", "Q": "qw"}
 HEAD = "<?xml version='1.0'?>\n"
 
 
-def gridengine(folder, jobs, nodes=2000):
+def gridengine(folder, jobs, nodes=2000, arrays=0):
     planned = list(plan(jobs, nodes))
     listed = list(hosts(planned, nodes))
     write(folder / "complexes", "slots s INT <= YES YES 1 1000\n", [])
@@ -16,7 +16,7 @@ def gridengine(folder, jobs, nodes=2000):
     write(folder / "host-config", "", settings)
     write(folder / "hosts", f"{HEAD}<qhost>\n", (_host(*host) for host in listed), "</qhost>\n")
     write(folder / "queues", f"{HEAD}<job_info>\n", map(_queue, QUEUES), "</job_info>\n")
-    rows = map(_job, planned)
+    rows = (_job(job, not job.node and job.number >= jobs - arrays) for job in planned)
     write(folder / "jobs", f"{HEAD}<job_info><job_info>\n", rows, "</job_info></job_info>\n")
     return finish(folder, "gridengine")
 
@@ -35,7 +35,7 @@ def _queue(name):
     return f"<cluster_queue_summary><name>{name}</name>{slots}</cluster_queue_summary>\n"
 
 
-def _job(job):
+def _job(job, is_array):
     moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(job.submitted))
     tag = "JAT_start_time" if job.node else "JB_submission_time"
     return f"""\
@@ -47,7 +47,7 @@ def _job(job):
       <state>{STATES[job.state]}</state>
       <{tag}>{moment}</{tag}>
       <queue_name>{f"{job.queue}@{job.node}" if job.node else ""}</queue_name>
-      <slots>{job.cpus}</slots>
+      <slots>{job.cpus}</slots>{"<tasks>1-1000:1</tasks>" * is_array}
       <full_job_name>run_{job.number}</full_job_name>
       <hard_request name="h_rt" resource_contribution="0.000000">172800</hard_request>
       <hard_req_queue>{job.queue}</hard_req_queue>

@@ -15,10 +15,11 @@ def torque(folder, jobs, nodes=2000):
     return _finish(folder, "torque", "6.1.3", "Complete", planned)
 
 
-def openpbs(folder, jobs, nodes=2000):
+def openpbs(folder, jobs, nodes=2000, arrays=0):
     """Write a recording of OpenPBS with so many jobs, and return its folder."""
     folder, planned = Path(folder), list(plan(jobs, nodes))
-    write(folder / "jobs", "", map(_openpbs_job, planned))
+    rows = (_openpbs_job(job, not job.node and job.number >= jobs - arrays) for job in planned)
+    write(folder / "jobs", "", rows)
     write(folder / "nodes", "", map(_openpbs_node, hosts(planned, nodes)))
     return _finish(folder, "openpbs", "23.06.06", "Begun", planned)
 
@@ -98,7 +99,7 @@ def _torque_node(node):
     )
 
 
-def _openpbs_job(job):
+def _openpbs_job(job, is_array):
     number, state, user, queue, cpus, submitted, node, slot = job
     path, when = f"{SERVER}:/home/{user}/run{number}", time.asctime(time.gmtime(submitted))
     if node:
@@ -111,8 +112,11 @@ def _openpbs_job(job):
         )
     else:
         status = "    comment = Not Running: Insufficient amount of resource: ncpus \n"
+    if is_array:
+        status += "    array = True\n    array_state_count = Queued:1000 Running:0 Exiting:0\n"
     return (
-        f"Job Id: {number}.{SERVER}\n    Job_Name = run{number}\n    Job_Owner = {user}@{SERVER}\n"
+        f"Job Id: {number}{'[]' * is_array}.{SERVER}\n"
+        f"    Job_Name = run{number}\n    Job_Owner = {user}@{SERVER}\n"
         f"    job_state = {state}\n    queue = {queue}\n    server = {SERVER}\n    Checkpoint = u\n"
         f"    ctime = {when}\n    Error_Path = {path}.e\n"
         f"    Hold_Types = {'u' if state == 'H' else 'n'}\n    Join_Path = n\n    Keep_Files = n\n"

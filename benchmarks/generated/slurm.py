@@ -8,9 +8,8 @@ SEPARATOR = "@Qz7xK2pw"
 
 
 def slurm(folder, jobs, nodes=2000, arrays=0):
-    """The last `arrays` jobs are pending arrays of 1,000 tasks."""
     planned = list(plan(jobs, nodes))
-    rows = (_job(job, job.number >= jobs - arrays) for job in planned)
+    rows = (_job(job, not job.node and job.number >= jobs - arrays) for job in planned)
     write(folder / "jobs", "", (_line(row, squeue.FIELDS) for row in rows))
     rows = (_node(queue, *host) for host in hosts(planned, nodes) for queue in QUEUES[:2])
     write(folder / "nodes", "", (_line(row, sinfo.FIELDS) for row in rows))

@@ -11,7 +11,7 @@ from lxml import etree
 
 from gmond_batch import limits
 from gmond_batch.backends.records import too_long
-from gmond_batch.errors import ReplyError
+from gmond_batch.errors import LimitError, ReplyError
 
 Element = etree._Element
 
@@ -62,6 +62,8 @@ def elements(
         found = parser.close().tag
         yield from _finished(parser)
     except etree.XMLSyntaxError as error:
+        if "Excessive depth" in str(error):
+            raise LimitError(f"{program}'s XML is nested more than 256 deep") from None
         # libxml2's own message can quote a job's environment.
         line, column = error.position
         raise ReplyError(
@@ -76,9 +78,9 @@ def _finished(parser: etree.XMLPullParser) -> list[Element]:
 
 
 def _drop_up_to(element: Element) -> None:
-    parent = element.getparent()
-    if parent is not None:
+    for parent in element.iterancestors():
         del parent[: parent.index(element)]
+        element = parent
 
 
 def _mended(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -56,7 +57,12 @@ class Reply:
         self.output.close()
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self.pieces(limits.STREAM_BYTES)
+        ceiling = _resident_bytes() + limits.PARSED_BYTES
+        for piece in self.pieces(limits.STREAM_BYTES):
+            if _resident_bytes() > ceiling:
+                most = limits.PARSED_BYTES // limits.MIB
+                raise LimitError(f"what {self.program} printed takes over {most} MiB of memory")
+            yield piece
         self.check()
 
     def pieces(self, limit: int) -> Iterator[bytes]:
@@ -80,6 +86,14 @@ class Reply:
             how = f"exited with status {status}" if status > 0 else f"died of signal {-status}"
             said = excerpt(stderr) or excerpt(stdout)
             raise CommandError(f"{self.program} {how}" + (f": {said}" if said else ""))
+
+
+def _resident_bytes() -> int:
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        return 0
 
 
 class Result(NamedTuple):

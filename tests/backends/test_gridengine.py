@@ -225,7 +225,7 @@ def test_a_reply_cut_short_fails_the_poll(tmp_path, name, share):
     ("document", "error"),
     [
         (b"<Data></Data>", ReplyError),
-        (b"<job_info>" + b"<a>" * 100_000, ReplyError),
+        (b"<job_info>" + b"<a>" * 100_000, LimitError),
         (b"<job_info>" + b"<a/>" * 3_000_000, LimitError),
     ],
     ids=["Torque's", "deep", "endless"],

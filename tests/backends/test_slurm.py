@@ -319,6 +319,11 @@ def test_a_reply_cut_in_mid_record_fails_the_poll(tmp_path, keep):
         poll(jobs=tmp_path / "cut")
 
 
+def test_no_nodes_beside_running_jobs_is_not_an_empty_cluster():
+    with pytest.raises(ReplyError, match="lists no node"):
+        poll(nodes=None)
+
+
 def test_recorded_failures_fail_the_poll():
     rows = [line.split("\t") for line in (CAPTURE / "failures.tsv").read_text().splitlines()]
     rows = [row for row in rows if row[1].startswith("squeue") and "--json" not in row[1]]

@@ -52,6 +52,7 @@ class _Reader:
         self._times = Memo(_time)
         self._limits = Memo(_limits)
         self._amounts = Memo(_amount)
+        self._sizes = Memo(range_size)
         self._users = Memo[str, str](str)
         self._instances = Memo(_instance)
         self._matching = Memo(self._queues_matching)
@@ -91,7 +92,7 @@ class _Reader:
         # fmt: off
         return new_job((
             job_id, state, self._users[values["JB_owner"]], queues, slots,
-            self._gpus(requests, slots, len(hosts) or 1), range_size(tasks) if tasks else 1,
+            self._gpus(requests, slots, len(hosts) or 1), self._sizes[tasks] if tasks else 1,
             cause, task, None, name, None, nodes, hosts,
             times[get("JB_submission_time") or get("JAT_submission_time")], None,
             times[get("JAT_start_time")], limit, math.ceil(memory * slots) if memory else None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, Optional
 
@@ -30,7 +31,9 @@ def ask(runner: Runner, command: Command) -> Record:
 
 
 def only(servers: Iterable[Record], program: str) -> Record:
-    found = list(servers)
+    found = list(islice(servers, 2))
+    if len(found) > 1:
+        raise ReplyError(f"{program}'s output is garbled: it describes several servers")
     if not found:
         raise ReplyError(f"{program} printed nothing about the server")
     return found[0]

@@ -11,8 +11,8 @@ from gmond_batch.backends.base import Backend, Scope, only_own_jobs
 from gmond_batch.backends.records import Tally
 from gmond_batch.backends.slurm import jobs, limits, nodes, table
 from gmond_batch.commands import Command, NotRecorded, Runner
-from gmond_batch.errors import CommandError
-from gmond_batch.model import Job, Node, Queue, Snapshot
+from gmond_batch.errors import CommandError, ReplyError
+from gmond_batch.model import Job, JobState, Node, Queue, Snapshot
 from gmond_batch.settings import Settings
 
 #: For how many seconds the configuration is trusted: as a rule, and when jobs seem to be missing.
@@ -44,6 +44,8 @@ class Slurm(Backend):
         node_tally, job_tally = Tally("sinfo"), Tally("squeue")
         hosts, queues = self._nodes(node_tally)
         listed = self._jobs(job_tally) if scope.jobs else None
+        if not hosts and any(job.state is JobState.RUNNING for job in listed or ()):
+            raise ReplyError("sinfo's output is cut short: it lists no node, although jobs run")
         self._refresh_config()
         hidden = None if listed is None else self._why_hidden(listed, hosts)
         queues += _partitions_without_nodes(queues, listed or ())
