@@ -39,16 +39,19 @@ def arrays(site):
                 _poller(GENERATORS[name](folder / str(n), 400, 1, arrays=n)) for n in (0, 400)
             )
             assert figures(folded.poll().snapshot).cluster["jobs_pending"] > 300_000
+            gc.freeze()  # Or each poll would sweep this whole process, and hide the difference.
             ratio = statistics.median(cpu_of(folded.poll) / cpu_of(plain.poll) for _ in range(300))
         # An array's record has a field or two more to read.
         report(f"{name}: 400 arrays of 1,000 tasks, over 400 jobs", ratio, "times", most=1.15)
 
 
 def leaks(site):
-    with open_folder() as folder:
-        sizes = _in_a_new_process(*[slurm(folder, 50_000)] * 1000)["sizes"]
-    rise = max(sizes[-100:]) - max(sizes[:100])
-    report("memory's rise over 1,000 polls of 50,000 jobs", rise, "MB", most=2)
+    for name, generate in GENERATORS.items():
+        jobs, nodes = (50_000, 2000) if name == "slurm" else (500, 20)
+        with open_folder() as folder:
+            sizes = _in_a_new_process(*[generate(folder, jobs, nodes)] * 1000)["sizes"]
+        rise = max(sizes[-100:]) - max(sizes[:100])
+        report(f"{name}: memory's rise over 1,000 polls of {jobs:,} jobs", rise, "MB", most=2)
 
 
 def _in_a_new_process(*folders):

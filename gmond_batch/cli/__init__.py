@@ -41,7 +41,7 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         overview = _overview()
         overview.parse_args(words[:1] or ["--help"])
         overview.error("name a command first")
-    # A poll makes a great many objects and no cycles; the default would scan them over and over.
+    # A poll makes a great many objects, which the default would scan over and over.
     gc.set_threshold(200_000)
     command = importlib.import_module(f"{__name__}.{words[0]}")
     parser = make_parser(f"{PROGRAM} {words[0]}", command.__doc__, command.EXAMPLE)

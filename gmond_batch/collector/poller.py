@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import os
 import socket
 import time
@@ -75,6 +76,8 @@ class Poller:
         self._reporter: Optional[Reporter] = None
 
     def poll(self) -> Outcome:
+        # A parser's caches can be left in cycles that are large, but too few for Python to notice.
+        gc.collect()
         began = self._clock()
         try:
             snapshot = self._backend.poll(Scope(hosts=self._settings.job_metrics != "off"))
