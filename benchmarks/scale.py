@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 
-from benchmarks.generated import GENERATORS, slurm
+from benchmarks.generated import GENERATORS
 from benchmarks.measure import cpu_of, memory_of, report
 from gmond_batch import backends
 from gmond_batch.collector.poller import pollers
@@ -26,9 +26,16 @@ def growth(site):
         costs = mixed["costs"]
         ratios = [4 * costs[i] / (sum(costs[i - 2 : i + 3]) - costs[i]) for i in (2, 5, 8)]
         report(f"{name}, 50,000 jobs: our own CPU for a poll", statistics.median(costs), "s")
-        report(f"{name}, 50,000 jobs: peak of the polling process", alone["peak"], "MB", most=150)
+        report(
+            f"{name}, 50,000 jobs: peak of the polling process", alone["peaks"][-1], "MB", most=150
+        )
         report(f"{name}, 500,000 jobs: CPU over that", statistics.median(ratios), "times", most=12)
-        report(f"{name}, 500,000 jobs: peak of the polling process", mixed["peak"], "MB", most=1000)
+        report(
+            f"{name}, 500,000 jobs: peak of the polling process",
+            mixed["peaks"][-1],
+            "MB",
+            most=1000,
+        )
 
 
 def arrays(site):
@@ -49,9 +56,9 @@ def leaks(site):
     for name, generate in GENERATORS.items():
         jobs, nodes = (50_000, 2000) if name == "slurm" else (500, 20)
         with open_folder() as folder:
-            sizes = _in_a_new_process(*[generate(folder, jobs, nodes)] * 1000)["sizes"]
-        rise = max(sizes[-100:]) - max(sizes[:100])
-        report(f"{name}: memory's rise over 1,000 polls of {jobs:,} jobs", rise, "MB", most=2)
+            peaks = _in_a_new_process(*[generate(folder, jobs, nodes)] * 1000)["peaks"]
+        rise = peaks[-1] - peaks[99]
+        report(f"{name}, {jobs:,} jobs: the peak's rise from poll 100 to 1,000", rise, "MB", most=2)
 
 
 def _in_a_new_process(*folders):
@@ -70,9 +77,9 @@ def _poll_in_turn(folders):
 
     gc.set_threshold(200_000)  # As the command does.
     failures, by_folder = [], {folder: _poller(folder) for folder in set(folders)}
-    costs, sizes = zip(*((cost(by_folder[folder]), memory_of("self")) for folder in folders))
+    costs, peaks = zip(*((cost(by_folder[f]), memory_of("self", "VmHWM")) for f in folders))
     assert not any(failures), failures
-    print(json.dumps({"costs": costs, "sizes": sizes, "peak": memory_of("self", "VmHWM")}))
+    print(json.dumps({"costs": costs, "peaks": peaks}))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ PIECE_BYTES = 1 << 18
 STDERR_BYTES = 1 << 16
 #: How long to go on reading a pipe that an ended command has left to its own children.
 GRACE = 1.0
+#: How long to let the pipe fill after a short read.
+GATHERING = 0.01
 #: How long a killed process may take to go.
 DYING = 0.5
 
@@ -95,6 +97,9 @@ class Child:
                     unfinished.remove(pipe)
                 elif pipe == stdout:
                     yield piece
+                    # Commands write 4 kB at a time, and waking for each costs more than parsing it.
+                    if len(piece) < PIECE_BYTES // 4 and not ended:
+                        pause(GATHERING)
                 else:
                     said = (said + piece)[:STDERR_BYTES]
         status = self._status_within(max(deadline - time.monotonic(), 0.1))
