@@ -121,9 +121,8 @@ class _Doctor:
         return f"see that the server is up and answers user {trial.user}{hint}"
 
     def channels(self) -> Findings:
+        self.layout.check_channels()
         channels = self.layout.conf.channels
-        if not channels:
-            raise install.no_channel(self.layout)
         yield "metrics are sent to " + ", ".join(f"{c.host} port {c.port}" for c in channels)
 
     def burst(self) -> int:
@@ -219,9 +218,10 @@ class _ModuleDoctor(_Doctor):
             yield Fault(*rival.split(": ", 1))
 
     def channels(self) -> Findings:
-        if self.layout.conf.globals.switch("mute", False):
-            fix = f"set mute = no in {self.layout.gmond_conf}"
-            yield Fault("gmond is mute, so it runs no module", fix)
+        try:
+            self.layout.check_not_mute()
+        except Fault as fault:
+            yield fault
         yield from super().channels()
 
     def burst(self) -> int:

@@ -44,11 +44,8 @@ def install_module(layout: Layout, flags: Mapping[str, str]) -> Plan:
     settings = _check({**old, **changes}, layout, plan, "gmond-batch install")
     _refuse_second_publisher(settings, unit.params(layout), "the service", "uninstall --service")
     with _unless_staging(layout, plan):
-        _check_channels(layout)
-        if layout.conf.globals.switch("mute", False):
-            raise Fault(
-                "gmond is mute, so it runs no module", f"set mute = no in {layout.gmond_conf}"
-            )
+        layout.check_channels()
+        layout.check_not_mute()
     plan_loader(layout, plan)
     plan.writes[layout.real(layout.module)] = MODULE_SOURCE.read_bytes()
     plan.writes[file] = pyconf.with_params(text, changes, str(file)).encode()
@@ -68,7 +65,7 @@ def install_service(layout: Layout, flags: Mapping[str, str]) -> Plan:
         layout.check_gmond_conf()
     settings = _check(params, layout, plan, "gmond-batch install --service")
     if settings.push:
-        _check_channels(layout)
+        layout.check_channels()
         for local in (layout, Layout(Settings().gmond_conf, layout.root)):
             _refuse_second_publisher(settings, local.conf.params, "the module", "uninstall")
         plan.notes += rivals(layout, settings)
@@ -189,19 +186,6 @@ def _sources(settings: Settings, install: str) -> Iterator[str]:
         yield f"the figures are a recording's, not this cluster's; to end that: {install} {undo}"
     if settings.backend and settings.backends != settings.backend:
         yield f"sgeroot adds the gridengine backend; to end that: {install} --sgeroot="
-
-
-def _check_channels(layout: Layout) -> None:
-    if layout.has_gmond_conf and not layout.conf.channels:
-        raise no_channel(layout)
-
-
-def no_channel(layout: Layout) -> Fault:
-    line = "udp_send_channel { host = HOST port = 8649 }"
-    return Fault(
-        f"{layout.gmond_conf} has no udp_send_channel",
-        f"echo '{line}' >> {layout.real(layout.gmond_conf)}",
-    )
 
 
 def _refuse_second_publisher(

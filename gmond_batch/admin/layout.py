@@ -126,6 +126,19 @@ class Layout:
                 f"echo 'include (\"{pattern}\")' >> {self.real(self.gmond_conf)}",
             )
 
+    def check_channels(self) -> None:
+        if self.has_gmond_conf and not self.conf.channels:
+            line = "udp_send_channel { host = HOST port = 8649 }"
+            raise Fault(
+                f"{self.gmond_conf} has no udp_send_channel",
+                f"echo '{line}' >> {self.real(self.gmond_conf)}",
+            )
+
+    def check_not_mute(self) -> None:
+        if self.conf.globals.switch("mute", False):
+            fix = f"set mute = no in {self.gmond_conf}"
+            raise Fault("gmond is mute, so it runs no module", fix)
+
     def no_loader(self) -> Fault:
         cause = "gmond has no Python loader"
         if self.loader and not self.loader.switch("enabled", True):

@@ -1,8 +1,11 @@
-"""Numbers as schedulers write them. Each function raises `ValueError` for anything else."""
+"""Numbers as schedulers write them. Each parser raises `ValueError` for anything else."""
 
 from __future__ import annotations
 
 import re
+from typing import Callable, Optional, TypeVar
+
+V = TypeVar("V")
 
 _DURATION = re.compile(r"(?:(\d{1,9})-)?(?:(?:(\d{1,9}):)?(\d{1,9}):)?(\d{1,12})(?:\.\d*)?", re.A)
 _RANGE = re.compile(r"(\d{1,12})(?:-(\d{1,12})(?::(\d{1,12}))?)?", re.A)
@@ -36,3 +39,11 @@ def range_size(text: str) -> int:
             raise ValueError(f"{part!r} is an empty range")
         size += (last - first) // step + 1
     return size
+
+
+def or_none(parse: Callable[[str], V], text: Optional[str]) -> Optional[V]:
+    """A detail that may be absent or unreadable, and whose loss must not cost us its record."""
+    try:
+        return parse(text) if text else None
+    except ValueError:
+        return None

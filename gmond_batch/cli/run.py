@@ -16,12 +16,11 @@ from gmond_batch.cli import complain, options
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.service import Service
 from gmond_batch.errors import SettingError
+from gmond_batch.module import SEVERITIES
 
 EXAMPLE = """\
 gmond-batch run --backend slurm --job-metrics monarch
 gmond-batch run --backend slurm --no-push --textfile /var/lib/prometheus/node-exporter/batch.prom"""
-
-_PRIORITIES = {"error": 3, "warning": 4, "info": 6, "debug": 7}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +46,6 @@ def run(args: argparse.Namespace) -> int:
 
 def _write(level: str, text: str) -> None:
     if os.environ.get("JOURNAL_STREAM"):
-        print(f"<{_PRIORITIES[level]}>{text}", file=sys.stderr)
+        print(f"<{SEVERITIES[level]}>{text}", file=sys.stderr)
     else:
         complain(text)

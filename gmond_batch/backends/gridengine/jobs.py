@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Optional
 
 from gmond_batch.backends.gridengine.config import Consumable, number
 from gmond_batch.backends.gridengine.hosts import Host
 from gmond_batch.backends.records import Memo, Tally, new_job
-from gmond_batch.backends.values import duration, natural, range_size
+from gmond_batch.backends.values import duration, natural, or_none, range_size
 from gmond_batch.backends.xmlstream import Element, elements
 from gmond_batch.model import Cause, Job, JobState, Queue
 
@@ -51,7 +52,7 @@ class _Reader:
         self._counts = Memo(natural)
         self._times = Memo(_time)
         self._limits = Memo(_limits)
-        self._amounts = Memo(_amount)
+        self._amounts = Memo(partial(or_none, number))
         self._sizes = Memo(range_size)
         self._users = Memo[str, str](str)
         self._instances = Memo(_instance)
@@ -153,19 +154,9 @@ def _limits(requests: Iterable[tuple[Optional[str], str]]) -> tuple[Optional[int
     """The time, and the memory for each slot."""
     asked = dict(requests)
     memory = next((asked[name] for name in _MEMORY_REQUESTS if name in asked), "")
-    return _time_limit(asked.get("h_rt")), _amount(memory)
+    return or_none(_time_limit, asked.get("h_rt")), or_none(number, memory)
 
 
-def _time_limit(text: Optional[str]) -> Optional[int]:
-    try:
-        # Empty parts are 0, as in "1::".
-        return duration(":".join(part or "0" for part in text.split(":"))) if text else None
-    except ValueError:
-        return None
-
-
-def _amount(text: str) -> Optional[float]:
-    try:
-        return number(text)
-    except ValueError:
-        return None
+def _time_limit(text: str) -> int:
+    # Empty parts are 0, as in "1::".
+    return duration(":".join(part or "0" for part in text.split(":")))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Callable, Optional, TypeVar
 
 from gmond_batch.backends.records import Memo
+from gmond_batch.backends.values import or_none
 from gmond_batch.model import JobState
 
 V = TypeVar("V")
@@ -58,12 +60,5 @@ def owner(text: str) -> str:
 
 
 def optional(parse: Callable[[str], V]) -> Memo[Optional[str], Optional[V]]:
-    """Reads a detail that may be absent, and whose loss must not cost us its record."""
-
-    def lenient(text: Optional[str]) -> Optional[V]:
-        try:
-            return parse(text) if text else None
-        except ValueError:
-            return None
-
-    return Memo(lenient)
+    """`or_none`, once for each distinct text."""
+    return Memo(partial(or_none, parse))

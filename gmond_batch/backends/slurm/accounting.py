@@ -14,7 +14,7 @@ from typing import Callable, Optional
 
 from gmond_batch.backends.runs import Horizon, Run
 from gmond_batch.backends.slurm import table, tres
-from gmond_batch.backends.values import duration, natural
+from gmond_batch.backends.values import duration, natural, or_none
 from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import CommandError, ReplyError, SettingError
 from gmond_batch.text import excerpt, printable
@@ -115,12 +115,12 @@ class Accounting:
             if "." not in row["JobIDRaw"]:
                 if row["End"] == str(wanted[key].end):
                     totals[key] = row
-            elif (size := _known(_bytes, row["MaxRSS"])) is not None:
+            elif (size := or_none(_bytes, row["MaxRSS"])) is not None:
                 peaks[key] = max(size, peaks.get(key, 0))
         return [
             run._replace(
-                user_ms=_known(_milliseconds, totals[run.key]["UserCPU"]),
-                system_ms=_known(_milliseconds, totals[run.key]["SystemCPU"]),
+                user_ms=or_none(_milliseconds, totals[run.key]["UserCPU"]),
+                system_ms=or_none(_milliseconds, totals[run.key]["SystemCPU"]),
                 rss=peaks.get(run.key),
             )
             for run in runs
@@ -142,8 +142,7 @@ class Accounting:
         ]
         notes = {"separator": separator, "fields": names}
         with self.runner.start(Command(name, argv, table.ENVIRONMENT, notes)) as reply:
-            for columns in table.batches(reply, names):
-                yield from table.rows(columns)
+            yield from table.rows(reply, names)
             # Before 23.11, sacct exits with 0 when the database refuses or drops a query.
             if _FAILURE.search(reply.ending.stderr):
                 raise CommandError(f"sacct failed: {excerpt(reply.ending.stderr)}")
@@ -194,22 +193,14 @@ def _run(row: Row) -> Optional[Run]:
         status=natural(code) * 256 + natural(signal),
         killed=state not in ("completed", "failed", "resizing"),
         requeued=state in ("requeued", "preempted", "node_fail"),
-        wall=_known(natural, row["ElapsedRaw"]),
-        cpus=_known(natural, row["AllocCPUS"]),
-        nodes=_known(natural, row["NNodes"]),
+        wall=or_none(natural, row["ElapsedRaw"]),
+        cpus=or_none(natural, row["AllocCPUS"]),
+        nodes=or_none(natural, row["NNodes"]),
         # No GPU in the list can also mean that Slurm does not track them.
-        gpus=_known(tres.tres_gpus, row["AllocTRES"]) or None,
+        gpus=or_none(tres.tres_gpus, row["AllocTRES"]) or None,
     )
     # The row that follows a resize can cover the whole job again. Its Submit is the resize.
-    return run.after(_known(natural, row["Submit"]) or 0)
-
-
-def _known(parser: Callable[[str], int], text: str) -> Optional[int]:
-    """A figure, unless it is empty or absurd, which must not keep the job from being reported."""
-    try:
-        return parser(text)
-    except ValueError:
-        return None
+    return run.after(or_none(natural, row["Submit"]) or 0)
 
 
 def _milliseconds(text: str) -> int:

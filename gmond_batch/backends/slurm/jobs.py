@@ -81,8 +81,7 @@ def parse(reply: Reply, now: int, tally: Tally) -> list[Job]:
     else:  # A recording with other fields. Those that it lacks are unknown.
         rows = (
             [*(row.get(field, "") for field in _OWN), tuple(map(row.get, _SHARED))]
-            for columns in table.batches(reply)
-            for row in table.rows(columns)
+            for row in table.rows(reply)
         )
         kinds = Memo(_kind)
     arrays, host_lists = Memo(_array), Memo(HostList)

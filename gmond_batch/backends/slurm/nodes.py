@@ -52,10 +52,9 @@ def parse(reply: Reply, tally: Tally) -> tuple[list[Node], list[Queue]]:
             nodes[name] = _node(row, gpus)
         return _Row(nodes.get(name), row["PartitionName"], row.get("Available", ""))
 
-    rows = (row for columns in table.batches(reply, REQUIRED) for row in table.rows(columns))
     members: dict[str, dict[str, None]] = {}
     available = {}
-    for row in tally.parse(read, rows):
+    for row in tally.parse(read, table.rows(reply, REQUIRED)):
         available[row.partition] = row.available
         members.setdefault(row.partition, {}).update({row.node.name: None} if row.node else {})
     queues = [_queue(name, available[name], hosts) for name, hosts in members.items() if name]

@@ -29,9 +29,6 @@ ENVIRONMENT: Mapping[str, Optional[str]] = {
     "SLURM_BITSTR_LEN": "0",
 }
 
-#: Some records of a table: the values of each field, by its name.
-Columns = Mapping[str, Sequence[str]]
-
 
 class UnknownField(CommandError):
     """This version of Slurm lacks a field that we asked for."""
@@ -53,8 +50,8 @@ def command(name: str, argv: Sequence[str], fields: Sequence[str]) -> Command:
     )
 
 
-def batches(reply: Reply, required: Sequence[str] = ()) -> Iterator[Columns]:
-    """The records of a reply, some thousands at a time. Every field ends in the separator."""
+def rows(reply: Reply, required: Sequence[str] = ()) -> Iterator[dict[str, str]]:
+    """The records of a reply, each by field. Every field ends in the separator."""
     separator, fields = layout(reply, required)
     width, end = len(fields), separator.encode()
     values: list[str] = []
@@ -65,12 +62,12 @@ def batches(reply: Reply, required: Sequence[str] = ()) -> Iterator[Columns]:
             raise too_long(reply.program)
         if found:
             values += whole.decode(errors="replace").split(separator)
-        if usable := len(values) - len(values) % width:
-            columns = {field: values[i:usable:width] for i, field in enumerate(fields)}
+        usable = len(values) - len(values) % width
+        for start in range(0, usable, width):
             # The line break that ends a record leads the first field of the next.
-            columns[fields[0]] = list(map(str.lstrip, columns[fields[0]]))
-            del values[:usable]
-            yield columns
+            values[start] = values[start].lstrip()
+            yield dict(zip(fields, values[start : start + width]))
+        del values[:usable]
     _check_end(reply, whole=not values and not rest.strip())
 
 
@@ -93,10 +90,6 @@ def _check_end(reply: Reply, *, whole: bool) -> None:
         raise UnknownField(excerpt(reply.ending.stderr))
     if not whole:
         raise ReplyError(f"{reply.program}'s output is garbled or cut short: it ends in mid-record")
-
-
-def rows(columns: Columns) -> Iterator[dict[str, str]]:
-    return (dict(zip(columns, values)) for values in zip(*columns.values()))
 
 
 def layout(reply: Reply, required: Sequence[str] = ()) -> tuple[str, list[str]]:
