@@ -325,6 +325,41 @@ def test_job_forms(idle, state, body, expected):
     assert fields(one_job(idle, body, state=state), expected) == expected
 
 
+def by_task(*groups):
+    """What qstat's source prints for `-L`. No capture has such a job."""
+    items = "".join(
+        f"<{name}.{index}>{value}</{name}.{index}>"
+        for index, group in enumerate(groups)
+        for name, value in group.items()
+    )
+    return f"<request_version>2</request_version><req_information>{items}</req_information>"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (by_task({"task_count": 1}), (1, 1, 0, None)),
+        (by_task({"task_count": 2, "lprocs": "all", "gpus": 1}), (None, 2, 2, None)),
+        (
+            by_task(
+                {"task_count": 3, "lprocs": 4, "memory": "1048576kb"},
+                {"task_count": 2, "lprocs": 8, "memory": "2097152kb", "gpus": 2},
+            ),
+            (None, 28, 4, 7 * GIB),
+        ),
+        # A server built with cgroups describes a `-l` job in both ways.
+        (
+            "<Resource_List><nodes>2:ppn=4</nodes></Resource_List>"
+            + by_task({"task_count": 2, "lprocs": 4}).replace(">2</request_v", ">1</request_v"),
+            (2, 8, 0, None),
+        ),
+    ],
+)
+def test_a_request_by_tasks(idle, body, expected):
+    job = one_job(idle, body)
+    assert (job.node_count, job.cpus, job.gpus, job.memory) == expected
+
+
 def test_ids_without_a_server(idle):
     job = one_job(idle, "", job_id="12[0]")
     assert (job.id, job.task) == ("12", "0")

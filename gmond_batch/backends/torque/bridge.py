@@ -26,6 +26,8 @@ JOB_ATTRIBUTES = (
     "job_state",
     "qtime",
     "queue",
+    "req_information",
+    "request_version",
     "start_time",
 )
 NODE_ATTRIBUTES = ("gpu_status", "gpus", "jobs", "note", "np", "power_state", "state")

@@ -57,9 +57,9 @@ def job_records(pieces: Iterable[bytes]) -> Iterator[Record]:
         values = {}
         for child in job.iterchildren("Job_Id", *JOB_ATTRIBUTES):
             tag = child.tag
-            if tag == "Resource_List":
+            if tag in ("Resource_List", "req_information"):
                 for resource in child:
-                    values[f"Resource_List.{resource.tag}"] = resource.text or ""
+                    values[f"{tag}.{resource.tag}"] = resource.text or ""
             else:
                 values[tag] = child.text or ""
         yield Record(values.pop("Job_Id", ""), values)

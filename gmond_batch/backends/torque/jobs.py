@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Optional
@@ -12,13 +13,16 @@ from gmond_batch.backends.pbs.server import Listing
 from gmond_batch.backends.pbs.values import job_id, job_state, optional, owner, size
 from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.torque import slots
-from gmond_batch.backends.values import duration, natural
+from gmond_batch.backends.values import duration, natural, or_none
 from gmond_batch.model import Cause, Job, JobState
 
 _COMPLETED = "C"
+#: The `request_version` of a job that was submitted with `-L`.
+_BY_TASK = "2"
 #: What decides the size of a job that has not started.
 _REQUEST = ("nodes", "procs", "ncpus", "gpus")
 _REQUEST_KEYS = tuple(f"Resource_List.{name}" for name in _REQUEST)
+_TASK_REQUEST = ("task_count", "lprocs", "gpus", "memory")
 
 
 class Reader:
@@ -48,14 +52,17 @@ class Reader:
             return None
         state = job_state(letter, placed="exec_host" in values)
         pending = state is JobState.PENDING
-        node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
+        memory = self._sizes[get("Resource_List.mem")]
+        if get("request_version") == _BY_TASK:
+            node_count, cpus, gpus, memory = _task_request(values)
+        else:
+            node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
         hosts: tuple[str, ...] = ()
         if not pending and get("exec_host"):
             hosts, cpus = self._placements[values["exec_host"]]
             node_count = len(hosts)
         if not pending and get("exec_gpus"):
             gpus = self._hold_cards(values["exec_gpus"], state)
-        memory = self._sizes[get("Resource_List.mem")]
         if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
             memory = per_process * cpus
         return Job(
@@ -104,3 +111,19 @@ def _request(given: tuple[Optional[str], ...]) -> tuple[Optional[int], int, int]
     cpus = asked.slots + anywhere or natural(ncpus or "1")
     node_count = None if anywhere and cpus > 1 else asked.nodes or 1
     return node_count, cpus, asked.gpus or natural(gpus or "0")
+
+
+def _task_request(values: Mapping[str, str]) -> tuple[Optional[int], int, int, Optional[int]]:
+    """The nodes, slots, GPUs and memory of a `-L` request: numbered groups of alike tasks."""
+    tasks = cpus = gpus = memory = 0
+    for group in itertools.count():
+        asked = {name: values.get(f"req_information.{name}.{group}", "") for name in _TASK_REQUEST}
+        if group and not asked["task_count"]:
+            break
+        count = natural(asked["task_count"])
+        tasks += count
+        # How many `lprocs=all` is depends on the node, and that is not chosen yet.
+        cpus += count * (or_none(natural, asked["lprocs"]) or 1)
+        gpus += count * natural(asked["gpus"] or "0")
+        memory += count * size(asked["memory"] or "0", slots.WORD)
+    return 1 if tasks == 1 else None, cpus, gpus, memory or None
