@@ -74,11 +74,7 @@ def install_service(layout: Layout, flags: Mapping[str, str]) -> Plan:
     setuid = any(
         backends.create(n, Live(settings), settings).needs_setuid for n in settings.backends
     )
-    params = {
-        "command": settings.command or choose.own_command(),
-        **params,
-        unit.TEXTFILE: textfile,
-    }
+    params |= {"command": settings.command or choose.own_command(), unit.TEXTFILE: textfile}
     kept = {name: text for name, text in params.items() if text}
     plan.writes[layout.real(unit.PATH)] = unit.text(kept, setuid).encode()
     return plan
@@ -128,9 +124,9 @@ def _changes(
         changes.setdefault("user", layout.conf.user)
     own = choose.own_command()
     current = settings.command or (not fresh and command_found_by_module(settings))
-    if "command" in flags:
+    if flags.get("command"):
         return changes
-    if not current or not os.path.exists(current):
+    if "command" in flags or not current or not os.path.exists(current):
         changes["command"] = own
     elif not (os.path.exists(own) and os.path.samefile(current, own)):
         plan.notes.append(f"the collector stays {current}; for this one: {install} --command {own}")

@@ -6,7 +6,10 @@ import subprocess
 
 import pytest
 
+from gmond_batch.admin import unit
+from gmond_batch.admin.layout import Layout
 from gmond_batch.ganglia import conf, pyconf
+from gmond_batch.settings import SETTINGS, SWITCH, Settings, flag
 from tests import needs
 from tests.lab import open_folder
 from tests.lab.ganglia import Gmond
@@ -207,6 +210,20 @@ def test_the_service(tree, backend, hardened):
     assert "the service on this host already publishes" in tree.refusal("--backend", backend)
     tree.run("uninstall", "--service")
     assert UNIT not in tree.files()
+
+
+@pytest.mark.parametrize("service", [[], ["--service"]])
+def test_an_empty_flag_is_the_default(tree, service):
+    tree.run("install", *service, "--backend=slurm")
+    first = tree.files()
+    for name in SETTINGS.keys() - {"backend", "user"}:
+        if SETTINGS[name].kind is not SWITCH:
+            tree.run("install", *service, f"{flag(name)}=")
+    installed = unit.params(Layout(Settings().gmond_conf, tree.root)) if service else tree.params()
+    assert Settings().with_params(installed) == Settings(
+        backend=("slurm",), user="daemon", command=str(tree.site.command)
+    )
+    assert tree.files().keys() == first.keys()
 
 
 def test_the_service_refuses_what_the_module_publishes(tree):
