@@ -14,8 +14,8 @@ from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.ganglia.jobs import Reporter
 from gmond_batch.grid.glue import config as glue_config
 from gmond_batch.grid.glue import static
+from gmond_batch.grid.usage import certinfo, identity
 from gmond_batch.grid.usage import config as usage_config
-from gmond_batch.grid.usage import identity
 from gmond_batch.metrics import prometheus
 from gmond_batch.metrics.samples import as_text, samples
 from gmond_batch.settings import SETTINGS, Settings
@@ -108,6 +108,13 @@ def _gmond_conf(path):
     return found.channels, found.spoof, found.buffer, found.params
 
 
+def _certinfo(data):
+    path = Path(_scratch.name, "gratia_certinfo_slurm_7")
+    path.write_bytes(data)
+    certinfo.Files(path.parent).get("7")
+    certinfo.Logs(str(path)).get("7")
+
+
 def _sacct(path):
     reply = recording.Recorded(path, notes={"separator": "@Qz7@", "fields": _SACCT_FIELDS.split()})
     database = accounting.Accounting(
@@ -141,6 +148,13 @@ TARGETS = {
         *FIXTURES.glob("glue/base/ldif/*.ldif"),
     ),
     "vo-map": lambda: file(identity.read_map, FIXTURES / "usage/user-vo-map"),
+    "certinfo": lambda: Target(
+        _certinfo,
+        [
+            b"<GratiaCertInfo><DN>DC=org, CN=A</DN><FQAN>/a</FQAN><VO>a</VO></GratiaCertInfo>",
+            b'"userDN=/DC=org/CN=A" "userFQAN=/a/Role=NULL" "lrmsID=7"\n',
+        ],
+    ),
     "sacct": lambda: file(_sacct, FIXTURES / "slurm-22.05/sacct-ended.txt"),
     "ProbeConfig": lambda: file(usage_config.load, FIXTURES / "usage/ProbeConfig"),
 }
