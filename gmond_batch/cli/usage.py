@@ -21,6 +21,7 @@ from typing import Optional
 from gmond_batch import files
 from gmond_batch.backends.slurm.accounting import Accounting
 from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
+from gmond_batch.clock import pause
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.grid.usage import DAY, config, export, log, markup, messages
@@ -90,7 +91,7 @@ def _report(args: argparse.Namespace, site: ProbeConfig) -> int:
     if not site.enabled:
         raise SettingError(f'{site.path}: the probe is off; set EnableProbe="1"')
     if args.sleep:
-        time.sleep(random.randint(1, args.sleep))
+        pause(random.randint(1, args.sleep))
     with messages.to_file(site), _progress() as progress:
         meter = Meter(site, _accounting(args, site), resend=not args.checkpoint, progress=progress)
         try:

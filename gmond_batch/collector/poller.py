@@ -167,5 +167,4 @@ def rounds(polled: Sequence[Poller]) -> Iterator[list[Outcome]]:
         outcomes = [poller.poll() for poller in polled]
         due = began + max(outcome.interval for outcome in outcomes)
         yield outcomes
-        del outcomes
         pause(due - time.monotonic())

@@ -9,7 +9,7 @@ from typing import NamedTuple, Optional
 from gmond_batch.errors import ReplyError
 
 _NUMBER = re.compile(
-    r"\+?(0x[0-9a-f]{1,15}|(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})(?:e[-+]?\d)?)([kmgt]?)", re.A | re.I
+    r"\+?(0x[0-9a-f]{1,16}|(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})(?:e[-+]?\d)?)([kmgt]?)", re.A | re.I
 )
 
 
@@ -36,6 +36,15 @@ def number(text: str) -> float:
     if suffix:
         value *= (1000 if suffix.islower() else 1024) ** ("kmgt".index(suffix.lower()) + 1)
     return int(value) if value.is_integer() else value
+
+
+def seconds(text: str) -> int:
+    """A time as people may type it: `7200`, `2:0:0` or `2::`."""
+    parts = text.split(":")
+    if len(parts) > 4:
+        raise ValueError(f"{text[:40]!r} is not a time")
+    units = zip(reversed(parts), (1, 60, 3600, 86400))
+    return int(sum(number(part or "0") * unit for part, unit in units))
 
 
 def consumable(complexes: bytes, name: str) -> Optional[Consumable]:

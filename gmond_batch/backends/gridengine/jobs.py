@@ -10,10 +10,10 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Optional
 
-from gmond_batch.backends.gridengine.config import Consumable, number
+from gmond_batch.backends.gridengine.config import Consumable, number, seconds
 from gmond_batch.backends.gridengine.hosts import Host
 from gmond_batch.backends.records import Memo, Tally, new_job
-from gmond_batch.backends.values import duration, natural, or_none, range_size
+from gmond_batch.backends.values import natural, or_none, range_size
 from gmond_batch.backends.xmlstream import Element, elements
 from gmond_batch.model import Cause, Job, JobState, Queue
 
@@ -154,9 +154,4 @@ def _limits(requests: Iterable[tuple[Optional[str], str]]) -> tuple[Optional[int
     """The time, and the memory for each slot."""
     asked = dict(requests)
     memory = next((asked[name] for name in _MEMORY_REQUESTS if name in asked), "")
-    return or_none(_time_limit, asked.get("h_rt")), or_none(number, memory)
-
-
-def _time_limit(text: str) -> int:
-    # Empty parts are 0, as in "1::".
-    return duration(":".join(part or "0" for part in text.split(":")))
+    return or_none(seconds, asked.get("h_rt")), or_none(number, memory)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Callable, Optional
 
-from gmond_batch.backends.gridengine.config import blocks, number
+from gmond_batch.backends.gridengine.config import blocks, number, seconds
 from gmond_batch.backends.records import UNREADABLE
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Limits, Queue
@@ -60,8 +60,8 @@ def _by_queue(output: bytes, expected: Sequence[Queue]) -> dict[str, list[Block]
 
 
 def _limits(instances: Sequence[Block]) -> Limits:
-    default_wall_time, max_wall_time = _span(instances, "rt", _seconds)
-    default_cpu_time, max_cpu_time = _span(instances, "cpu", _seconds)
+    default_wall_time, max_wall_time = _span(instances, "rt", seconds)
+    default_cpu_time, max_cpu_time = _span(instances, "cpu", seconds)
     serial = all(_own(instance["pe_list"]) == "none" for instance in instances)
     return Limits(
         max_wall_time=max_wall_time,
@@ -69,8 +69,8 @@ def _limits(instances: Sequence[Block]) -> Limits:
         max_cpu_time=max_cpu_time,
         default_cpu_time=default_cpu_time,
         max_cpus=1 if serial else None,
-        max_memory=_span(instances, "rss", _amount)[1],
-        max_virtual_memory=_span(instances, "vmem", _amount)[1],
+        max_memory=_span(instances, "rss", number)[1],
+        max_virtual_memory=_span(instances, "vmem", number)[1],
     )
 
 
@@ -90,13 +90,3 @@ def _span(
 def _own(text: str) -> str:
     """The keyword that a value may be, without the exceptions for some hosts."""
     return text.partition(",")[0].lower()
-
-
-def _seconds(text: str) -> float:
-    """Values come back as they were typed: `7200`, `2:0:0` or `2::`."""
-    parts = reversed(text.split(":"))
-    return sum(_amount(part or "0") * unit for part, unit in zip(parts, (1, 60, 3600, 86400)))
-
-
-def _amount(text: str) -> float:
-    return int(text, 16) if text.lower().startswith("0x") else number(text)

@@ -8,10 +8,10 @@ their whole life (`measured`).
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Callable, Optional
 
+from gmond_batch import clock
 from gmond_batch.backends.runs import Horizon, Run
 from gmond_batch.backends.slurm import table, tres
 from gmond_batch.backends.values import duration, natural, or_none
@@ -33,14 +33,13 @@ _EARLIEST = 1_000_001
 _LOOKS = 3
 #: An error, but not a complaint about slurm.conf, which every command repeats.
 _FAILURE = re.compile(rb"(?im)error:.*(dbd|database|persist|sql|query|too (much|large|wide))")
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?)([KMGTP]?)", re.ASCII)
 
 
 class Accounting:
     """The accounting of one cluster: the named one, else that of slurm.conf."""
 
     def __init__(
-        self, runner: Runner, cluster: str = "", pause: Callable[[float], None] = time.sleep
+        self, runner: Runner, cluster: str = "", pause: Callable[[float], None] = clock.pause
     ) -> None:
         self.runner = runner
         self._cluster = cluster.lower()
@@ -115,7 +114,7 @@ class Accounting:
             if "." not in row["JobIDRaw"]:
                 if row["End"] == str(wanted[key].end):
                     totals[key] = row
-            elif (size := or_none(_bytes, row["MaxRSS"])) is not None:
+            elif (size := or_none(tres.size, row["MaxRSS"])) is not None:
                 peaks[key] = max(size, peaks.get(key, 0))
         return [
             run._replace(
@@ -158,11 +157,11 @@ class Accounting:
     def _diagnosis(self, where: Sequence[str]) -> tuple[int, int]:
         """slurmctld's clock, and how many messages it holds for slurmdbd."""
         text = self._text("diagnosis", "sdiag", *where)
-        clock = re.search(r"(?m)^sdiag output at .*\((\d{1,11})\)$", text)
+        moment = re.search(r"(?m)^sdiag output at .*\((\d{1,11})\)$", text)
         queue = re.search(r"(?m)^DBD Agent queue size: *(\d{1,11})$", text)
-        if not clock or not queue:
+        if not moment or not queue:
             raise ReplyError("sdiag's output lacks its time or the DBD Agent queue size")
-        return int(clock[1]), int(queue[1])
+        return int(moment[1]), int(queue[1])
 
     def _text(self, name: str, *argv: str) -> str:
         return self.runner.run(Command(name, argv, table.ENVIRONMENT)).decode(errors="replace")
@@ -205,10 +204,3 @@ def _run(row: Row) -> Optional[Run]:
 
 def _milliseconds(text: str) -> int:
     return duration(text) * 1000 + int(text.partition(".")[2][:3].ljust(3, "0"))
-
-
-def _bytes(text: str) -> int:
-    match = _SIZE.fullmatch(text)
-    if not match:
-        raise ValueError(f"{text[:40]!r} is not a size")
-    return round(float(match[1]) * (1 << 10 * " KMGTP".index(match[2] or " ")))

@@ -6,8 +6,9 @@ import re
 from typing import Optional
 
 from gmond_batch.backends.values import natural
+from gmond_batch.limits import MIB
 
-_AMOUNT = re.compile(r"(\d{1,20}(?:\.\d+)?)([KMGTP]?)", re.ASCII)
+_AMOUNT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([KMGTP]?)", re.ASCII)
 _REMARK = re.compile(r"\([^()]*\)")
 
 
@@ -18,12 +19,15 @@ def amounts(tres: str) -> dict[str, str]:
 def memory(tres: str) -> Optional[int]:
     """The bytes of a TRES list."""
     text = amounts(tres).get("mem")
-    if text is None:
-        return None
+    return None if text is None else size(text, bare=MIB)
+
+
+def size(text: str, bare: int = 1) -> int:
+    """The bytes of `62.50G`. `bare` is the unit of a number that names none."""
     match = _AMOUNT.fullmatch(text)
     if not match:
         raise ValueError(f"{text[:40]!r} is not a size")
-    return round(float(match[1]) * (1024 << 10 * "KMGTP".index(match[2] or "M")))
+    return round(float(match[1]) * (1024 << 10 * "KMGTP".index(match[2]) if match[2] else bare))
 
 
 def tres_gpus(tres: str) -> int:

@@ -6,11 +6,11 @@ import contextlib
 import errno
 import fcntl
 import os
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from gmond_batch import files
+from gmond_batch.clock import pause
 from gmond_batch.errors import Error
 
 
@@ -24,7 +24,7 @@ def locked(path: Path, patience: int = 5) -> Iterator[None]:
         raise Error(f"cannot open the lock {path}: {error.strerror}") from None
     try:
         for attempt in range(patience):
-            time.sleep(min(attempt, 1))
+            pause(min(attempt, 1))
             if _lock(descriptor, path):
                 break
         else:
