@@ -29,6 +29,6 @@ case $verb in
     mount --bind "$dir/hosts" /etc/hosts
     touch "$dir/ready"
     while :; do sleep 3600; done ;;
-  run) alive && exec nsenter -t "$(<"$dir/pid")" -n -u -m -p --wdns="$PWD" -- "$@" ;;
+  run) alive && exec nsenter -t "$(<"$dir/pid")" -n -u -m -p -- env --chdir="$PWD" "$@" ;;
   down) if alive; then kill -KILL "$(<"$dir/pid")"; await gone; fi ;;
 esac
