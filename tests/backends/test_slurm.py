@@ -53,6 +53,35 @@ def node(**fields):
     )
 
 
+@pytest.mark.parametrize("release", ["20.11.4", "24.11.5"])
+def test_older_and_newer_releases(release):
+    expected = {
+        "poll_ok": 1,
+        "poll_skipped": 0,
+        "jobs_running": 7,
+        "jobs_pending": 41,
+        "pending_policy": 8,
+        "pending_held": 33,
+        "cpus_used": 15,
+        "cpus_free": 133,
+        "cpus_pending": 46,
+        "gpus_total": 16,
+        "gpus_used": 9,
+        "gpus_free": 3,
+        "user_user3_gpus_used": 5,
+        "nodes_idle": 4,
+        "nodes_busy": 5,
+        "nodes_draining": 1,
+        "nodes_offline": 1,
+        "nodes_down": 1,
+        "queue_secret_cpus_used": 3,
+        "queue_debug_jobs_pending": 1,
+        "queue_debug_state_open": 0,
+    }
+    found = cli_metrics("--replay", FIXTURES / "slurm-releases" / release, "--top-users=4")
+    assert {stat: found.get(f"batch_slurm_{stat}") for stat in expected} == expected
+
+
 def test_the_totals_are_those_of_the_truth():
     expected = {
         "jobs_running": 22,
