@@ -44,6 +44,11 @@ class Pusher:
         figures = describe.pushed(samples, outcome.interval, max(lifetime, 1))
         self._submit(outcome.backend, itertools.chain(figures, outcome.records))
 
+    def withdraw(self, backend: str, unknown: list[Sample]) -> None:
+        """Replace whatever gmond holds under these names with a NaN that expires at once."""
+        samples = [s._replace(value="nan") for s in unknown if s.name not in self._registered]
+        self._submit(f"{backend} withdrawal", describe.pushed(samples, 1, 1))
+
     def _submit(self, topic: str, metrics: Iterator[Metric]) -> None:
         """Send these when the topic's current list is through, unless newer ones come first."""
         with self._changed:

@@ -16,8 +16,8 @@ from gmond_batch.collector.poller import Outcome
 from gmond_batch.collector.pusher import Pusher
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, describe
-from gmond_batch.metrics.catalogue import STATS, Level, Sample
-from gmond_batch.metrics.samples import named
+from gmond_batch.metrics.catalogue import Level, Sample
+from gmond_batch.metrics.samples import blanks
 from gmond_batch.settings import Settings, sift
 
 PROTOCOL = 1
@@ -78,12 +78,16 @@ class Session:
         self._log = Log(line.log, settings.log_level)
         for complaint in complaints:
             self._log.say("error", complaint)
-        self._loop = Loop(self._backends(), settings, self._log)
+        chosen = self._backends()
+        self._loop = Loop(chosen, settings, self._log)
+        self._per_host = {name for name, backend in chosen.items() if backend.per_host}
         self._beat = min(max(settings.refresh_rate, 1), 5)
         self._claims = claim.Claims()
         self._pusher: Optional[Pusher] = None
         #: The names whose values the module gets: those offered, later those registered.
         self._wanted: set[str] = set()
+        #: The backends of which a poll has been pushed.
+        self._pushed: set[str] = set()
         self._registered = self._offered_all = False
 
     def run(self, inbox: list[dict[str, Any]]) -> None:
@@ -135,18 +139,14 @@ class Session:
             # The module has one metric of its own.
             chosen = describe.worth_registering(known, max(settings.max_registered - 1, 0))
         else:
-            chosen = list({s.name: s for s in (*self._all_health(), *known)}.values())
+            health = (s for name in self._loop.names for s in blanks(name, Level.HEALTH))
+            chosen = list({s.name: s for s in (*health, *known)}.values())
         self._wanted.update(sample.name for sample in chosen)
         # Values go first, so that gmond's first callback finds them.
         if first:
             self._report(first)
         metrics = [] if self._terminal else list(map(describe.descriptor, chosen))
         self._line.send("offer", metrics=metrics, complete=self._offered_all)
-
-    def _all_health(self) -> Iterator[Sample]:
-        keys = [key for key, stat in STATS.items() if Level.HEALTH in stat.levels]
-        for name in self._loop.names:
-            yield from named(name, Level.HEALTH, dict.fromkeys(keys, 0))
 
     # From then on
 
@@ -192,6 +192,15 @@ class Session:
             pusher.push_health(name, self._loop.health(name), self._settings.refresh_rate)
             if outcome.samples is not None:
                 pusher.push(outcome)
+            if name not in self._pushed and not outcome.ok:
+                pusher.withdraw(name, self._unknown_totals(name))
+            self._pushed.add(name)
+
+    def _unknown_totals(self, name: str) -> list[Sample]:
+        """Before a restart these may have been registered, which no other gmond ever expires."""
+        levels = [Level.HEALTH] if name in self._per_host else [Level.HEALTH, Level.CLUSTER]
+        known = {sample.name for sample in self._loop.samples()}
+        return [s for level in levels for s in blanks(name, level) if s.name not in known]
 
     def _report(self, outcome: Outcome) -> None:
         values = None

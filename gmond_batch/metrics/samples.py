@@ -41,6 +41,11 @@ def named(
     ]
 
 
+def blanks(backend: str, level: Level) -> list[Sample]:
+    """A sample for each name that a level can have. Their values mean nothing."""
+    return named(backend, level, {key: 0 for key, stat in STATS.items() if level in stat.levels})
+
+
 def _slot_aliases(backend: str, snapshot: Snapshot) -> Iterator[Sample]:
     """The names of the Open Grid Scheduler module, with its plain sums over the queues."""
     counted = {queue.name: queue.slots for queue in snapshot.queues if queue.slots}
