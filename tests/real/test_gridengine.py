@@ -74,6 +74,50 @@ def test_a_parallel_jobs_record_has_all_its_hosts(cell, site):
     assert len(hosts) > 1
 
 
+def metrics(cell, site):
+    flags = ["--backend=gridengine", "--format=json"]
+    done = cell.run(site.command, "metrics", *flags, user="ganglia", check=False)
+    return json.loads(done.stdout), done.stderr
+
+
+@pytest.mark.parametrize("option", ["-f", "-g t"])
+def test_sge_qstat_cannot_multiply_a_parallel_job(cell, site, option):
+    wait_for(lambda: metrics(cell, site)[0]["batch_gridengine_jobs_running"] == 3, "the jobs")
+    defaults = cell.home / "lab/common/sge_qstat"
+    defaults.write_text(f"{option}\n")
+    found, said = metrics(cell, site)
+    defaults.unlink()
+    assert (found["batch_gridengine_poll_ok"], found["batch_gridengine_cpus_used"]) == (0, 15)
+    assert "batch_gridengine_jobs_running" not in found
+    assert "-f or -g t" in said and "common/sge_qstat" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "queues", "gpus"),
+    [
+        ("-l q=other.q", ["other.q"], 0),
+        ("-l qname=*.q -q all.q", ["all.q"], 0),
+        ("-pe mpi 2 -masterq other.q", ["other.q"], 0),
+        ("-q !all.q", ["other.q"], 0),
+        ("-q *.q&!o*", ["all.q"], 0),
+        ("-q !(all.q|none.q)", ["other.q"], 0),
+        ("-l gpu", [], 1),
+    ],
+)
+def test_other_ways_to_ask(cell, site, options, queues, gpus):
+    (cell.folder / "queue").write_text(
+        cell.run("qconf", "-sq", "all.q").stdout.replace("all.q", "other.q")
+    )
+    cell.run("qconf", "-Aq", cell.folder / "queue")
+    qsub = ["/usr/lib/gridengine/qsub", "-terse", "-h", "-w", "n", *options.split()]
+    job = cell.run(*qsub, "-b", "y", "/bin/true", user="user1").stdout.strip()
+    found, _ = metrics(cell, site)
+    cell.run("qdel", job)
+    cell.run("qconf", "-dq", "other.q")
+    held = [q for q in ("all.q", "other.q") if found[f"batch_gridengine_queue_{q}_pending_held"]]
+    assert (held, found["batch_gridengine_gpus_pending"]) == (queues, gpus)
+
+
 def test_doctor_finds_a_missing_environment(cell, site):
     with Gmond(cell).add_module(site, backend="gridengine", path="/usr/lib/gridengine") as gmond:
         said = cell.run(site.command, "doctor", "--gmond-conf", gmond.conf, check=False).stdout
@@ -82,12 +126,21 @@ def test_doctor_finds_a_missing_environment(cell, site):
 
 
 def test_a_scheduler_that_was_down_at_the_start_appears(cell, gmond):
-    cell.run("qconf", "-km")
-    wait_for(lambda: not cell.pids("sge_qmaster"), "qmaster to stop")
-    found = gmond.start().shows({"batch_gridengine_poll_ok": 0, "batch_collector_ok": 1})
-    assert "batch_gridengine_cpus_total" not in found
-    cell.spawn("sge_qmaster", log=cell.folder / "qmaster.log")
-    gmond.shows({"batch_gridengine_poll_ok": 1, "batch_gridengine_jobs_running": 3})
+    good = {"batch_gridengine_poll_ok": 1, "batch_gridengine_jobs_running": 3}
+    # This one keeps what the module registered before its restart.
+    with Gmond(cell, port=8650).start() as central, open(gmond.conf, "a") as conf:
+        print("udp_send_channel { host = 127.0.0.1  port = 8650 }", file=conf, flush=True)
+        gmond.start()
+        central.shows(good)
+        gmond.stop()
+        cell.run("qconf", "-km")
+        wait_for(lambda: not cell.pids("sge_qmaster"), "qmaster to stop")
+        gone = {"batch_gridengine_jobs_running": None, "batch_gridengine_poll_age": None}
+        for each in gmond.start(), central:
+            each.shows(gone | {"batch_gridengine_poll_ok": 0, "batch_collector_ok": 1})
+        cell.spawn("sge_qmaster", log=cell.folder / "qmaster.log")
+        for each in gmond, central:
+            each.shows(good)
 
 
 def test_30_queues_made_later_appear(cell, gmond):

@@ -63,18 +63,22 @@ class GridEngine(Backend):
             self._explained = self._surprises(found)
         with self.runner.start(self._command("queues", "qstat", "-g", "c", "-xml")) as reply:
             listed = queues.parse(reply, found, tallies[1])
-        work = None
+        work = reshaped = None
         if scope.jobs:
             # "-s prs" undoes a filter in an sge_qstat file.
             command = self._command("jobs", "qstat", "-u", "*", "-s", "prs", "-r", "-xml")
-            with self.runner.start(command) as reply:
-                work = jobs.parse(reply, listed, found, self._gpu, tallies[2])
+            try:
+                with self.runner.start(command) as reply:
+                    work = jobs.parse(reply, listed, found, self._gpu, tallies[2])
+            except jobs.Reshaped as error:
+                reshaped = self._blame_sge_qstat(str(error))
         snapshot = Snapshot(
             taken=self.runner.now(),
             jobs=work,
             nodes=[hosts.node(host, self._limits[host.name], self._gpu) for host in found],
             queues=listed,
             skipped=sum(tally.skipped for tally in tallies),
+            jobs_error=reshaped,
         )
         if not tallies[1].skipped:
             snapshot = self._unless_filtered(snapshot, found)
@@ -141,11 +145,15 @@ class GridEngine(Backend):
         unlisted -= {queue.name for queue in snapshot.queues}
         if not unlisted:
             return snapshot
-        reason = (
-            f"qstat does not show the queue {min(unlisted)}, which qhost does; look for a filter "
-            f"in ~{self.runner.user}/.sge_qstat and in the cell's common/sge_qstat"
-        )
+        sign = f"qstat does not show the queue {min(unlisted)}, which qhost does"
+        reason = self._blame_sge_qstat(sign)
         return dataclasses.replace(snapshot, jobs=None, queues=(), jobs_error=reason)
+
+    def _blame_sge_qstat(self, sign: str) -> str:
+        return (
+            f"{sign}; look for such an option in ~{self.runner.user}/.sge_qstat and in the cell's "
+            "common/sge_qstat"
+        )
 
     def _command(self, name: str, program: str, *arguments: str) -> Command:
         return Command(name, [self._program(program), *arguments], self._env)

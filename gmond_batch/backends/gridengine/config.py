@@ -28,6 +28,8 @@ class HostLimits(NamedTuple):
 
 def number(text: str) -> float:
     """An amount as people may type it: a small suffix is decimal, a capital one binary."""
+    if text.upper() in ("FALSE", "TRUE"):  # `-l gpu` is `gpu=TRUE`.
+        return int(text.upper() == "TRUE")
     match = _NUMBER.fullmatch(text.partition("(")[0].strip())  # An RSMAP lists its ids: 2(a b).
     if not match:
         raise ValueError(f"{text[:40]!r} is not a number")

@@ -6,15 +6,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Optional
 
 from gmond_batch.backends.gridengine.config import Consumable, number, seconds
 from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.gridengine.patterns import admits
 from gmond_batch.backends.records import Memo, Tally, new_job
 from gmond_batch.backends.values import natural, or_none, range_size
 from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.errors import ReplyError
 from gmond_batch.model import Cause, Job, JobState, Queue
 
 #: A state is a set of letters. The first row with one of them wins, so "hr" is running.
@@ -25,6 +26,10 @@ _STATES: Sequence[tuple[str, JobState, Optional[Cause]]] = [
     ("h", JobState.PENDING, Cause.HELD),
 ]
 _MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "mem_free", "virtual_free")
+
+
+class Reshaped(ReplyError):
+    """The rows are not one for each job."""
 
 
 def parse(
@@ -68,7 +73,7 @@ class _Reader:
                 continue
             if tag == "hard_request":
                 requests[child.get("name")] = text
-            elif tag == "hard_req_queue":
+            elif tag in ("hard_req_queue", "master_hard_req_queue"):
                 wanted += (text,)
             else:
                 values[tag] = text
@@ -79,11 +84,13 @@ class _Reader:
         tasks = values.get("tasks")
         task = tasks if tasks and tasks.isdigit() else None
         hosts: Sequence[str] = ()
+        if "master" in values or (state is JobState.RUNNING and "queue_name" not in values):
+            raise Reshaped("qstat lists the parts of jobs, as with -f or -g t")
         if "queue_name" in values:
             queues, master = self._instances[values["queue_name"]]
             hosts = self._placed.get((job_id, task), master)
         else:
-            queues = self._matching[wanted]
+            queues = self._matching[wanted, requests.get("qname")]
         get, times = values.get, self._times
         limit, memory = self._limits[tuple(requests.items())]
         # The hosts of a parallel job are known only from `qhost -j`.
@@ -109,23 +116,13 @@ class _Reader:
             return None
         return amount * (slots if gpu.counting == "YES" else hosts if gpu.counting == "HOST" else 1)
 
-    def _queues_matching(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(q.name for q in self._queues if any(_admits(q, request) for request in wanted))
-
-
-def _admits(queue: Queue, request: str) -> bool:
-    """A request is `queue` or `queue@host`. Either may be a pattern, with alternatives."""
-    name, _, host = request.partition("@")
-    if not _matches(queue.name, name or "*"):
-        return False
-    # We do not know the members of a host group, written `@@group`.
-    if name == queue.name or not host or host.startswith("@"):
-        return True
-    return any(_matches(n, host) or _matches(n.partition(".")[0], host) for n in queue.nodes or ())
-
-
-def _matches(name: str, pattern: str) -> bool:
-    return any(fnmatchcase(name, choice) for choice in pattern.strip("()").split("|"))
+    def _queues_matching(self, asked: tuple[tuple[str, ...], Optional[str]]) -> tuple[str, ...]:
+        """Those that fit one request of `-q` and `-masterq`, and also that of `-l qname`."""
+        wanted, name = asked
+        if not wanted and not name:
+            return ()
+        named = (queue for queue in self._queues if admits(queue, name or "*"))
+        return tuple(q.name for q in named if any(admits(q, each) for each in wanted or ["*"]))
 
 
 def _state(letters: str) -> tuple[JobState, Optional[Cause]]:
