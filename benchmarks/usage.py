@@ -44,6 +44,7 @@ def sacct(jobs, origin, *arguments):
     layout = "".join(f"{{{field}}}{given['delimiter']}" for field in given["format"].split(","))
     row = {"Cluster": "tux", "Group": "users", "Partition": "batch", "State": "COMPLETED"}
     row |= {"ExitCode": "0:0", "AllocCPUS": 4, "NNodes": 1, "AllocTRES": "cpu=4,mem=8G,node=1"}
+    row["NodeList"] = "n1"
     for job in chosen:
         end, wall = origin + job * SPAN // jobs, 3600 + job % 7919
         row.update(DBIndex=job + 1, JobIDRaw=job, JobID=job, JobName=f"sim_{job}", MaxRSS="")

@@ -57,6 +57,8 @@ class Horizon(NamedTuple):
     completing: frozenset[str] = frozenset()
     #: Whether the database has all that the scheduler had to tell it by then.
     current: bool = True
+    #: A job that is killed while suspended ends when it was suspended. None was before this.
+    suspended: Optional[int] = None
 
     def holds_back(self, run: Run) -> bool:
         """Whether some of the run's usage may be yet to arrive."""

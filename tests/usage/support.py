@@ -53,6 +53,8 @@ class Tables:
         self.skew = 0
         self.rows, self.asked = [], []
         self.completing, self.backlog = set(), 0
+        #: The start of each suspended job, and the time that it has run.
+        self.suspended = []
         #: For a command's name, a function that may give other output and its Ending.
         self.faults = {}
 
@@ -63,7 +65,7 @@ class Tables:
         row |= {"DBIndex": len(self.rows) + 1, "Cluster": "tux", "User": "alice", "Group": "users"}
         row |= {"Account": "physics", "Partition": "batch", "State": "COMPLETED", "JobName": "sim"}
         row |= {"ExitCode": "0:0", "End": end, "ElapsedRaw": end - start, "SystemCPU": "00:00:00"}
-        row |= {"AllocCPUS": 1, "NNodes": 1, "AllocTRES": "cpu=1", "MaxRSS": ""}
+        row |= {"AllocCPUS": 1, "NNodes": 1, "NodeList": "n1", "AllocTRES": "cpu=1", "MaxRSS": ""}
         row |= {"steps": [(end, 10)] if steps is None else steps, **fields}
         self.rows.append(row)
         return row
@@ -87,7 +89,8 @@ class Tables:
         return f"sdiag output at some time ({self.clock})\nDBD Agent queue size: {self.backlog}\n"
 
     def squeue(self, given):
-        return "".join(f"{job}\n" for job in self.completing)
+        lines = [f"{job} CG {NOW} 0:01\n" for job in self.completing]
+        return "".join(lines + [f"99 S {start} {ran}\n" for start, ran in self.suspended])
 
     def scontrol(self, given):
         return "ClusterName             = tux\n"

@@ -90,10 +90,11 @@ def test_a_database_error_is_a_failure_even_with_exit_0():
 
 
 def test_the_horizon_is_the_controllers_clock(tmp_path):
-    (tmp_path / "completing").write_text("22\n")
-    replies = {"diagnosis": SLURM / "sdiag.txt", "completing": tmp_path / "completing"}
+    (tmp_path / "jobs").write_text("22 CG 1000 0:05\n3 S 2000 1-00:00:01\n4 S 3000 1:00:03\n")
+    replies = {"diagnosis": SLURM / "sdiag.txt", "unsettled": tmp_path / "jobs"}
     runner = Recording("slurm", 5, {name: Recorded(path) for name, path in replies.items()})
-    assert Accounting(runner, pause=lambda _: None).horizon() == Horizon(CAPTURED, {"22"})
+    horizon = Accounting(runner, pause=lambda _: None).horizon()
+    assert horizon == Horizon(CAPTURED, {"22"}, suspended=3000 + 3603)
 
 
 def test_a_passing_queue_is_waited_out():
@@ -111,7 +112,8 @@ def test_another_clusters_controller_is_asked_by_name():
 
 
 def test_forms_of_other_versions_and_absurd_figures():
-    assert one(Start=NOW, AllocTRES="") is None
+    assert one(Start=NOW, AllocTRES="") is one(Start=NOW, NodeList="None assigned") is None
+    assert one(Start=NOW).wall == 0
     assert one(UserCPU="2-03:04:05").user_ms == 183845_000
     assert one(UserCPU="213503982334-14:25:51").user_ms is None
     assert one(DBIndex=2**64 - 1).key == str(2**64 - 1)

@@ -31,7 +31,7 @@ import sys
 given = dict(word.lstrip("-").partition("=")[::2] for word in sys.argv[1:])
 values = open({str(SLURM / "sacct-ended.txt")!r}, "rb").read().split(b"@Qz7@")
 for row in zip(*[iter(values)] * 25):
-    row = dict(zip({FIELDS.split(",")}, row))
+    row = dict(zip({FIELDS.split(",")}, row), NodeList=b"node001")
     for name in ("Submit", "Start", "End"):
         row[name] = b"%d" % (int(row[name]) + {SHIFT}) if row[name].isdigit() else row[name]
     for name in given["format"].split(","):
@@ -49,7 +49,7 @@ def programs(tmp_path):
     (tmp_path / "sacct.py").write_text(SACCT)
     stand_in(folder, "sacct", f'exec {sys.executable} -IS {tmp_path}/sacct.py "$@"')
     stand_in(folder, "sdiag", f"sed s/{CAPTURED}/{YESTERDAY}/ {SLURM}/sdiag.txt")
-    stand_in(folder, "squeue", "echo 22")
+    stand_in(folder, "squeue", "echo 22 CG 1798171000 0:01")
     stand_in(folder, "sacctmgr", "echo lab")
     return folder
 

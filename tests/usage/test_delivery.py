@@ -142,6 +142,17 @@ def test_a_refused_record_is_set_aside_and_named(ce, remedy, caplog):
     assert ce.run() == []
 
 
+def test_a_refused_record_is_still_owed_to_a_new_collector(ce):
+    add_jobs(ce, 1)
+    ce.collector.answer = lambda form: "<LocalJobId>" in form["arg1"] and UNREADABLE
+    assert ce.run(ok=False) == []
+    with Collector() as ce.collector:
+        ce.settings["CollectorHost"] = ce.collector.address
+        assert ce.run(after=60 * DAY, ok=False) == []
+        assert ce.run(resend=True) == [1]
+    assert not list(ce.quarantine.iterdir())
+
+
 @pytest.mark.parametrize("give_up", [False, True])
 def test_a_refused_record_does_not_expire_until_it_is_given_up(ce, give_up):
     add_jobs(ce, 1)

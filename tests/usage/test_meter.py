@@ -127,6 +127,7 @@ def test_runs_of_one_job_on_both_sides_of_a_checkpoint(ce):
 
 
 def test_a_row_that_slurm_reuses_after_a_requeue_reports_only_the_rest(ce):
+    ce.slurm.add(1, NOW - 100, State="RESIZING")
     row = ce.slurm.add(1, NOW, State="REQUEUED")
     ce.run()
     row.update(State="COMPLETED", End=NOW + 61, ElapsedRaw=161, steps=[(NOW, 10), (NOW + 61, 3)])
@@ -136,10 +137,24 @@ def test_a_row_that_slurm_reuses_after_a_requeue_reports_only_the_rest(ce):
     assert ce.run(after=1) == []
 
 
-def test_a_row_that_changes_is_not_reported_again(ce):
-    row = ce.slurm.add(1, NOW, State="CANCELLED")
+def test_a_job_that_is_cancelled_after_days_of_suspension_is_caught(ce):
+    ce.slurm.add(1, NOW)
     ce.run()
-    row.update(End=NOW + 30, JobName="renamed")
+    ce.slurm.suspended = [(NOW - 50, "1:00")]
+    for job in (2, 3):
+        ce.slurm.add(job, ce.slurm.clock + 3 * DAY)
+        assert ce.run(after=3 * DAY) == [job]
+    ce.slurm.suspended = []
+    ce.slurm.add(4, NOW + 10, State="CANCELLED by 0")
+    assert ce.run(after=900) == [4]
+    assert int(ce.checkpoint.read_text()) > NOW + 6 * DAY
+
+
+@pytest.mark.parametrize("state", ["CANCELLED", "PREEMPTED", "NODE_FAIL"])
+def test_a_row_that_changes_is_not_reported_again(ce, state):
+    row = ce.slurm.add(1, NOW, State=state)
+    ce.run()
+    row.update(End=NOW + 30, State="REQUEUED", JobName="renamed")
     assert ce.run(after=900) == []
 
 

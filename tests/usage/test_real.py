@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from datetime import datetime
 
 import pytest
 
@@ -138,6 +139,29 @@ def test_jobs_of_every_kind(cluster):
     end = field(found[early_step][0], "EndTime")
     rows = map(json.loads, cluster.meter("--format", "json", "--since", end).stdout.splitlines())
     assert [row["user_seconds"] >= 0.49 for row in rows if row["job"] == early_step] == [True]
+
+
+def test_jobs_whose_end_slurm_moves(cluster):
+    run, home = cluster.lab.run, cluster.lab.home / "home"
+    suspended = cluster.submit(f"touch {home}/begun; sleep 600")
+    wait_for((home / "begun").exists, "the job to start")
+    run("scontrol", "suspend", suspended)
+    time.sleep(2)
+    [ended] = cluster.finish()
+    ran = run("sacct", "-nXo", "ElapsedRaw", "-j", ended).stdout
+    time.sleep(3)
+    run("scontrol", "requeuehold", ended)
+    cluster.report()
+    checkpoint = int(run("cat", cluster.work / "checkpoint").stdout)
+    run("scancel", suspended, ended)
+    wait_for(lambda: not cluster.queue(), "the jobs to end")
+    cluster.report()
+    assert cluster.once([suspended, ended])
+    end = datetime.strptime(
+        field(cluster.received()[suspended][0], "EndTime"), "%Y-%m-%dT%H:%M:%S%z"
+    )
+    assert checkpoint <= end.timestamp()
+    assert seconds(cluster.received()[ended][0], "WallDuration") <= int(ran) + 1
 
 
 def test_the_collector_is_stopped(cluster):

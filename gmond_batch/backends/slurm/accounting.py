@@ -24,7 +24,7 @@ Row = Mapping[str, str]
 _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
 _RUN_FIELDS = (
     "DBIndex JobIDRaw JobID Cluster User Group Account Partition State ExitCode Submit Start End "
-    "ElapsedRaw AllocCPUS NNodes AllocTRES JobName"
+    "ElapsedRaw AllocCPUS NNodes NodeList AllocTRES JobName"
 )
 _USAGE_FIELDS = "DBIndex JobIDRaw End UserCPU SystemCPU MaxRSS"
 #: sacct takes no smaller number for a time.
@@ -33,6 +33,9 @@ _EARLIEST = 1_000_001
 _LOOKS = 3
 #: An error, but not a complaint about slurm.conf, which every command repeats.
 _FAILURE = re.compile(rb"(?im)error:.*(dbd|database|persist|sql|query|too (much|large|wide))")
+#: squeue's lines of a job's id, state, start, and the time that it has run.
+_COMPLETING = re.compile(r"(?m)^(\d{1,20}) CG ")
+_SUSPENDED = re.compile(r"(?m)^\d{1,20} S (\d{1,11}) ((?:\d{1,9}-)?(?:\d\d?:){1,2}\d\d)$")
 
 
 class Accounting:
@@ -79,15 +82,22 @@ class Accounting:
         moment, _ = self._diagnosis(where)
         # Once that second is over, a job that ends in it is either completing or done.
         self._pause(1)
-        argv = ["squeue", "--all", "--noheader", "--states=CG", "--format=%A"]
-        lines = self._text("completing", *argv, *(where or ["--local"])).splitlines()
-        completing = frozenset(filter(str.isdigit, map(str.strip, lines)))
+        argv = ["squeue", "--all", "--noheader", "--states=CG,S", "--format=%A %t %S %M"]
+        listed = self._text("unsettled", *argv, *(where or ["--local"]))
+        horizon = Horizon(
+            moment,
+            completing=frozenset(_COMPLETING.findall(listed)),
+            suspended=min(
+                (int(start) + duration(ran) for start, ran in _SUSPENDED.findall(listed)),
+                default=None,
+            ),
+        )
         # The usage of a job that is done has by now been sent, or is in the queue.
         for look in range(_LOOKS):
             self._pause(min(look, 1))
             if self._diagnosis(where)[1] == 0:
-                return Horizon(moment, completing)
-        return Horizon(moment, completing, current=False)
+                return horizon
+        return horizon._replace(current=False)
 
     def ended(self, first: int, last: int) -> Generator[Run, None, None]:
         """The runs that ended from `first` to `last`, both included, without what they used."""
@@ -107,6 +117,7 @@ class Accounting:
         wanted = {run.key: run for run in runs}
         totals: dict[str, Row] = {}
         peaks: dict[str, int] = {}
+        script_ends: dict[str, Optional[int]] = {}
         for row in self._rows("usage", _USAGE_FIELDS, first, last, f"--jobs={jobs}"):
             key = row["DBIndex"]
             if key not in wanted:
@@ -114,10 +125,14 @@ class Accounting:
             if "." not in row["JobIDRaw"]:
                 if row["End"] == str(wanted[key].end):
                     totals[key] = row
-            elif (size := or_none(tres.size, row["MaxRSS"])) is not None:
+                continue
+            if row["JobIDRaw"].endswith(".batch"):
+                script_ends[key] = or_none(natural, row["End"])
+            if (size := or_none(tres.size, row["MaxRSS"])) is not None:
                 peaks[key] = max(size, peaks.get(key, 0))
         return [
             run._replace(
+                wall=_wall(run, script_ends.get(run.key)),
                 user_ms=or_none(_milliseconds, totals[run.key]["UserCPU"]),
                 system_ms=or_none(_milliseconds, totals[run.key]["SystemCPU"]),
                 rss=peaks.get(run.key),
@@ -141,7 +156,7 @@ class Accounting:
         ]
         notes = {"separator": separator, "fields": names}
         with self.runner.start(Command(name, argv, table.ENVIRONMENT, notes)) as reply:
-            yield from table.rows(reply, names)
+            yield from table.rows(reply)
             # Before 23.11, sacct exits with 0 when the database refuses or drops a query.
             if _FAILURE.search(reply.ending.stderr):
                 raise CommandError(f"sacct failed: {excerpt(reply.ending.stderr)}")
@@ -172,8 +187,8 @@ def _run(row: Row) -> Optional[Run]:
     if "." in row["JobIDRaw"] or {row["Start"], row["End"]} & {"None", "Unknown", "0"}:
         return None
     start, end = natural(row["Start"]), natural(row["End"])
-    # Some versions give a job that never started its end for a start.
-    if start == end and not row["AllocTRES"]:
+    # A job that never started can have its end for a start, and the TRES of a run before a requeue.
+    if start == end and (not row["AllocTRES"] or row.get("NodeList") == "None assigned"):
         return None
     state = row["State"].partition(" ")[0].lower()
     code, _, signal = row["ExitCode"].partition(":")
@@ -200,6 +215,13 @@ def _run(row: Row) -> Optional[Run]:
     )
     # The row that follows a resize can cover the whole job again. Its Submit is the resize.
     return run.after(or_none(natural, row["Submit"]) or 0)
+
+
+def _wall(run: Run, script_end: Optional[int]) -> Optional[int]:
+    """When a job that has ended is requeued, Slurm moves its end to that moment."""
+    if run.state != "requeued" or run.wall is None or not script_end or script_end < run.start:
+        return run.wall
+    return max(run.wall - max(run.end - script_end, 0), 0)
 
 
 def _milliseconds(text: str) -> int:

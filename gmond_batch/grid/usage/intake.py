@@ -44,6 +44,10 @@ class Intake:
         self._horizon = horizon
         self._reconsider = reconsider
         self._oldest_held = horizon.time + 1
+        if horizon.suspended is not None:
+            # That is an estimate on the early side: the checkpoint has not passed the real time.
+            waiting_at = max(horizon.suspended, ledger.marks.checkpoint)
+            self._oldest_held = min(self._oldest_held, waiting_at)
         prefix = f"{socket.getfqdn()}:{os.getpid()}"
         self._ids = (f"{prefix}.{number}" for number in itertools.count(1))
 
@@ -82,9 +86,13 @@ class Intake:
         if not earlier or earlier[-1].end < run.start:
             return run
         # When a job that was resized is requeued, Slurm lets the next run go on in the same row.
-        if earlier[-1].requeued and earlier[-1].end < run.end:
+        # Any other row whose end moves was only requeued after it had ended.
+        if earlier[-1].requeued and earlier[-1].end < run.end and self._follows_resize(run):
             return run.after(earlier[-1].end + 1)
         return None
+
+    def _follows_resize(self, run: Run) -> bool:
+        return self._ledger.covers(run._replace(end=run.start))
 
     def _entries(self, runs: Sequence[Run]) -> list[Entry]:
         measured = self._accounting.measured(runs)

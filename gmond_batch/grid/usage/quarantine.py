@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import re
 import shutil
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from gmond_batch import files
 from gmond_batch.backends.runs import Run
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage.config import ProbeConfig
+from gmond_batch.grid.usage.config import ProbeConfig, as_fragment
 from gmond_batch.grid.usage.markup import DECLARATION
 
 
@@ -19,6 +20,8 @@ class Quarantine:
 
     def __init__(self, config: ProbeConfig) -> None:
         self.folder = config.data_folder / "quarantine" / f"subdir.{config.fragment}"
+        #: This probe's folders, also those from before a change of CollectorHost.
+        self._own = f"subdir.{glob.escape(as_fragment(config.probe))}_*"
         self._room = config.quarantine_bytes
         self._written = 0
 
@@ -45,24 +48,25 @@ class Quarantine:
         return Path(shutil.move(path, self.folder / f"refused.{path.name}"))
 
     def release(self, run: Run) -> None:
-        for kind in ("r", "refused"):
-            self._path(kind, run).unlink(missing_ok=True)
+        for folder in self.folder.parent.glob(self._own):
+            for kind in ("r", "refused"):
+                (folder / self._path(kind, run).name).unlink(missing_ok=True)
 
     def refused(self) -> list[Path]:
-        return sorted(self.folder.glob("refused.*"))
+        return sorted(self.folder.parent.glob(f"{self._own}/refused.*"))
 
     def tidy(self, before: int) -> None:
         """Delete the records without a VO that are too old, or the oldest if they are too many."""
         found = []
-        for path in self.folder.glob("r.*"):
+        for path in self.folder.parent.glob(f"{self._own}/r.*"):
             with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
-                found.append((status.st_mtime, status.st_size, path.name))
+                found.append((status.st_mtime, status.st_size, path))
         room = self._room
-        for modified, size, name in sorted(found, reverse=True):
+        for modified, size, path in sorted(found, reverse=True):
             room -= size
             if modified < before or room < 0:
-                (self.folder / name).unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
 
     def _path(self, kind: str, run: Run) -> Path:
         name = re.sub(r"[^\w-]", "_", f"{run.job[:20]}-{run.end}-{run.key[-40:]}", flags=re.ASCII)
