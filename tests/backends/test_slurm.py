@@ -3,9 +3,10 @@ import dataclasses
 import pytest
 
 from gmond_batch import backends
-from gmond_batch.backends.slurm import tres
+from gmond_batch.backends.records import Tally
+from gmond_batch.backends.slurm import jobs, tres
 from gmond_batch.backends.slurm.jobs import FIELDS
-from gmond_batch.commands import recording
+from gmond_batch.commands import Ending, Reply, recording
 from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import Cause, JobState, NodeState
@@ -41,7 +42,7 @@ def table(tmp_path):
 
 def job(**fields):
     usual = {"JobID": "1", "State": "PENDING", "Partition": "batch", "UserName": "ann"}
-    return {**usual, "NumCPUs": "1", "NodeList": "", **fields}
+    return {**usual, "ArrayTaskID": "", "Reason": "", "NumCPUs": "1", "NodeList": "", **fields}
 
 
 def node(**fields):
@@ -251,6 +252,11 @@ def test_a_wait_counts_from_when_the_job_became_eligible(table):
     )
 
 
+def ending_well(pieces):
+    yield from pieces
+    return Ending(0)
+
+
 def test_our_own_layout_reads_as_the_captured_one(tmp_path):
     """It takes a quicker way through the parser."""
     captured = RECORDED.replies["jobs"].notes["fields"]
@@ -263,6 +269,14 @@ def test_our_own_layout_reads_as_the_captured_one(tmp_path):
     ours.file.write_bytes(data)
     first, *others = poll().jobs
     assert poll(jobs=ours).jobs == [first._replace(name="\nleading and trailing\n"), *others]
+
+    # Without accounting, an account is whatever its user typed.
+    odd = data.replace(f"{T}proj1{T}".encode(), f"{T}\n1{T}".encode())
+    for size in (50, 300, len(odd)):
+        pieces = (odd[i : i + size] for i in range(0, len(odd), size))
+        found = jobs.parse(Reply("squeue", ending_well(pieces), ours.notes), 0, tally := Tally(""))
+        assert (len(found), tally.skipped) == (1 + len(others), 0)
+        assert {job.account for job in found} == {"\n1", "proj2"}
 
     ours.file.write_bytes(data.replace(T.encode(), b"", 1))
     assert (poll(jobs=ours).jobs, poll(jobs=ours).skipped) == (others, 1)
@@ -327,6 +341,12 @@ def test_variables_that_filter_are_dropped(tmp_path):
     assert {line for line in seen if line.startswith(("SQ", "SI", "SL"))} == {
         *("SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
     }
+
+
+@pytest.mark.parametrize("field", ["Reason", "ArrayTaskID"])
+def test_a_recording_without_a_field_to_count_by_is_refused(table, field):
+    with pytest.raises(ReplyError, match=f"lacks the field {field}"):
+        poll(jobs=table({name: text for name, text in job().items() if name != field}))
 
 
 def test_one_unreadable_record_is_skipped(table):

@@ -14,8 +14,8 @@ from gmond_batch.backends.values import duration, natural, range_size
 from gmond_batch.commands import Reply
 from gmond_batch.model import Cause, Job, JobState
 
-REQUIRED = ("JobID", "State", "Partition", "UserName", "NumCPUs")
-#: What differs from job to job. The name is first, as no other field may begin with a line break.
+REQUIRED = ("JobID", "ArrayTaskID", "State", "Reason", "Partition", "UserName", "NumCPUs")
+#: What differs from job to job.
 _OWN = (
     *("Name", "JobID", "ArrayJobID", "ArrayTaskID", "NodeList"),
     *("SubmitTime", "EligibleTime", "StartTime"),
@@ -127,8 +127,8 @@ def _kind(values: Sequence[Optional[str]]) -> _Kind:
     return _Kind(
         state=_STATES.get(word),
         state_is_new=word not in _STATES,
-        unseen=waits and known.get("Reason") == "None",
-        cause=_cause(word, known.get("Reason", "")) if waits else None,
+        unseen=waits and known["Reason"] == "None",
+        cause=_cause(word, known["Reason"]) if waits else None,
         user=known["UserName"],
         queues=tuple(dict.fromkeys(filter(None, known["Partition"].split(",")))),
         account=None if account == "(null)" else account,

@@ -72,16 +72,33 @@ def rows(reply: Reply, required: Sequence[str] = ()) -> Iterator[dict[str, str]]
 
 
 def heads_and_tails(reply: Reply, own: int) -> Iterator[list[str]]:
-    """Each record as its first `own` fields and, in one string, the rest: a third of the work.
-
-    Only the first field may begin with a line break.
-    """
-    separator, _ = layout(reply)
+    """Each record as its first `own` fields and, in one string, the rest: a third of the work."""
+    separator, fields = layout(reply)
     end, rest = separator + "\n", ""
     for piece in whole_records(reply, end.encode(), reply.program):
-        *records, rest = piece.decode(errors="replace").split(end)
+        text = rest + piece.decode(errors="replace")
+        *records, rest = text.split(end)
+        if text.count(separator) != len(records) * len(fields):
+            *records, rest = _rejoined([*records, rest], separator, len(fields))
+            if len(rest) > limits.RECORD_BYTES:
+                raise too_long(reply.program)
         yield from map(str.split, records, repeat(separator), repeat(own))
     _check_end(reply, whole=not rest.strip())
+
+
+def _rejoined(parts: Sequence[str], separator: str, width: int) -> list[str]:
+    """Undo the cuts before fields that begin with a line break, as a user's account can."""
+    records: list[str] = []
+    fields = width
+    for part in parts:
+        more = part.count(separator) + 1
+        if fields + more <= width:
+            records[-1] += f"{separator}\n{part}"
+            fields += more
+        else:
+            records.append(part)
+            fields = more
+    return records
 
 
 def _check_end(reply: Reply, *, whole: bool) -> None:
