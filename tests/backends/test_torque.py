@@ -223,6 +223,13 @@ def test_a_queue_inherits_the_servers_fallbacks_but_not_its_switches(idle):
     assert (snapshot.queue("q").enabled, snapshot.version) == (False, None)
 
 
+def test_the_servers_maximum_is_no_default_above_a_queues_own(idle):
+    server = b"Server: s\n    resources_max.walltime = 240:00:00\n\n"
+    queues = b"Queue: q\n    resources_max.walltime = 120:00:00\n\n"
+    limits = idle.poll(Scope(jobs=False), server=server, queues=queues).queue("q").limits
+    assert limits.default_wall_time == limits.max_wall_time == 120 * 3600
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -288,6 +295,11 @@ def test_cards_read_through_nvml(idle):
     node = one_node(idle, "free", f"<jobs>0/1.s</jobs><gpu_status>{status}</gpu_status>")
     assert (node.gpus, node.gpus_used, node.gpus_free) == (3, 1, 1)
     assert [card.utilization for card in node.cards] == [2, 0, None]
+
+
+def test_a_down_nodes_last_readings_book_no_card(idle):
+    node = one_node(idle, "down", "<gpu_status>gpu[0]=gpu_state=Exclusive</gpu_status>")
+    assert (node.gpus, node.gpus_used, node.gpus_free) == (1, 0, 0)
 
 
 def test_gpus_without_a_status_are_unknown_without_the_jobs(tmp_path):

@@ -60,7 +60,7 @@ class Format:
         if not reply.strip():
             return reply
         if not reply.lstrip().startswith(_HEADING.encode()):
-            return b"(withheld: this was not a job list)\n"
+            return b"(withheld: this was not a job list)\n\n"
         kept = []
         for name, attributes in self._records(reply):
             lines = [_HEADING + (name if name[:1].isdigit() else "?")]

@@ -97,15 +97,13 @@ class LimitReader:
             if times := [values[key] for key in (f"{kind}.cput", f"{kind}.pcput") if key in values]:
                 values[f"{kind}.cput"] = min(times)
         for resource in ("cput", "walltime"):
-            _fill(values, f"resources_default.{resource}", f"resources_max.{resource}")
+            default, most = f"resources_default.{resource}", f"resources_max.{resource}"
+            if most in values:
+                values[default] = min(values.get(default, values[most]), values[most])
         for resource in (self._cpus, "mem", "vmem") if self._grid_rules else ():
-            _fill(values, f"resources_max.{resource}", f"resources_default.{resource}")
+            if (default := f"resources_default.{resource}") in values:
+                values.setdefault(f"resources_max.{resource}", values[default])
         return values
-
-
-def _fill(values: _Values, key: str, source: str) -> None:
-    if source in values:
-        values.setdefault(key, values[source])
 
 
 def _time(text: str) -> int:

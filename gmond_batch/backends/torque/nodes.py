@@ -52,7 +52,9 @@ def host(record: Record) -> Host:
     cards = tuple(_card(index, readings[index]) for index in sorted(readings))
     gpus = max(natural(values.get("gpus") or "0"), len(cards))
     broken = sum(card.get("gpu_state") == "Unavailable" for card in readings.values())
-    known = [card.allocated for card in cards if card.allocated is not None]
+    # A node that is down keeps its last readings, even once its jobs are gone.
+    current = () if state is NodeState.DOWN else cards
+    known = [card.allocated for card in current if card.allocated is not None]
     node = Node(
         name=record.name,
         state=state,
