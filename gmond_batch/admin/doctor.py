@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Callable, Union
@@ -33,7 +34,6 @@ def examine(flags: Mapping[str, str]) -> Findings:
         if module or not (service or flags.keys() - {"gmond_conf"}):
             yield from _ModuleDoctor(layout, flags).examine()
         if service or (not module and flags.keys() - {"gmond_conf"}):
-            service.pop(unit.TEXTFILE, None)
             conf_path = flags.get("gmond_conf") or service.get("gmond_conf") or layout.gmond_conf
             yield from _Doctor(Layout(conf_path), service, flags).examine()
     except Fault as fault:
@@ -49,14 +49,16 @@ class _Doctor:
 
     def __init__(self, layout: Layout, installed: Mapping[str, str], flags: Mapping[str, str]):
         self.layout = layout
-        usable, self.complaints = sift(installed)
+        settings = dict(installed)
+        self.textfile = settings.pop(unit.TEXTFILE, "")
+        usable, self.complaints = sift(settings)
         self.params = overlay(usable, flags)
         self.settings = Settings().with_params(self.params)
         self.polls: dict[str, Poll] = {}
         self.restart = "systemctl restart gmond-batch"
 
     def examine(self) -> Findings:
-        yield from _each(self.settings_are_valid, self.polling)
+        yield from _each(self.settings_are_valid, self.polling, self.textfile_is_kept)
         if self.settings.push:
             self.layout.check_gmond_conf()
             yield from _each(self.channels, self.buffer, self.arrival)
@@ -119,6 +121,16 @@ class _Doctor:
             return f"it works with this shell's environment, so: {self.reinstall} --env {env}"
         hint = f"; if it needs {' or '.join(needed)}, set that with --env" if needed else ""
         return f"see that the server is up and answers user {trial.user}{hint}"
+
+    def textfile_is_kept(self) -> Findings:
+        if not self.textfile:
+            return
+        Trial(self.params).check_textfile(self.textfile)
+        # The service writes it at least once an interval, even while a poll hangs.
+        due = time.time() - 3 * self.settings.refresh_rate - 5
+        if not os.path.exists(self.textfile) or os.path.getmtime(self.textfile) < due:
+            raise Fault(f"{self.textfile} is missing or stale", self.restart)
+        yield f"{self.textfile} is fresh"
 
     def channels(self) -> Findings:
         self.layout.check_channels()

@@ -71,6 +71,8 @@ def install_service(layout: Layout, flags: Mapping[str, str]) -> Plan:
         plan.notes += rivals(layout, settings)
     elif not textfile:
         raise SettingError("with push = no and no --textfile the service would have nothing to do")
+    if textfile and not layout.is_staging:
+        Trial(params).check_textfile(textfile)
     setuid = any(
         backends.create(n, Live(settings), settings).needs_setuid for n in settings.backends
     )

@@ -74,6 +74,12 @@ class Trial:
             fix = f"chmod -R o+rX {shlex.quote(path)}, and o+x the folders above it"
             raise Fault(f"user {self.user} cannot read {path}", fix)
 
+    def check_textfile(self, path: str) -> None:
+        folder = os.path.dirname(path)
+        if self._run(["test", "-d", folder, "-a", "-w", folder], 60).returncode != 0:
+            fix = f"install -d -o {self.user} {shlex.quote(folder)}"
+            raise Fault(f"user {self.user} cannot write the textfile in {folder}", fix)
+
     def poll(self, name: str, variables: Optional[Mapping[str, str]] = None) -> Poll:
         params = {**self._params, "backend": name, "gmond_conf": os.devnull}
         if name != "gridengine":

@@ -186,3 +186,20 @@ def test_a_service(host, site, gmond, doctor):
     host.spawn(*command, user="ganglia", log=host.folder / "run.log")
     gmond.shows({"batch_slurm_users_active": 4})
     assert doctor() == []
+
+
+def test_a_service_with_a_textfile(host, site, gmond, doctor):
+    host.overlay("/etc/systemd")
+    shutil.rmtree(gmond.conf_d)
+    (folder := host.folder / "exporter").mkdir()
+    flags = ["--demo", "--no-push", "--textfile", folder / "batch.prom"]
+    refusal = host.run(site.command, "install", "--service", *flags, check=False).stderr
+    assert f"cannot write the textfile in {folder}. Fix: install -d -o ganglia" in refusal
+    shutil.chown(folder, "ganglia")
+    host.run(site.command, "install", "--service", *flags)
+    assert "batch.prom is missing or stale fix: systemctl restart gmond-batch" in doctor()[0]
+    host.spawn(site.command, "run", *flags, user="ganglia", log=host.folder / "run.log")
+    wait_for((folder / "batch.prom").exists, "the textfile")
+    assert doctor() == []
+    shutil.chown(folder, "root")
+    assert "cannot write the textfile" in doctor()[0]
