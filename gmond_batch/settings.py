@@ -145,7 +145,8 @@ class Settings:
         "variables for the scheduler's commands, as NAME=value separated by spaces")
     user: str = _setting(
         SERVICE, _NAME, "",
-        "whom root becomes to poll; the module defaults to ganglia, else nobody")
+        "whom root becomes to poll: by default ganglia, else nobody, in the module; at a terminal "
+        "only as a flag")
     command: str = _setting(
         SERVICE, _FILE, "", "the gmond-batch program that the module starts; else it is searched")
 

@@ -24,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
+    options.leave_root(args.user)
     names = list(options.chosen_backends(settings))
     capture.prepare(args.folder)
     for name in names:

@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
+    options.leave_root(args.user)
     cluster = args.cluster or _cluster(settings)
     views: list[graphs.View] = []
     failed = False

@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
+    options.leave_root(args.user)
     chosen = options.chosen_backends(settings)
     health = {name: Health(name) for name in chosen}
     for outcomes in rounds(pollers(chosen, settings)):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection
 from typing import Optional
 
-from gmond_batch import backends
+from gmond_batch import accounts, backends
 from gmond_batch.cli import complain
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import conf, pyconf
@@ -71,6 +71,12 @@ def _installed_params(named: Optional[str]) -> dict[str, str]:
             raise
         complain(f"{error}; going on without the module's params")
         return {}
+
+
+def leave_root(user: Optional[str]) -> None:
+    """Become that user, if one is named and we are root."""
+    if user and os.geteuid() == 0:
+        accounts.become(accounts.find(user))
 
 
 def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:

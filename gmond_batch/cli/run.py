@@ -11,7 +11,6 @@ import signal
 import sys
 from pathlib import Path
 
-from gmond_batch import accounts
 from gmond_batch.cli import complain, options
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.service import Service
@@ -34,8 +33,7 @@ def run(args: argparse.Namespace) -> int:
         raise SettingError("name what to publish, as in: gmond-batch run --backend slurm")
     if not settings.push and not args.textfile:
         raise SettingError("with push = no and no --textfile there is nothing to do")
-    if settings.user and os.geteuid() == 0:
-        accounts.become(accounts.find(settings.user))
+    options.leave_root(settings.user)
     textfile = Path(args.textfile) if args.textfile else None
     service = Service(settings, Log(_write, settings.log_level), textfile)
     for number in (signal.SIGTERM, signal.SIGINT):

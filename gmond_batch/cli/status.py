@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
+    options.leave_root(args.user)
     pollers = [Poller(n, b, settings) for n, b in options.chosen_backends(settings).items()]
     console = Console()
     fitted = console.is_interactive and not args.all

@@ -1,6 +1,7 @@
 """Debian's gmond, as Debian sets it up, beside a real Slurm."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -138,8 +139,8 @@ def test_install_chooses_slurm_on_its_controller_and_keeps_its_environment(slurm
 
 def test_a_scheduler_that_was_down_at_the_start_appears(slurm, gmond):
     def start_gmond():
-        found = gmond.start().shows({"batch_slurm_poll_ok": 0, "batch_collector_ok": 1})
-        assert "batch_slurm_jobs_running" not in found
+        down = {"batch_slurm_poll_ok": 0, "batch_slurm_jobs_running": None}
+        gmond.start().shows(down | {"batch_collector_ok": 1})
 
     restart_controller(slurm, start_gmond)
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1})
@@ -152,7 +153,10 @@ def test_hidden_jobs_are_not_an_empty_queue(slurm, site, gmond):
     wait_for(lambda: slurm.run("sinfo", check=False).returncode == 0, "slurmctld")
     gmond.add_module(site, backend="slurm", env=f"SLURM_CONF={slurm.home}/etc/slurm.conf")
     found = gmond.start().shows({"batch_slurm_poll_ok": 0, "batch_slurm_cpus_used": 7})
-    assert not [name for name in found if "_jobs_" in name]
+    assert all(math.isnan(value) for name, value in found.items() if "_jobs_" in name)
+    for flags, ok in ([], 1), (["--user=ganglia"], 0):
+        done = slurm.run(site.command, "metrics", "--format=json", *flags, check=False)
+        assert json.loads(done.stdout)["batch_slurm_poll_ok"] == ok
     doctor = slurm.run(site.command, "doctor", "--gmond-conf", gmond.conf, check=False)
     assert (doctor.returncode, "FAULT jobs are hidden" in doctor.stdout) == (1, True)
 
