@@ -146,6 +146,7 @@ def test_a_refused_record_is_still_owed_to_a_new_collector(ce):
     add_jobs(ce, 1)
     ce.collector.answer = lambda form: "<LocalJobId>" in form["arg1"] and UNREADABLE
     assert ce.run(ok=False) == []
+    ce.quarantine.with_name(f"{ce.fragment}.tar").touch()
     with Collector() as ce.collector:
         ce.settings["CollectorHost"] = ce.collector.address
         assert ce.run(after=60 * DAY, ok=False) == []

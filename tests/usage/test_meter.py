@@ -126,7 +126,9 @@ def test_runs_of_one_job_on_both_sides_of_a_checkpoint(ce):
     assert {field(record, "DN") for record in records} == {"/DC=org/DC=example/CN=Alice"}
 
 
-def test_a_row_that_slurm_reuses_after_a_requeue_reports_only_the_rest(ce):
+@pytest.mark.parametrize("takeover", [NOW - DAY, NOW - 50])
+def test_a_row_that_slurm_reuses_after_a_requeue_reports_only_the_rest(ce, takeover):
+    ce.checkpoint.write_text(str(takeover))
     ce.slurm.add(1, NOW - 100, State="RESIZING")
     row = ce.slurm.add(1, NOW, State="REQUEUED")
     ce.run()

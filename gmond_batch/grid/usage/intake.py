@@ -92,7 +92,9 @@ class Intake:
         return None
 
     def _follows_resize(self, run: Run) -> bool:
-        return self._ledger.covers(run._replace(end=run.start))
+        # The ledger may not reach back that far.
+        ended = {(r.job, r.state) for r in self._accounting.ended(run.start, run.start)}
+        return (run.job, "resizing") in ended
 
     def _entries(self, runs: Sequence[Run]) -> list[Entry]:
         measured = self._accounting.measured(runs)

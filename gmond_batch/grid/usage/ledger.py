@@ -125,7 +125,7 @@ class Ledger:
         return set(self._ask(query, since))
 
     def covers(self, run: Run) -> bool:
-        """Whether we have made a record ourselves of that job, with that end."""
+        """Whether we have made a record ourselves of what the old meter has spooled."""
         query = "SELECT 1 FROM records WHERE ended = ? AND job = ? AND cluster != ''"
         return bool(self._ask(query, run.end, run.job))
 

@@ -48,7 +48,7 @@ class Quarantine:
         return Path(shutil.move(path, self.folder / f"refused.{path.name}"))
 
     def release(self, run: Run) -> None:
-        for folder in self.folder.parent.glob(self._own):
+        for folder in filter(Path.is_dir, self.folder.parent.glob(self._own)):
             for kind in ("r", "refused"):
                 (folder / self._path(kind, run).name).unlink(missing_ok=True)
 
