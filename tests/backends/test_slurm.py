@@ -280,6 +280,8 @@ def test_our_own_layout_reads_as_the_captured_one(tmp_path):
 
     ours.file.write_bytes(data.replace(T.encode(), b"", 1))
     assert (poll(jobs=ours).jobs, poll(jobs=ours).skipped) == (others, 1)
+    ours.file.write_bytes(data + f"a{T}b{T}\n".encode())
+    assert (len(poll(jobs=ours).jobs), poll(jobs=ours).skipped) == (1 + len(others), 1)
     ours.file.write_bytes(data[:-30])
     with pytest.raises(ReplyError, match="cut short"):
         poll(jobs=ours)

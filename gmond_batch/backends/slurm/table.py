@@ -83,7 +83,9 @@ def heads_and_tails(reply: Reply, own: int) -> Iterator[list[str]]:
             if len(rest) > limits.RECORD_BYTES:
                 raise too_long(reply.program)
         yield from map(str.split, records, repeat(separator), repeat(own))
-    _check_end(reply, whole=not rest.strip())
+    if rest.endswith(end):  # It has its end, and lacks only some field.
+        yield rest.removesuffix(end).split(separator, own)
+    _check_end(reply, whole=rest.endswith(end) or not rest.strip())
 
 
 def _rejoined(parts: Sequence[str], separator: str, width: int) -> list[str]:
