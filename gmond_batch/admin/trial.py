@@ -75,6 +75,9 @@ class Trial:
             raise Fault(f"user {self.user} cannot read {path}", fix)
 
     def check_textfile(self, path: str) -> None:
+        """Only root, and the service's user, can tell."""
+        if not self._account and self.user != self._settings.user:
+            return
         folder = os.path.dirname(path)
         if self._run(["test", "-d", folder, "-a", "-w", folder], 60).returncode != 0:
             fix = f"install -d -o {self.user} {shlex.quote(folder)}"

@@ -9,7 +9,7 @@ from typing import Optional
 
 from gmond_batch import accounts, backends
 from gmond_batch.cli import complain
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.settings import SETTINGS, SWITCH, Settings, flag, overlay, parse, sift
 
@@ -77,6 +77,10 @@ def leave_root(user: Optional[str]) -> None:
     """Become that user, if one is named and we are root."""
     if user and os.geteuid() == 0:
         accounts.become(accounts.find(user))
+        # Much is imported only when it is needed.
+        for file in (__file__, os.__file__):
+            if not os.access(file, os.R_OK):
+                raise SettingError(f"user {user} cannot read {file}; install as the README shows")
 
 
 def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:

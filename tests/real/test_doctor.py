@@ -201,5 +201,8 @@ def test_a_service_with_a_textfile(host, site, gmond, doctor):
     host.spawn(site.command, "run", *flags, user="ganglia", log=host.folder / "run.log")
     wait_for((folder / "batch.prom").exists, "the textfile")
     assert doctor() == []
+    assert (
+        host.run(site.command, "doctor", user="nobody", check=False).stdout.count("textfile") == 0
+    )
     shutil.chown(folder, "root")
     assert "cannot write the textfile" in doctor()[0]

@@ -56,3 +56,12 @@ def test_the_oldest_python_runs_every_command(tmp_path):
     for arguments in runs:
         done = subprocess.run([command, *arguments], capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_user_who_cannot_read_the_package_is_told(host, site):
+    (closed := host.folder / "closed").mkdir(mode=0o700)
+    source = copy_source(closed / "source")
+    command = [site.bin / "python", "-m", "gmond_batch", "metrics", "--demo", "--user=nobody"]
+    done = host.run("env", f"PYTHONPATH={source}", *command, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert f"user nobody cannot read {source}" in done.stderr
