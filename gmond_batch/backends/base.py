@@ -33,6 +33,8 @@ class Backend(ABC):
     needs_setuid: ClassVar[bool] = False
     #: Whether every host publishes its own figures, rather than one host the cluster's.
     per_host: ClassVar[bool] = False
+    #: Whether its nodes tell how much of their memory is booked.
+    books_memory: ClassVar[bool] = False
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         self.runner = runner

@@ -14,6 +14,9 @@ from gmond_batch.ganglia import conf, describe, sender
 from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.catalogue import Sample
 
+#: Seconds: four of gmetad's usual polls. It keeps an old value if it misses the new one.
+_WITHDRAWN = 60
+
 
 class Pusher:
     def __init__(self, gmond_conf: str, registered: Container[str] = ()) -> None:
@@ -45,9 +48,9 @@ class Pusher:
         self._submit(outcome.backend, itertools.chain(figures, outcome.records))
 
     def withdraw(self, backend: str, unknown: list[Sample]) -> None:
-        """Replace whatever gmond holds under these names with a NaN that expires at once."""
+        """Replace what gmond holds under these names with a NaN, for long enough for gmetad."""
         samples = [s._replace(value="nan") for s in unknown if s.name not in self._registered]
-        self._submit(f"{backend} withdrawal", describe.pushed(samples, 1, 1))
+        self._submit(f"{backend} withdrawal", describe.pushed(samples, 1, _WITHDRAWN))
 
     def _submit(self, topic: str, metrics: Iterator[Metric]) -> None:
         """Send these when the topic's current list is through, unless newer ones come first."""

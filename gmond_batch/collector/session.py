@@ -78,9 +78,8 @@ class Session:
         self._log = Log(line.log, settings.log_level)
         for complaint in complaints:
             self._log.say("error", complaint)
-        chosen = self._backends()
-        self._loop = Loop(chosen, settings, self._log)
-        self._per_host = {name for name, backend in chosen.items() if backend.per_host}
+        self._chosen = self._backends()
+        self._loop = Loop(self._chosen, settings, self._log)
         self._beat = min(max(settings.refresh_rate, 1), 5)
         self._claims = claim.Claims()
         self._pusher: Optional[Pusher] = None
@@ -198,9 +197,15 @@ class Session:
 
     def _unknown_totals(self, name: str) -> list[Sample]:
         """Before a restart these may have been registered, which no other gmond ever expires."""
-        levels = [Level.HEALTH] if name in self._per_host else [Level.HEALTH, Level.CLUSTER]
+        backend, settings = self._chosen[name], self._settings
+        totals = [] if backend.per_host else blanks(name, Level.CLUSTER)
+        # A name that was never published would leave an empty RRD file behind.
+        if not backend.books_memory:
+            totals = [s for s in totals if not s.stat.key.startswith("memory_")]
+        if not settings.maui and not settings.maui_file:
+            totals = [s for s in totals if not s.stat.key.startswith(("reserved_", "maui_"))]
         known = {sample.name for sample in self._loop.samples()}
-        return [s for level in levels for s in blanks(name, level) if s.name not in known]
+        return [s for s in blanks(name, Level.HEALTH) + totals if s.name not in known]
 
     def _report(self, outcome: Outcome) -> None:
         values = None

@@ -22,6 +22,10 @@ def gmond_goes_on(gmond):
     wait_for(lambda: int(gmond.metrics()["load_one"].get("TN")) <= 1, "a fresh load_one")
 
 
+def turns_nan(daemon, *names):
+    wait_for(lambda: all(math.isnan(daemon.values().get(name, 0)) for name in names), "NaN")
+
+
 def figures_become_unknown(gmond, backend, registered, pushed):
     """A gap in the graphs, and never a 0 on the way there."""
     gmond.shows({f"batch_{backend}_poll_ok": 0, "batch_collector_ok": 1})

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.lab import lab
-from tests.lab.ganglia import Gmond
+from tests.lab.ganglia import Gmetad, Gmond
 from tests.real import checks
 from tests.support import wait_for
 
@@ -127,19 +127,21 @@ def test_doctor_finds_a_missing_environment(cell, site):
 
 def test_a_scheduler_that_was_down_at_the_start_appears(cell, gmond):
     good = {"batch_gridengine_poll_ok": 1, "batch_gridengine_jobs_running": 3}
-    # This one keeps what the module registered before its restart.
-    with Gmond(cell, port=8650).start() as central, open(gmond.conf, "a") as conf:
-        print("udp_send_channel { host = 127.0.0.1  port = 8650 }", file=conf, flush=True)
+    with open(gmond.conf, "a") as conf:
+        conf.write("udp_send_channel { host = 127.0.0.1  port = 8650 }\n")
+    # These keep what the module registered before its restart.
+    with Gmond(cell, port=8650).start() as central, Gmetad(central).start() as gmetad:
         gmond.start()
-        central.shows(good)
+        published = gmetad.shows(good).keys() | gmond.shows(good).keys()
         gmond.stop()
         cell.run("qconf", "-km")
         wait_for(lambda: not cell.pids("sge_qmaster"), "qmaster to stop")
-        gone = {"batch_gridengine_jobs_running": None, "batch_gridengine_poll_age": None}
-        for each in gmond.start(), central:
-            each.shows(gone | {"batch_gridengine_poll_ok": 0, "batch_collector_ok": 1})
+        for each in gmond.start(), central, gmetad:
+            each.shows({"batch_gridengine_poll_ok": 0, "batch_collector_ok": 1})
+            checks.turns_nan(each, "batch_gridengine_jobs_running", "batch_gridengine_poll_age")
+        assert {name for name in gmetad.values() if name.startswith("batch_")} <= published
         cell.spawn("sge_qmaster", log=cell.folder / "qmaster.log")
-        for each in gmond, central:
+        for each in gmond, central, gmetad:
             each.shows(good)
 
 

@@ -139,8 +139,8 @@ def test_install_chooses_slurm_on_its_controller_and_keeps_its_environment(slurm
 
 def test_a_scheduler_that_was_down_at_the_start_appears(slurm, gmond):
     def start_gmond():
-        down = {"batch_slurm_poll_ok": 0, "batch_slurm_jobs_running": None}
-        gmond.start().shows(down | {"batch_collector_ok": 1})
+        gmond.start().shows({"batch_slurm_poll_ok": 0, "batch_collector_ok": 1})
+        checks.turns_nan(gmond, "batch_slurm_jobs_running", "batch_slurm_memory_used")
 
     restart_controller(slurm, start_gmond)
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1})

@@ -29,6 +29,7 @@ class OpenPbs(Backend):
     recorded_settings = ("gpu_resource",)
     # Clients authenticate through pbs_iff.
     needs_setuid = True
+    books_memory = True
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)

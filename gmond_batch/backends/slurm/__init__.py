@@ -21,6 +21,7 @@ _CONFIG_AGE, _DOUBTED_CONFIG_AGE = 3600, 60
 
 class Slurm(Backend):
     variables = ("SLURM_CONF", "SLURM_CONF_SERVER")
+    books_memory = True
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
