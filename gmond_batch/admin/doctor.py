@@ -34,8 +34,9 @@ def examine(flags: Mapping[str, str]) -> Findings:
         if module or not (service or flags.keys() - {"gmond_conf"}):
             yield from _ModuleDoctor(layout, flags).examine()
         if service or (not module and flags.keys() - {"gmond_conf"}):
+            textfile = service.pop(unit.TEXTFILE, "")
             conf_path = flags.get("gmond_conf") or service.get("gmond_conf") or layout.gmond_conf
-            yield from _Doctor(Layout(conf_path), service, flags).examine()
+            yield from _Doctor(Layout(conf_path), service, flags, textfile).examine()
     except Fault as fault:
         yield fault
     except Error as error:
@@ -47,11 +48,16 @@ class _Doctor:
 
     reinstall = "gmond-batch install --service"
 
-    def __init__(self, layout: Layout, installed: Mapping[str, str], flags: Mapping[str, str]):
+    def __init__(
+        self,
+        layout: Layout,
+        installed: Mapping[str, str],
+        flags: Mapping[str, str],
+        textfile: str = "",
+    ) -> None:
         self.layout = layout
-        settings = dict(installed)
-        self.textfile = settings.pop(unit.TEXTFILE, "")
-        usable, self.complaints = sift(settings)
+        self.textfile = textfile
+        usable, self.complaints = sift(installed)
         self.params = overlay(usable, flags)
         self.settings = Settings().with_params(self.params)
         self.polls: dict[str, Poll] = {}

@@ -69,6 +69,11 @@ def test_a_misspelt_setting(site, gmond, doctor):
     assert doctor()[0].startswith("unknown setting 'timout' (did you mean timeout?)")
 
 
+def test_a_textfile_is_no_setting_of_the_module(site, gmond, doctor):
+    gmond.add_module(site, **DEMO, textfile=gmond.folder / "batch.prom")
+    assert doctor()[0].startswith("unknown setting 'textfile'")
+
+
 def test_a_collector_that_gmonds_user_cannot_run(host, site, gmond, doctor):
     command = shutil.copy(site.command, host.folder)
     os.chmod(command, 0o700)
