@@ -199,6 +199,10 @@ class Settings:
     def names_a_source(self) -> bool:
         return bool(self.backends or self.replay or self.demo)
 
+    @property
+    def reads_maui(self) -> bool:
+        return bool(self.maui or self.maui_file)
+
     def with_params(self, params: Mapping[str, str]) -> Settings:
         """These settings, changed by params as a person writes them."""
         return dataclasses.replace(self, **dict(parse(name, text) for name, text in params.items()))

@@ -206,8 +206,7 @@ class _ModuleDoctor(_Doctor):
         layout = self.layout
         layout.check_included(layout.loader_conf)
         if conf.LOADER not in layout.conf.modules or not layout.exists(layout.loader_file):
-            fault = layout.no_loader()
-            raise Fault(fault.cause, fault.fix.replace(_ModuleDoctor.reinstall, self.reinstall))
+            raise layout.no_loader(self.reinstall)
         yield f"gmond has the loader {layout.loader_file}"
 
     def module(self) -> Findings:

@@ -139,7 +139,7 @@ class Layout:
             fix = f"set mute = no in {self.gmond_conf}"
             raise Fault("gmond is mute, so it runs no module", fix)
 
-    def no_loader(self) -> Fault:
+    def no_loader(self, reinstall: str = "gmond-batch install") -> Fault:
         cause = "gmond has no Python loader"
         if self.loader and not self.loader.switch("enabled", True):
             return Fault(cause, f"set enabled = yes for {conf.LOADER} in {self.loader.file}")
@@ -147,7 +147,7 @@ class Layout:
             cause += f": {self.loader.file} names {self.loader_file}, which is missing"
         if self.uses_rpm:
             return Fault(cause, f"dnf install {RPM_LOADER}")
-        return Fault(cause, "gmond-batch install")
+        return Fault(cause, reinstall)
 
     def _included(self, name: str, otherwise: str = "") -> str:
         """Where gmond would read a file of that name; else the usual place."""

@@ -63,14 +63,14 @@ class Trial:
                     f"a service would not find {program}",
                     f"{self._reinstall} --path {':'.join(filter(None, folders))}",
                 )
-            if self._run(["test", "-x", path], 60).returncode != 0:
+            if not self._test("-x", path):
                 raise Fault(
                     f"user {self.user} may not run {path}",
                     f"chmod o+rx it and the folders above it, or {self._reinstall} --user USER",
                 )
 
     def check_readable(self, path: str) -> None:
-        if self._run(["test", "-r", path], 60).returncode != 0:
+        if not self._test("-r", path):
             fix = f"chmod -R o+rX {shlex.quote(path)}, and o+x the folders above it"
             raise Fault(f"user {self.user} cannot read {path}", fix)
 
@@ -79,7 +79,7 @@ class Trial:
         if not self._account and self.user != self._settings.user:
             return
         folder = os.path.dirname(path)
-        if self._run(["test", "-d", folder, "-a", "-w", folder], 60).returncode != 0:
+        if not self._test("-d", folder, "-a", "-w", folder):
             fix = f"install -d -o {self.user} {shlex.quote(folder)}"
             raise Fault(f"user {self.user} cannot write the textfile in {folder}", fix)
 
@@ -95,6 +95,9 @@ class Trial:
         except ValueError:
             values = {}
         return Poll(values, [line.removeprefix("gmond-batch: ") for line in said])
+
+    def _test(self, *condition: str) -> bool:
+        return self._run(["test", *condition], 60).returncode == 0
 
     def _run(
         self, argv: Sequence[str], timeout: float, variables: Optional[Mapping[str, str]] = None

@@ -51,9 +51,10 @@ def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Set
     """
     flags = flag_params(args)
     installed, complaints = sift(_installed_params(flags.get("gmond_conf")))
-    own, theirs = (Settings().with_params(params).backends for params in (flags, installed))
-    if beside_module and own and not set(own) & set(theirs):
-        installed, complaints = {}, []
+    if beside_module:
+        own, theirs = (Settings().with_params(params).backends for params in (flags, installed))
+        if own and not set(own) & set(theirs):
+            installed, complaints = {}, []
     for complaint in complaints:
         complain(f"{pyconf.NAME}: {complaint}")
     settings = Settings().with_params(overlay(installed, flags))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Optional
 
 from gmond_batch.collector.poller import Outcome
@@ -36,11 +36,11 @@ class Pusher:
         return self._sender.trouble
 
     def push_health(self, backend: str, health: list[Sample], interval: float) -> None:
-        samples = [sample for sample in health if sample.name not in self._registered]
+        samples = self._unregistered(health)
         self._submit(f"{backend} health", describe.pushed(samples, interval, 3 * interval + 1))
 
     def push(self, outcome: Outcome) -> None:
-        samples = [s for s in outcome.samples or () if s.name not in self._registered]
+        samples = self._unregistered(outcome.samples or ())
         # Nothing may expire only because a long list takes a while to come round again.
         lifetime = outcome.remaining(time.monotonic())
         lifetime += sender.seconds_for(len(samples) + len(outcome.records))
@@ -49,8 +49,11 @@ class Pusher:
 
     def withdraw(self, backend: str, unknown: list[Sample]) -> None:
         """Replace what gmond holds under these names with a NaN, for long enough for gmetad."""
-        samples = [s._replace(value="nan") for s in unknown if s.name not in self._registered]
+        samples = [s._replace(value="nan") for s in self._unregistered(unknown)]
         self._submit(f"{backend} withdrawal", describe.pushed(samples, 1, _WITHDRAWN))
+
+    def _unregistered(self, samples: Iterable[Sample]) -> list[Sample]:
+        return [sample for sample in samples if sample.name not in self._registered]
 
     def _submit(self, topic: str, metrics: Iterator[Metric]) -> None:
         """Send these when the topic's current list is through, unless newer ones come first."""

@@ -197,12 +197,12 @@ class Session:
 
     def _unknown_totals(self, name: str) -> list[Sample]:
         """Before a restart these may have been registered, which no other gmond ever expires."""
-        backend, settings = self._chosen[name], self._settings
+        backend = self._chosen[name]
         totals = [] if backend.per_host else blanks(name, Level.CLUSTER)
         # A name that was never published would leave an empty RRD file behind.
         if not backend.books_memory:
             totals = [s for s in totals if not s.stat.key.startswith("memory_")]
-        if not settings.maui and not settings.maui_file:
+        if not self._settings.reads_maui:
             totals = [s for s in totals if not s.stat.key.startswith(("reserved_", "maui_"))]
         known = {sample.name for sample in self._loop.samples()}
         return [s for s in blanks(name, Level.HEALTH) + totals if s.name not in known]

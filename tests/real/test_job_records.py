@@ -2,20 +2,12 @@
 
 from urllib.parse import unquote
 
+from tests.ganglia.test_jobs import JOB, records
 from tests.lab import lab
 from tests.lab.ganglia import Gmetad, Gmond
 from tests.support import wait_for
 
-JOB = "zplugin_monarch_job_0_"
 NAMES = ["R&D <b>", 'it\'s "quoted"', "a=b c;d", "\x1b[31m\x01\n", "\u8a08\u7b97", "x" * 1000]
-
-
-def records(values):
-    return {
-        name.removeprefix(JOB): dict(pair.split("=") for pair in value.split(" "))
-        for name, value in values.items()
-        if name.startswith(JOB)
-    }
 
 
 def test_every_job_arrives_and_an_ended_one_goes(site):

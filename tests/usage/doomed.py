@@ -16,7 +16,6 @@ from pathlib import Path
 from gmond_batch.cli.usage import main
 
 AT_ONCE = 8
-sleep = time.sleep
 
 
 def meter(step=None, delay=None):
@@ -38,11 +37,10 @@ def meter(step=None, delay=None):
             os.kill(os.getpid(), signal.SIGKILL)
 
     if (child := os.fork()) == 0:
-        time.sleep = lambda seconds: None  # The jobs have long ended.
         sys.setprofile(watch if step else None)
         os._exit(main(["-c", "-f", "ProbeConfig"]))
     if delay:
-        sleep(delay)
+        time.sleep(delay)
         os.kill(child, signal.SIGKILL)
     return os.waitpid(child, 0)[1]
 

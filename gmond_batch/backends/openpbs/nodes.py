@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.pbs.values import optional, size
-from gmond_batch.backends.values import natural
+from gmond_batch.backends.pbs.values import size
+from gmond_batch.backends.values import natural, or_none
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Job, JobState, Node, NodeState
 
@@ -78,7 +78,7 @@ def hosts(vnodes: Iterable[Vnode]) -> list[Node]:
 
 def check_whole(listed: Sequence[Node], jobs: Iterable[Job], server: Record) -> None:
     """Refuse a list that lacks a host with running jobs, if the server's own sum agrees."""
-    booked = optional(natural)[server.attributes.get("resources_assigned.ncpus")]
+    booked = or_none(natural, server.attributes.get("resources_assigned.ncpus"))
     if (booked or 0) > sum(node.cpus_used for node in listed):
         used = {host for job in jobs if job.state is JobState.RUNNING for host in job.hosts}
         if used - {node.name for node in listed}:

@@ -42,7 +42,7 @@ class Torque(Backend):
 
     def poll(self, scope: Scope) -> Snapshot:
         snapshot = self._ask_torque(scope)
-        if not self.settings.maui and not self.settings.maui_file:
+        if not self.settings.reads_maui:
             return snapshot
         try:
             found = maui.reservations(self.runner, self.settings, snapshot.nodes or ())

@@ -52,11 +52,11 @@ class Reader:
             return None
         state = job_state(letter, placed="exec_host" in values)
         pending = state is JobState.PENDING
-        memory = self._sizes[get("Resource_List.mem")]
         if get("request_version") == _BY_TASK:
             node_count, cpus, gpus, memory = _task_request(values)
         else:
             node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
+            memory = self._sizes[get("Resource_List.mem")]
         hosts: tuple[str, ...] = ()
         if not pending and get("exec_host"):
             hosts, cpus = self._placements[values["exec_host"]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import glob
 import os
 import re
 import socket
@@ -97,6 +98,10 @@ class ProbeConfig:
             raise SettingError(f"{self.path}: set CollectorHost, or SSLHost with UseSSL")
         return self.collector
 
+    def subfolders(self, parent: Path) -> list[Path]:
+        """This probe's folders in a spool or quarantine, also those of an earlier CollectorHost."""
+        return sorted(parent.glob(f"subdir.{glob.escape(_as_fragment(self.probe))}_*"))
+
 
 def load(path: Path) -> ProbeConfig:
     given = _Attributes(path)
@@ -117,7 +122,7 @@ def load(path: Path) -> ProbeConfig:
         database="/".join(database) + "/",
         programs=f"{location}/bin" if location else "",
         collector=_endpoint(given, address),
-        fragment=as_fragment(f"{probe}_{address}"),
+        fragment=_as_fragment(f"{probe}_{address}"),
         bundle_size=max(number("BundleSize", 100), 1),
         working_folder=Path(text("WorkingFolder") or ProbeConfig.working_folder),
         data_folder=Path(text("DataFolder") or ProbeConfig.data_folder),
@@ -148,7 +153,7 @@ def load(path: Path) -> ProbeConfig:
     return config
 
 
-def as_fragment(text: str) -> str:
+def _as_fragment(text: str) -> str:
     return re.sub("[:/]", "_", text)
 
 

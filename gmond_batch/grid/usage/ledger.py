@@ -181,7 +181,7 @@ class Ledger:
         rows = [(fate.value, record.id) for record in records]
         self._change("UPDATE records SET fate = ?1 WHERE id = ?2 AND fate != ?1", rows)
 
-    def prune(self, before: int, owed: Collection[Fate] = (Fate.PENDING,)) -> None:
+    def prune(self, before: int, owed: Collection[Fate]) -> None:
         """Forget what ended before then and is not owed. The floor rises past what is forgotten."""
         query = f"""SELECT id, ended FROM records INDEXED BY records_by_end
             WHERE ended >= ? AND ended < ? AND fate NOT IN ({",".join("?" * len(owed))})

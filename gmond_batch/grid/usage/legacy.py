@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import calendar
-import glob
 import re
 import tarfile
 import time
@@ -16,7 +15,7 @@ from lxml import etree
 from gmond_batch import files, limits
 from gmond_batch.backends.runs import Run
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage.config import ProbeConfig, as_fragment, parse_xml
+from gmond_batch.grid.usage.config import ProbeConfig, parse_xml
 from gmond_batch.grid.usage.ledger import Entry
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.text import read_text
@@ -48,9 +47,7 @@ class Checkpoint:
 
 
 def spools(config: ProbeConfig) -> list[Path]:
-    """This probe's folders, also those that a change of CollectorHost has stranded."""
-    pattern = f"subdir.{glob.escape(as_fragment(config.probe))}_*"
-    return sorted((config.working_folder / "gratiafiles").glob(pattern))
+    return config.subfolders(config.working_folder / "gratiafiles")
 
 
 def foreign_spools(config: ProbeConfig) -> set[Path]:

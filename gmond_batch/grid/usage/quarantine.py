@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import re
 import shutil
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from gmond_batch import files
 from gmond_batch.backends.runs import Run
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage.config import ProbeConfig, as_fragment
+from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.markup import DECLARATION
 
 
@@ -20,8 +21,7 @@ class Quarantine:
 
     def __init__(self, config: ProbeConfig) -> None:
         self.folder = config.data_folder / "quarantine" / f"subdir.{config.fragment}"
-        #: This probe's folders, also those from before a change of CollectorHost.
-        self._own = f"subdir.{glob.escape(as_fragment(config.probe))}_*"
+        self._config = config
         self._room = config.quarantine_bytes
         self._written = 0
 
@@ -48,17 +48,17 @@ class Quarantine:
         return Path(shutil.move(path, self.folder / f"refused.{path.name}"))
 
     def release(self, run: Run) -> None:
-        for folder in filter(Path.is_dir, self.folder.parent.glob(self._own)):
+        for folder in filter(Path.is_dir, self._folders):
             for kind in ("r", "refused"):
                 (folder / self._path(kind, run).name).unlink(missing_ok=True)
 
     def refused(self) -> list[Path]:
-        return sorted(self.folder.parent.glob(f"{self._own}/refused.*"))
+        return sorted(self._files("refused"))
 
     def tidy(self, before: int) -> None:
         """Delete the records without a VO that are too old, or the oldest if they are too many."""
         found = []
-        for path in self.folder.parent.glob(f"{self._own}/r.*"):
+        for path in self._files("r"):
             with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
                 found.append((status.st_mtime, status.st_size, path))
@@ -67,6 +67,14 @@ class Quarantine:
             room -= size
             if modified < before or room < 0:
                 path.unlink(missing_ok=True)
+
+    @cached_property
+    def _folders(self) -> set[Path]:
+        """Listed once, since a resend releases every record. Only ours can be made later."""
+        return {self.folder, *self._config.subfolders(self.folder.parent)}
+
+    def _files(self, kind: str) -> Iterator[Path]:
+        return (path for folder in self._folders for path in folder.glob(f"{kind}.*"))
 
     def _path(self, kind: str, run: Run) -> Path:
         name = re.sub(r"[^\w-]", "_", f"{run.job[:20]}-{run.end}-{run.key[-40:]}", flags=re.ASCII)
