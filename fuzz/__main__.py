@@ -1,6 +1,8 @@
 """python -m fuzz TARGET [libFuzzer's flags]"""
 
 import contextlib
+import importlib
+import pkgutil
 import sys
 import tempfile
 from pathlib import Path
@@ -8,12 +10,16 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["gmond_batch"]):
-    from fuzz.targets import TARGETS
+    import fuzz
     from gmond_batch import backends
     from gmond_batch.errors import Error
     from gmond_batch.settings import Settings
 
     backends.connect(Settings(demo=True))  # This imports them all.
+    TARGETS = {}
+    for module in pkgutil.iter_modules(fuzz.__path__):
+        if module.name != "__main__":
+            TARGETS.update(importlib.import_module(f"fuzz.{module.name}").TARGETS)
 
 if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
     sys.exit(f"usage: {__doc__}\ntargets: {', '.join(TARGETS)}")

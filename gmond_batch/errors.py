@@ -1,5 +1,11 @@
 """The failures that we expect. Each message is one line that names the cause."""
 
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+
 
 class Error(Exception):
     """Something that the user can mend, so it is reported without a traceback."""
@@ -19,3 +25,14 @@ class ReplyError(Error):
 
 class LimitError(Error):
     """Input is larger than `gmond_batch.limits` allows."""
+
+
+@contextlib.contextmanager
+def failing_to(
+    action: str, path: str | os.PathLike[str], kind: type[Error] = Error
+) -> Iterator[None]:
+    """Turn the block's `OSError` into "cannot ACTION PATH: CAUSE"."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"cannot {action} {os.fspath(path)}: {error.strerror or error}") from None

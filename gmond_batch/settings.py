@@ -20,18 +20,26 @@ BACKENDS = {
     "gridengine": "gmond_batch.backends.gridengine:GridEngine",
     "nvidia": "gmond_batch.backends.nvidia:Nvidia",
 }
+#: The settings that select a backend without `backend` naming it.
+IMPLIES = {"sgeroot": "gridengine"}
 
 POLLING = "polling"
-SERVICE = "a service's bare environment"
+SERVICE = "running as a service"
 GANGLIA = "Ganglia"
+WASTE = "finding waste"
+PROMETHEUS = "Prometheus"
 SCHEDULER = "one scheduler"
 
 
-class Kind(NamedTuple):
+class Syntax(NamedTuple):
     """How a setting is written. `parse` raises `ValueError` with what is wrong."""
 
     metavar: str
     parse: Callable[[str], Any]
+
+
+#: Its name in release 1.0.
+Kind = Syntax
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
@@ -46,8 +54,8 @@ def _choose(word: str, choices: Iterable[str]) -> str:
     return word
 
 
-def _one_of(*choices: str) -> Kind:
-    return Kind("|".join(choices), lambda text: _choose(text, choices))
+def _one_of(*choices: str) -> Syntax:
+    return Syntax("|".join(choices), lambda text: _choose(text, choices))
 
 
 def _switch(text: str) -> bool:
@@ -58,22 +66,22 @@ def _switch(text: str) -> bool:
     raise ValueError(f"{text!r} is neither yes nor no")
 
 
-def _seconds(least: float) -> Kind:
+def _seconds(least: float) -> Syntax:
     def parse(text: str) -> float:
         if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not least <= float(text) <= 86400:
             raise ValueError(f"{text!r} is not a number of seconds from {least:g} to 86400")
         return float(text)
 
-    return Kind("SECONDS", parse)
+    return Syntax("SECONDS", parse)
 
 
-def _count(most: int) -> Kind:
+def _count(most: int) -> Syntax:
     def parse(text: str) -> int:
         if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) > most:
             raise ValueError(f"{text!r} is not a whole number from 0 to {most}")
         return int(text)
 
-    return Kind("N", parse)
+    return Syntax("N", parse)
 
 
 def _word(text: str) -> str:
@@ -81,6 +89,25 @@ def _word(text: str) -> str:
     if not re.fullmatch(r"\w[\w.:@$-]*", text, re.ASCII):
         raise ValueError(f"{text!r} is not a plain name")
     return text
+
+
+def _address(text: str) -> str:
+    split_address(text)
+    return text
+
+
+def _listening_address(text: str) -> str:
+    if split_address(text)[1] is None:
+        raise ValueError(f"{text!r} names no port; write HOST:PORT, or :PORT for every address")
+    return text
+
+
+def split_address(text: str) -> tuple[str, int | None]:
+    """The host and the port of `HOST`, `HOST:PORT`, `[IPV6]:PORT` or `:PORT`."""
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|(\w[\w.-]*))?(?::([0-9]{1,5}))?", text, re.A)
+    if not match or text.isdigit() or not 0 < int(match[3] or 1) < 65536:
+        raise ValueError(f"{text!r} is not HOST:PORT")
+    return match[1] or match[2] or "", int(match[3]) if match[3] else None
 
 
 def _words(text: str) -> list[str]:
@@ -102,18 +129,18 @@ def _variables(text: str) -> dict[str, str]:
     return variables
 
 
-SWITCH = Kind("yes|no", _switch)
-_NAME = Kind("NAME", _word)
-_FILE = Kind("FILE", str)
-_DIR = Kind("DIR", str)
+SWITCH = Syntax("yes|no", _switch)
+_NAME = Syntax("NAME", _word)
+_FILE = Syntax("FILE", str)
+_DIR = Syntax("DIR", str)
 
 
-def _setting(group: str, kind: Kind, default: str, meaning: str) -> Any:
+def _setting(group: str, kind: Syntax, default: str, meaning: str) -> Any:
     metadata = {"group": group, "kind": kind, "default": default, "meaning": meaning}
     return field(default_factory=lambda: _value(kind, default), metadata=metadata)
 
 
-def _value(kind: Kind, text: str) -> Any:
+def _value(kind: Syntax, text: str) -> Any:
     return kind.parse(text) if text or kind.parse in (_backends, _variables) else ""
 
 
@@ -121,7 +148,7 @@ def _value(kind: Kind, text: str) -> Any:
 @dataclass(frozen=True)
 class Settings:
     backend: tuple[str, ...] = _setting(
-        POLLING, Kind("NAMES", _backends), "",
+        POLLING, Syntax("NAMES", _backends), "",
         f"what to poll, separated by commas: {', '.join(BACKENDS)}")
     refresh_rate: float = _setting(
         POLLING, _seconds(0.1), "30", "seconds from one poll to the next")
@@ -138,15 +165,15 @@ class Settings:
         POLLING, SWITCH, "no", "read the recorded clusters that come with the package")
 
     path: str = _setting(
-        SERVICE, Kind("DIRS", str), "",
+        SERVICE, Syntax("DIRS", str), "",
         "folders searched for programs before PATH, separated by colons")
     env: Mapping[str, str] = _setting(
-        SERVICE, Kind("VARIABLES", _variables), "",
+        SERVICE, Syntax("VARIABLES", _variables), "",
         "variables for the scheduler's commands, as NAME=value separated by spaces")
     user: str = _setting(
         SERVICE, _NAME, "",
-        "whom root becomes to poll: by default ganglia, else nobody, in the module; at a terminal "
-        "only as a flag")
+        "the user that polls when started as root: in the module ganglia, else nobody, unless "
+        "set. At a terminal only the flag counts")
     command: str = _setting(
         SERVICE, _FILE, "", "the gmond-batch program that the module starts; else it is searched")
 
@@ -181,19 +208,42 @@ class Settings:
     gpu_resource: str = _setting(
         SCHEDULER, _NAME, "", "the resource that counts GPUs: gpu, or ngpus on OpenPBS")
     pbs_python: str = _setting(
-        SCHEDULER, Kind("INTERPRETER", str), "", "ask Torque through this Python's PBSQuery")
+        SCHEDULER, Syntax("INTERPRETER", str), "", "ask Torque through this Python's PBSQuery")
     maui: bool = _setting(
         SCHEDULER, SWITCH, "no", "read Maui's or Moab's standing reservations with diagnose -r")
     maui_file: str = _setting(
         SCHEDULER, _FILE, "", "read them from this saved output of diagnose -r instead")
+
+    # Scripts may pass the settings above by position, so new ones go below.
+    gmetad: str = _setting(
+        WASTE, Syntax("HOST[:PORT]", _address), "",
+        "the gmetad or gmond whose XML has the nodes' readings; port 8651 unless given")
+    idle_after: float = _setting(
+        WASTE, _seconds(1), "3600", "seconds that a booked card must be idle to count as wasted")
+    card_order: str = _setting(
+        WASTE, _one_of("index", "minor", "none"), "index",
+        "what the scheduler's card numbers follow: nvidia-smi's index, the device's minor number, "
+        "or neither")
+    host_suffix: str = _setting(
+        WASTE, Syntax("TEXT", str), "",
+        "an ending such as -ib that host names have in only one of Ganglia and the scheduler")
+
+    listen: str = _setting(
+        PROMETHEUS, Syntax("[HOST]:PORT", _listening_address), "",
+        "serve the figures as /metrics over HTTP")
+    textfile: str = _setting(
+        PROMETHEUS, _FILE, "", "keep the figures in this file, for node_exporter")
+
+    state_dir: str = _setting(
+        SERVICE, _DIR, "",
+        "where the collector remembers things through a restart; else /var/tmp/gmond-batch-UID")
     # fmt: on
 
     @property
     def backends(self) -> tuple[str, ...]:
         """The backends that were named or implied."""
-        if self.sgeroot and "gridengine" not in self.backend:
-            return (*self.backend, "gridengine")
-        return self.backend
+        implied = (backend for name, backend in IMPLIES.items() if getattr(self, name))
+        return tuple(dict.fromkeys((*self.backend, *implied)))
 
     @property
     def names_a_source(self) -> bool:
@@ -213,7 +263,7 @@ class Setting(NamedTuple):
 
     name: str
     group: str
-    kind: Kind
+    kind: Syntax
     default: str
     meaning: str
 
@@ -250,10 +300,11 @@ def sift(params: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
 def overlay(installed: Mapping[str, str], flags: Mapping[str, str]) -> dict[str, str]:
     """Flags on top of installed params. Flags that choose what to poll replace the old choice."""
     replaced = set()
-    if flags.keys() & {"replay", "demo"}:
-        replaced = {"backend", "sgeroot", "replay", "demo"}
-    elif "backend" in flags and "gridengine" not in _backends(flags["backend"]):
-        replaced = {"sgeroot"}
+    if any(parse(name, flags[name])[1] for name in flags.keys() & {"replay", "demo"}):
+        replaced = {"backend", "replay", "demo", *IMPLIES}
+    elif "backend" in flags:
+        named = _backends(flags["backend"])
+        replaced = {name for name, backend in IMPLIES.items() if backend not in named}
     return {name: text for name, text in installed.items() if name not in replaced} | dict(flags)
 
 

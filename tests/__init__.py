@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.lab", "tests.real.checks", "tests.support")
+pytest.register_assert_rewrite("tests.lab", "tests.support")

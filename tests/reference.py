@@ -1,6 +1,5 @@
 """The pages of the manual that are generated from the code."""
 
-import itertools
 import textwrap
 
 from gmond_batch.metrics import cards, catalogue, names
@@ -123,7 +122,8 @@ def metrics():
 
 def settings():
     groups = ""
-    for group, members in itertools.groupby(SETTINGS.values(), lambda setting: setting.group):
+    for group in dict.fromkeys(setting.group for setting in SETTINGS.values()):
+        members = [setting for setting in SETTINGS.values() if setting.group == group]
         rows = ((f"``{s.name}``", f"``{s.kind.metavar}``", s.default, s.meaning) for s in members)
         title = f"For {group}"
         groups += f"\n{title}\n{'-' * len(title)}\n\n"

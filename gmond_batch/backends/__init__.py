@@ -16,11 +16,22 @@ from gmond_batch.settings import BACKENDS, Settings
 __all__ = ["Backend", "Scope", "connect", "create", "detect", "poll", "recordings", "with_detected"]
 
 
+def backend_class(name: str) -> type[Backend]:
+    """The class of the backend of that name, which states its facts."""
+    module, _, attribute = BACKENDS[name].partition(":")
+    found: type[Backend] = getattr(importlib.import_module(module), attribute)
+    return found
+
+
 def create(name: str, runner: Runner, settings: Settings) -> Backend:
     """The backend of that name, asking through `runner`."""
-    module, _, attribute = BACKENDS[name].partition(":")
-    backend: type[Backend] = getattr(importlib.import_module(module), attribute)
-    return backend(runner, settings)
+    return backend_class(name)(runner, settings)
+
+
+def telltales() -> str:
+    """The programs that `detect` looks for, as in "squeue, qstat or nvidia-smi"."""
+    *others, last = dict.fromkeys(backend_class(name).telltale for name in BACKENDS)
+    return f"{', '.join(others)} or {last}"
 
 
 def recordings(settings: Settings) -> Optional[dict[str, recording.Recording]]:
@@ -56,7 +67,7 @@ def with_detected(settings: Settings, tell: Callable[[str], None]) -> Settings:
     found = detect(settings)
     if not found:
         raise SettingError(
-            "found no squeue, qstat or nvidia-smi; add their folder with --path, name a "
+            f"found no {telltales()}; add their folder with --path, name a "
             f"--backend ({', '.join(BACKENDS)}), or try --demo"
         )
     for evidence in found.values():

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import ClassVar, NamedTuple, Optional
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 
+from gmond_batch.backends.parts import Part
 from gmond_batch.commands import Runner
-from gmond_batch.model import Job, JobState, Snapshot
+from gmond_batch.model import Job, JobState, NodeState, Placement, Snapshot
+from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
+
+V = TypeVar("V")
 
 
 class Scope(NamedTuple):
@@ -20,11 +24,26 @@ class Scope(NamedTuple):
     limits: bool = False
     #: Every host of a parallel job.
     hosts: bool = False
+    #: The server's health, its licences and fair share.
+    extras: bool = True
 
 
 class Backend(ABC):
     """One system to poll. Creating it runs nothing."""
 
+    #: Its name in print.
+    title: ClassVar[str] = ""
+    #: The program that `detect` looks for.
+    telltale: ClassVar[str] = ""
+    #: What its users call a queue, and a node's states where their words are not ours.
+    queue_word: ClassVar[str] = "queue"
+    state_words: ClassVar[Mapping[NodeState, str]] = {}
+    #: What mends a part that fails, by the part's name. `{user}` is whoever polls.
+    remedies: ClassVar[Mapping[str, str]] = {}
+    #: Whether its nodes list their cards one by one, with readings.
+    lists_cards: ClassVar[bool] = False
+    #: Why GLUE cannot describe it, if it cannot.
+    no_glue: ClassVar[str] = ""
     #: The environment variables that lead its programs to the server. `install` keeps them.
     variables: ClassVar[tuple[str, ...]] = ()
     #: The settings that a recording must keep to give the same figures.
@@ -39,6 +58,17 @@ class Backend(ABC):
     def __init__(self, runner: Runner, settings: Settings) -> None:
         self.runner = runner
         self.settings = settings
+        self._parts: list[Part[Any]] = []
+
+    def part(self, name: str, read: Callable[..., V], every: float, keep: bool = False) -> Part[V]:
+        """An optional query of this backend. See `Part` for the arguments."""
+        part = Part(name, read, every, keep=keep, clock=self.runner.elapsed)
+        self._parts.append(part)
+        return part
+
+    def part_errors(self) -> dict[str, str]:
+        """For `Snapshot.errors`."""
+        return {part.name: part.error for part in self._parts if part.error}
 
     @abstractmethod
     def poll(self, scope: Scope) -> Snapshot:
@@ -55,6 +85,22 @@ class Backend(ABC):
     def controller(self) -> Optional[str]:
         """The host of the primary server, if it can be told. May raise `errors.Error`."""
         return None
+
+    def other_prefixes(self) -> tuple[str, ...]:
+        """What the names of its metrics begin with, other than `batch_`."""
+        return ()
+
+    def rival_sign(self) -> Optional[str]:
+        """What a gmond.conf mentions if it loads another module that publishes those names."""
+        return None
+
+    def details(self, job: Job, snapshot: Snapshot) -> Details:
+        """Ask why a pending job waits. This is for a person's question, never for a poll."""
+        return Details()
+
+    def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
+        """Ask where running jobs' GPUs are. A job is left out if that cannot be told."""
+        return {}
 
     def redact(self, name: str, reply: bytes) -> bytes:
         """A reply, which may be cut short, without jobs' environments and command lines."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Iterator
-from typing import Callable, Generic, Optional, TypeVar
+from typing import Any, Callable, Generic, Optional, TypeVar
 
 from gmond_batch import limits
 from gmond_batch.errors import LimitError, ReplyError
@@ -17,8 +16,10 @@ V = TypeVar("V")
 #: What a parser of one record raises for a missing field or a bad value.
 UNREADABLE = (ValueError, LookupError)
 
-#: Makes a Job of all its fields, in order. Naming them is too slow for 50,000 jobs a poll.
-new_job: Callable[[tuple[object, ...]], Job] = functools.partial(tuple.__new__, Job)
+
+def new_job(fields: tuple[Any, ...]) -> Job:
+    """A Job of its first fields, in order."""
+    return Job(*fields)
 
 
 class Tally:

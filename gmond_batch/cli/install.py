@@ -25,7 +25,6 @@ gmond-batch install --service --backend torque --job-metrics monarch"""
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_target(parser, "write a systemd unit for `run` instead, and build no loader")
-    options.add_textfile(parser)
     options.add_settings(parser)
 
 

@@ -40,8 +40,9 @@ def flag_params(args: argparse.Namespace) -> dict[str, str]:
 
 
 def add_textfile(parser: argparse.ArgumentParser) -> None:
-    text = "also keep the figures in this file, for node_exporter's textfile collector"
-    parser.add_argument("--textfile", metavar="FILE", help=text)
+    """Kept for release 1.0, in which `add_settings` did not add this flag."""
+    if not parser._option_string_actions.get("--textfile"):
+        add_settings(parser, ["textfile"])
 
 
 def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Settings:

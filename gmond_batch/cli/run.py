@@ -23,7 +23,6 @@ gmond-batch run --backend slurm --no-push --textfile /var/lib/prometheus/node-ex
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_textfile(parser)
     options.add_settings(parser)
 
 

@@ -24,6 +24,8 @@ _CONFIG_AGE = 600
 
 
 class GridEngine(Backend):
+    title = "Grid Engine"
+    telltale = "qstat"
     variables = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT")
     recorded_settings = ("gpu_resource",)
 
@@ -43,6 +45,12 @@ class GridEngine(Backend):
 
     def detect(self) -> Optional[str]:
         return qstat.owned_by("gridengine", self.runner)
+
+    def other_prefixes(self) -> tuple[str, ...]:
+        return ("sge_queue_",) if self.settings.sge_queue_names else ()
+
+    def rival_sign(self) -> Optional[str]:
+        return "sge_queue_" if self.settings.sge_queue_names else None
 
     def controller(self) -> Optional[str]:
         # Debian's wrappers supply this root.

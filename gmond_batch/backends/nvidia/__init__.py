@@ -23,6 +23,9 @@ _MARKUP = re.compile(rb"(?m)^[ \t]*<.*")
 
 
 class Nvidia(Backend):
+    title = "NVIDIA"
+    telltale = report.PROGRAM
+    no_glue = "it is no scheduler"
     per_host = True
     # Where no daemon has made /dev/nvidia*, nvidia-smi has nvidia-modprobe make them.
     needs_setuid = True
@@ -42,6 +45,12 @@ class Nvidia(Backend):
         if path and (self._has_driver() or self._lists_cards()):
             return f"{path} has an NVIDIA driver to ask"
         return None
+
+    def other_prefixes(self) -> tuple[str, ...]:
+        return ("gpu",)
+
+    def rival_sign(self) -> Optional[str]:
+        return "gpu_num"
 
     def redact(self, name: str, reply: bytes) -> bytes:
         return report.without_process_names(reply)

@@ -25,6 +25,8 @@ _OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
 
 
 class OpenPbs(Backend):
+    title = "OpenPBS"
+    telltale = "qstat"
     variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
     recorded_settings = ("gpu_resource",)
     # Clients authenticate through pbs_iff.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope, only_own_jobs
@@ -12,7 +13,7 @@ from gmond_batch.backends.records import Tally
 from gmond_batch.backends.slurm import jobs, limits, nodes, table
 from gmond_batch.commands import Command, NotRecorded, Runner
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model import Job, JobState, Node, Queue, Snapshot
+from gmond_batch.model import Job, JobState, Node, NodeState, Queue, Snapshot
 from gmond_batch.settings import Settings
 
 #: For how many seconds the configuration is trusted: as a rule, and when jobs seem to be missing.
@@ -20,6 +21,10 @@ _CONFIG_AGE, _DOUBTED_CONFIG_AGE = 3600, 60
 
 
 class Slurm(Backend):
+    title = "Slurm"
+    telltale = "squeue"
+    queue_word = "partition"
+    state_words = MappingProxyType({NodeState.OFFLINE: "drained"})
     variables = ("SLURM_CONF", "SLURM_CONF_SERVER")
     books_memory = True
 

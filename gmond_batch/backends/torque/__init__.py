@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
+from types import MappingProxyType
 from typing import Optional, Union
 
 from gmond_batch.backends import qstat
@@ -17,6 +18,10 @@ from gmond_batch.model import Snapshot
 
 
 class Torque(Backend):
+    title = "Torque"
+    telltale = "qstat"
+    lists_cards = True
+    remedies = MappingProxyType({"Maui": "make {user} a Maui ADMIN3, or keep a fresh maui_file"})
     variables = ("PBS_DEFAULT", "PBS_SERVER", "MAUIHOMEDIR", "MOABHOMEDIR")
     recorded_settings = ("pbs_python", "maui", "maui_file")
     # Before Torque 4, clients authenticate through pbs_iff.

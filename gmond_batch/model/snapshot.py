@@ -1,0 +1,83 @@
+"""The result of one poll."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Optional
+
+from gmond_batch.model.jobs import EndedJob, Job
+from gmond_batch.model.nodes import Gpu, Node, NodeState
+from gmond_batch.model.queues import Queue, Reservation, ReservedSlots
+from gmond_batch.model.server import License, Server, Share
+from gmond_batch.model.waste import Waste
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The result of one poll. A part is `None` if it was not asked for or cannot be seen."""
+
+    taken: float
+    #: Of the server, or of the GPU driver.
+    version: Optional[str] = None
+    jobs: Optional[Sequence[Job]] = None
+    nodes: Optional[Sequence[Node]] = None
+    queues: Sequence[Queue] = ()
+    reservations: Optional[Sequence[Reservation]] = None
+    #: The cards of this host.
+    cards: Optional[Sequence[Gpu]] = None
+    #: Records that could not be read.
+    skipped: int = 0
+    #: Why `jobs` is `None` although they were asked for.
+    jobs_error: Optional[str] = None
+    #: Why `reservations` is `None` although they were asked for.
+    reservations_error: Optional[str] = None
+    #: Anything else that the administrator should know, a line each.
+    warnings: tuple[str, ...] = ()
+    #: Why each optional part that failed did so, by the part's name. The rest stands.
+    errors: Mapping[str, str] = field(default_factory=dict)
+    #: The jobs that ended in the last `ended_within` seconds; the scheduler lists no older ones.
+    ended: Optional[Sequence[EndedJob]] = None
+    ended_within: float = 300
+    server: Optional[Server] = None
+    licenses: Optional[Sequence[License]] = None
+    #: By account.
+    shares: Optional[Mapping[str, Share]] = None
+    waste: Optional[Waste] = None
+
+    def queue(self, name: str) -> Queue:
+        """The queue of that name; raises `KeyError` if there is none."""
+        return {queue.name: queue for queue in self.queues}[name]
+
+    @property
+    def active_nodes(self) -> Optional[list[Node]]:
+        """The nodes that are in service or still finish their jobs."""
+        if self.nodes is None:
+            return None
+        return [n for n in self.nodes if n.state.in_service or n.state is NodeState.DRAINING]
+
+    @property
+    def cpus_used(self) -> Optional[int]:
+        """The slots that are booked on all nodes."""
+        return None if self.nodes is None else sum(node.cpus_used for node in self.nodes)
+
+    def reserved(self, queue: Optional[str] = None) -> Optional[ReservedSlots]:
+        """The reserved slots that a queue may use, or those of the whole cluster."""
+        if self.reservations is None:
+            return None
+        usable = [r for r in self.reservations if queue is None or queue in r.queues]
+        total, free = sum(r.total for r in usable), sum(r.free for r in usable)
+        return ReservedSlots(total, total - free, free)
+
+    def without_gpus(self, why: str) -> Snapshot:
+        """The same with every count of GPUs unknown, and a warning."""
+        return replace(
+            self,
+            jobs=self.jobs and [job._replace(gpus=None, gpu_types=()) for job in self.jobs],
+            nodes=self.nodes
+            and [
+                replace(node, gpus=None, gpus_used=None, gpus_free=None, gpu_types=())
+                for node in self.nodes
+            ],
+            warnings=(*self.warnings, why),
+        )

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.glue.support import Site
-
-
-@pytest.fixture
-def grid(tmp_path):
-    return Site(tmp_path)

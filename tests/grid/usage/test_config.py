@@ -1,0 +1,95 @@
+import dataclasses
+import re
+
+import pytest
+
+from gmond_batch.errors import SettingError
+from gmond_batch.grid.usage import config
+from tests.grid.usage.support import USAGE, write_config
+
+SAMPLE = (USAGE / "ProbeConfig").read_text()
+
+
+def test_the_sample():
+    probe = config.load(USAGE / "ProbeConfig")
+    assert str(probe.check()) == "http://127.0.0.1:8880/gratia-servlets/rmi"
+    assert (probe.enabled, probe.site, probe.cluster) == (True, "EXAMPLE", "tux")
+    assert probe.database == "db.example.org/3306/slurm_acct_db/"
+    assert probe.fragment == "slurm_ce.example.org_127.0.0.1_8880"
+    assert probe.warnings == []
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"),
+        f'<?xml version="1.0" encoding="UTF-16"?>{SAMPLE}'.encode("utf-16"),
+        f'\n\n<?xml version="1.0"?>\n<!-- caf\xe9 -->\n{SAMPLE}\n\n'.encode("latin-1"),
+        re.sub(r'(\w+)="(.*)"', lambda m: f"{m[1].upper()} = ' {m[2]} '", SAMPLE).encode(),
+        SAMPLE.replace("ProbeName", "MeterName").replace("CollectorHost", "SOAPHost").encode(),
+        SAMPLE.replace('Grid="OSG"', 'Title1="x" Comments32="y" Whatever=""').encode(),
+    ],
+)
+def test_as_people_save_it(tmp_path, data):
+    (tmp_path / "ProbeConfig").write_bytes(data)
+    found = dataclasses.replace(config.load(tmp_path / "ProbeConfig"), path=USAGE / "ProbeConfig")
+    assert found == config.load(USAGE / "ProbeConfig")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "not well-formed"),
+        (SAMPLE[:200], "not well-formed XML: .*line 7"),
+        ("<html/>", "no ProbeConfiguration element"),
+        ("<a>" * 10_000, "not well-formed"),
+        ('<ProbeConfiguration Grid="a" grid="b"/>', "grid is set twice"),
+    ],
+)
+def test_a_broken_file_is_named(tmp_path, text, cause):
+    (tmp_path / "ProbeConfig").write_text(text)
+    with pytest.raises(SettingError, match=f"^{tmp_path}/ProbeConfig.*{cause}"):
+        config.load(tmp_path / "ProbeConfig")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("BundleSize", "many"),
+        ("DataFileExpiration", "-1"),
+        ("CollectorHost", "http://127.0.0.1:8880"),
+        ("CollectorHost", "127.0.0.1:88880"),
+        ("CollectorHost", None),
+        ("CollectorService", "/a b"),
+        ("SiteName", "Generic Site"),
+        ("SiteName", None),
+        ("SlurmCluster", "a,b"),
+        ("SlurmCluster", "all"),
+        ("UseSSL", "yes"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, name, value):
+    with pytest.raises(SettingError, match=f"^{tmp_path}/ProbeConfig: .*{name}"):
+        config.load(write_config(tmp_path, **{name: value})).check()
+
+
+def test_ssl_never_falls_back_on_the_plain_collector(tmp_path):
+    with pytest.raises(SettingError, match="SSLHost"):
+        config.load(write_config(tmp_path, UseSSL=1)).check()
+    probe = config.load(write_config(tmp_path, UseSSL=1, SSLHost="[::1]", SSLCollectorService="/s"))
+    assert str(probe.check()) == "https://[::1]:443/s"
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"UseSoapProtocol": 1}, "UseSoapProtocol is not honoured"),
+        ({"UseSSL": 1, "UseGratiaCertificates": 1}, "UseGratiaCertificates is not honoured"),
+        ({"CondorCEHistoryFolder": USAGE}, "CondorCEHistoryFolder is not honoured"),
+        ({"SupressNoDNRecords": 1}, "is not honoured (did you mean SuppressNoDNRecords?)"),
+        ({"MapUnknownToGroup": "yes"}, "MapUnknownToGroup='yes' counts as 0"),
+    ],
+)
+def test_what_is_not_honoured_gets_a_warning(tmp_path, settings, warning):
+    [found] = config.load(write_config(tmp_path, **settings)).warnings
+    assert warning in found

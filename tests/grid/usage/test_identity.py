@@ -1,0 +1,104 @@
+import os
+
+import pytest
+
+from gmond_batch.backends.runs import Run
+from gmond_batch.errors import Error
+from gmond_batch.grid.usage import config
+from gmond_batch.grid.usage.identity import Identities, read_map
+from gmond_batch.grid.usage.record import Fate, fate, make
+from tests.grid.usage.support import CERTINFO, USAGE, write_config
+
+PILOT = ("/beta/Role=pilot/Capability=NULL", "beta", "/DC=org/DC=example/CN=Alice")
+
+
+def who(folder, user="alice", job="7", **settings):
+    identities = Identities(config.load(write_config(folder, **settings)))
+    return identities.of(Run("tux", "1", job, 0, 0, user=user))[:3]
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"
+
+
+@pytest.mark.parametrize("name", ["slurm_7", "batch_7", "pbs_7.0.0"])
+def test_certinfo_comes_before_the_map(tmp_path, data, name):
+    (data / f"gratia_certinfo_{name}").write_text(CERTINFO)
+    assert who(tmp_path) == PILOT
+    assert who(tmp_path, job="77") == ("alpha", "Alpha", "")
+
+
+def test_certinfo_without_a_vo_gives_only_its_dn_in_gratias_spelling(tmp_path, data):
+    text = "<GratiaCertInfo><DN>DC=org, UID=a, CN=A</DN><VO/></GratiaCertInfo>"
+    (data / "gratia_certinfo_slurm_7").write_text(text)
+    assert who(tmp_path) == ("alpha", "Alpha", "/DC=org/USERID=a/CN=A")
+
+
+def test_broken_certinfo_is_named(tmp_path, data, caplog):
+    (data / "gratia_certinfo_slurm_7").write_text(CERTINFO[:90])
+    assert who(tmp_path) == ("alpha", "Alpha", "")
+    assert "gratia_certinfo_slurm_7 is ignored" in caplog.text
+
+
+def test_certinfo_that_cannot_be_opened_stops_the_record(tmp_path, data):
+    (data / "gratia_certinfo_slurm_7").mkdir()
+    with pytest.raises(Error, match=r"cannot read .*gratia_certinfo_slurm_7"):
+        who(tmp_path)
+
+
+def test_the_newest_certinfo_log_wins(tmp_path):
+    (tmp_path / "blah.1").write_text('"userDN=/CN=Old" "lrmsID=7"\n"userDN=/CN=B" "lrmsID=8"\n')
+    os.utime(tmp_path / "blah.1", (1, 1))
+    (tmp_path / "blah.2").write_text(
+        '"userDN=/CN=Other" "lrmsID=77"\r\n'
+        '"userDN=/CN=New" "userFQAN=/cms/Role=a" "userFQAN=/cms/Role=b" "lrmsID=7"\r\n'
+    )
+    logs = {"CertInfoLogPattern": tmp_path / "blah.*"}
+    assert who(tmp_path, **logs) == ("/cms/Role=a", "cms", "/CN=New")
+    assert who(tmp_path, job="8", **logs) == ("alpha", "Alpha", "/CN=B")
+    assert who(tmp_path, job="9", **logs) == ("alpha", "Alpha", "")
+
+
+def test_groups_count_only_for_users_that_the_map_lacks(tmp_path):
+    assert who(tmp_path, MapUnknownToGroup=1) == ("alpha", "Alpha", "")
+    assert who(tmp_path, "daemon", MapUnknownToGroup=1, VOOverride="osg") == ("osg", "osg", "")
+    assert who(tmp_path, "departed", MapUnknownToGroup=1) == ("departed", "departed", "")
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: f"\n # caf\xe9\n{text}".replace(" ", " \t").encode("latin-1"),
+        lambda text: "\n".join(reversed(text.replace("#VOc", "#voc").splitlines())).encode(),
+    ],
+)
+def test_the_map_as_people_save_it(tmp_path, save):
+    (tmp_path / "map").write_bytes(save((USAGE / "user-vo-map").read_text()))
+    assert read_map(tmp_path / "map") == {"alice": ("alpha", "Alpha"), "bob": ("beta", "BETA")}
+
+
+def test_faults_of_the_map_are_named(tmp_path, caplog):
+    (tmp_path / "user-vo-map").write_text("alice gamma\nbob\n")
+    assert who(tmp_path) == ("gamma", "gamma", "")
+    assert "user-vo-map, line 2: 'bob' has no VO" in caplog.text
+    who(tmp_path, UserVOMapFile=tmp_path / "gone")
+    assert f"{tmp_path}/gone does not exist" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("user", "setting", "expected"),
+    [
+        ("alice", "SuppressNoDNRecords", Fate.SUPPRESSED),
+        ("alice", "SuppressUnknownVORecords", Fate.PENDING),
+        ("carol", "SuppressUnknownVORecords", Fate.SUPPRESSED),
+        ("carol", "SuppressGridLocalRecords", Fate.SUPPRESSED),
+    ],
+)
+def test_suppression_comes_before_quarantine(tmp_path, user, setting, expected):
+    probe = config.load(write_config(tmp_path, **{setting: "True"}))
+    run = Run("tux", "1", "7", 0, 0, user=user)
+    assert fate(make(run, probe, Identities(probe).of(run)), probe) is expected
