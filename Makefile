@@ -23,14 +23,8 @@ refresh: .venv/installed-test
 benchmark: .venv/installed-test
 	$(BIN)/python -m benchmarks
 
-# Without python3-venv, which takes root to install, Debian's Python makes a venv that has no pip.
 .venv/bin/pip:
-	$(PYTHON) -m venv .venv >/dev/null || { \
-	    $(PYTHON) -m venv --without-pip .venv && cd .venv && \
-	    mkdir -p apt/partial && apt="apt-get -qq -o Dir::State::Lists=$$PWD/apt -o Dir::Cache=$$PWD/apt" && \
-	    $$apt update && $$apt download python3-pip-whl && dpkg -x python3-pip-whl*.deb pip && \
-	    wheel=$$(echo pip/usr/share/python-wheels/pip-*.whl) && \
-	    bin/python $$wheel/pip install --quiet --no-index $$wheel && rm -r apt pip *.deb; }
+	scripts/make-venv $(PYTHON) .venv
 
 .venv/installed: setup.cfg | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=22.3'
