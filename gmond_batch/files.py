@@ -1,56 +1,253 @@
-"""Writing files that others may be reading."""
+"""Files that others may be reading, in folders that others may be changing.
+
+Whoever can write a folder can put a link or a FIFO under any name in it, at any moment. So a
+folder is opened once, and its entries are reached through that descriptor.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
-from gmond_batch.errors import Error
+from gmond_batch import limits
+from gmond_batch.errors import LimitError, failing_to
+
+_MOST_LINKS = 40
+
+
+class Folder:
+    """An open folder, to be used in a `with`. No method follows a link or waits for a FIFO.
+
+    Each takes the name of one entry, and raises `OSError`.
+    """
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self.path = path
+        self.descriptor = descriptor
+
+    def __enter__(self) -> Folder:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def subfolder(self, name: str, *, create: bool = False, mode: int = 0o777) -> Folder:
+        if create and not self.has(name):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(name, mode, dir_fd=self.descriptor)
+        flags = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+        return Folder(self.path / name, self._open(name, flags))
+
+    def names(self) -> list[str]:
+        with self._readable() as descriptor:
+            return os.listdir(descriptor)
+
+    def status(self, name: str) -> os.stat_result:
+        return os.lstat(name, dir_fd=self.descriptor)
+
+    def has(self, name: str) -> bool:
+        try:
+            self.status(name)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def open(self, name: str, flags: int = os.O_RDONLY, mode: int = 0o644) -> int:
+        """The descriptor of a regular file. One that is to be changed may have no other name."""
+        cautious = (flags & ~os.O_TRUNC) | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        descriptor = self._open(name, cautious, mode)
+        try:
+            found = os.fstat(descriptor)
+            if not stat.S_ISREG(found.st_mode):
+                raise _not_regular(self.path / name)
+            if flags & (os.O_WRONLY | os.O_RDWR) and found.st_nlink > 1:
+                raise OSError(errno.EMLINK, "it is a hard link", str(self.path / name))
+            if flags & os.O_TRUNC:
+                os.ftruncate(descriptor, 0)
+        except OSError:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def read(self, name: str, limit: int = limits.CONFIG_BYTES) -> tuple[bytes, os.stat_result]:
+        """A regular file's bytes, and the status of the very file that they came from."""
+        with open(self.open(name), "rb") as file:
+            data = file.read(limit + 1)
+            if len(data) > limit:
+                raise LimitError(f"{self.path / name} is over {limit:,} bytes")
+            return data, os.fstat(file.fileno())
+
+    @contextlib.contextmanager
+    def writing(self, name: str, mode: int = 0o644) -> Iterator[BinaryIO]:
+        """A new file that takes the place of `name`, durably, if the block succeeds."""
+        draft = f".{name}.{os.urandom(4).hex()}.draft"
+        descriptor = self.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            with open(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fchmod(descriptor, mode)
+                os.fsync(descriptor)
+            self.move(draft, self, name)
+        finally:
+            self.remove(draft)
+        # Not every folder can be read, and not every file system can sync one.
+        with contextlib.suppress(OSError), self._readable() as folder:
+            os.fsync(folder)
+
+    def replace(self, name: str, data: bytes, mode: int = 0o644) -> None:
+        with self.writing(name, mode) as file:
+            file.write(data)
+
+    def move(self, name: str, to: Folder, new_name: str) -> None:
+        os.replace(name, new_name, src_dir_fd=self.descriptor, dst_dir_fd=to.descriptor)
+
+    def remove(self, name: str) -> None:
+        """It need not exist."""
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(name, dir_fd=self.descriptor)
+
+    def drafts(self, name: str) -> list[str]:
+        """What killed runs of `writing` have left."""
+        return [n for n in self.names() if n.startswith(f".{name}.") and n.endswith(".draft")]
+
+    def _open(self, name: str, flags: int, mode: int = 0o644) -> int:
+        path = self.path / name
+        if os.sep in name:
+            raise OSError(errno.EINVAL, "a file's name cannot hold a slash", str(path))
+        try:
+            return os.open(name, flags, mode, dir_fd=self.descriptor)
+        except OSError as error:
+            # The kernel's words for these two cases are about loops and devices.
+            if error.errno in (errno.ELOOP, errno.ENOTDIR) and _is_link(self, name):
+                raise OSError(errno.ELOOP, f"{path} is a symbolic link", str(path)) from None
+            if error.errno == errno.ENXIO:
+                raise _not_regular(path) from None
+            raise
+
+    @contextlib.contextmanager
+    def _readable(self) -> Iterator[int]:
+        descriptor = os.open(".", os.O_RDONLY, dir_fd=self.descriptor)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def open_folder(path: Path, *, create: bool = False) -> Folder:
+    """Raises `OSError`. On the way, root follows only the links that root has made."""
+    names, links = list(path.parts), 0
+    folder = _start("/" if path.is_absolute() else ".")
+    try:
+        while names:
+            name = names.pop(0)
+            if os.path.isabs(name):
+                inner = _start("/")
+            elif _is_link(folder, name):
+                links += 1
+                if links > _MOST_LINKS:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+                names[:0] = _trusted_target(folder, name).parts
+                continue
+            else:
+                inner = folder.subfolder(name, create=create)
+            folder.close()
+            folder = inner
+    except BaseException:
+        folder.close()
+        raise
+    return Folder(path, folder.descriptor)
+
+
+def resolve(path: Path) -> Path:
+    """Where a link at `path` leads, by the rule of `open_folder`. Raises `OSError`."""
+    for _ in range(_MOST_LINKS):
+        with open_folder(path.parent) as folder:
+            if not _is_link(folder, path.name):
+                return path
+            path = path.parent / _trusted_target(folder, path.name)
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+
+
+def open_regular(path: Path, flags: int = os.O_RDONLY, mode: int = 0o644) -> int:
+    """`os.open`, by the rules of `open_folder` and `Folder.open`. Raises `OSError`."""
+    with open_folder(path.parent) as folder:
+        return folder.open(path.name, flags, mode)
+
+
+def read(path: Path, limit: int = limits.CONFIG_BYTES) -> bytes:
+    """The bytes of a regular file, which is no link."""
+    with failing_to("read", path), open_folder(path.parent) as folder:
+        return folder.read(path.name, limit)[0]
 
 
 def replace(path: Path, data: bytes, mode: int = 0o644) -> None:
     """Write a file so that a reader, or a crash, sees the old content or all of the new."""
-    with drafted(path, mode) as draft:
-        draft.write_bytes(data)
+    with writing(path, mode) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def writing(path: Path, mode: int = 0o644) -> Iterator[BinaryIO]:
+    """`replace`, piece by piece. A link at `path` is itself replaced."""
+    with failing_to("write", path), open_folder(path.parent) as folder:  # noqa: SIM117
+        with folder.writing(path.name, mode) as file:
+            yield file
 
 
 @contextlib.contextmanager
 def drafted(path: Path, mode: int = 0o644) -> Iterator[Path]:
-    """An empty file that takes the place of `path`, durably, if the block succeeds."""
-    try:
-        descriptor, draft = tempfile.mkstemp(
-            dir=path.parent, prefix=f".{path.name}.", suffix=".draft"
-        )
-        try:
-            yield Path(draft)
-            os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
-            os.replace(draft, path)
-        finally:
-            os.close(descriptor)
-            Path(draft).unlink(missing_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
-    # Not every folder can be read, and not every file system can sync one.
-    with contextlib.suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    """`writing`, for code that needs a file's name. That file is in a private folder."""
+    with writing(path, mode) as file, tempfile.TemporaryDirectory() as private:
+        draft = Path(private, path.name)
+        draft.touch()
+        yield draft
+        with open(draft, "rb") as written:
+            shutil.copyfileobj(written, file)
 
 
 def remove_drafts(path: Path) -> None:
-    """Remove what a killed `drafted` has left."""
-    for draft in path.parent.glob(f".{path.name}.*.draft"):
-        draft.unlink(missing_ok=True)
+    """Remove what a killed `writing` has left."""
+    with contextlib.suppress(OSError), open_folder(path.parent) as folder:
+        for draft in folder.drafts(path.name):
+            with contextlib.suppress(OSError):
+                folder.remove(draft)
 
 
 def make_folder(path: Path) -> None:
+    with failing_to("make the folder", path):
+        open_folder(path, create=True).close()
+
+
+def _start(place: str) -> Folder:
+    return Folder(Path(place), os.open(place, os.O_PATH | os.O_DIRECTORY))
+
+
+def _is_link(folder: Folder, name: str) -> bool:
+    return bool(name) and folder.has(name) and stat.S_ISLNK(folder.status(name).st_mode)
+
+
+def _trusted_target(folder: Folder, name: str) -> Path:
+    # Through one descriptor, so that the owner and the target are those of the same link.
+    link = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder.descriptor)
     try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Error(f"cannot make the folder {path}: {error.strerror}") from None
+        if os.geteuid() == 0 and os.fstat(link).st_uid != 0:
+            path = folder.path / name
+            raise OSError(errno.ELOOP, f"{path} is another user's symbolic link", str(path))
+        return Path(os.readlink("", dir_fd=link))
+    finally:
+        os.close(link)
+
+
+def _not_regular(path: Path) -> OSError:
+    return OSError(errno.EINVAL, "it is not a regular file", str(path))
