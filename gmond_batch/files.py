@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import grp
 import os
+import pwd
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Callable, NamedTuple, Optional
 
 from gmond_batch import limits
 from gmond_batch.errors import LimitError, failing_to
@@ -227,6 +229,60 @@ def remove_drafts(path: Path) -> None:
 def make_folder(path: Path) -> None:
     with failing_to("make the folder", path):
         open_folder(path, create=True).close()
+
+
+class Opening(NamedTuple):
+    """A file or folder that someone other than root and we can change."""
+
+    path: Path
+    #: Such as "user bob", "group staff" or "every user".
+    who: str
+
+    def __str__(self) -> str:
+        return f"{self.who} can write {self.path}"
+
+
+def openings(path: Path) -> list[Opening]:
+    """The ways in which another user could change what is at `path`, which need not exist."""
+    path = path.absolute()
+    # A link can be replaced where it stands, and its target where that stands.
+    targets = [Path(os.path.realpath(step)) for step in (*reversed(path.parents), path)]
+    places = dict.fromkeys(place for t in targets for place in (*reversed(t.parents), t))
+    found = []
+    for place in places:
+        with contextlib.suppress(OSError):
+            if who := _other_writer(place, is_ancestor=place != targets[-1]):
+                found.append(Opening(place, who))
+    return found
+
+
+def other_writer(path: Path) -> Optional[str]:
+    """The first of its `openings`, in words."""
+    return next(map(str, openings(path)), None)
+
+
+def _other_writer(path: Path, *, is_ancestor: bool) -> Optional[str]:
+    found = path.stat()
+    if found.st_uid not in (0, os.geteuid()):
+        return f"user {_name(pwd.getpwuid, found.st_uid)}"
+    if is_ancestor and found.st_mode & stat.S_ISVTX:
+        return None  # As in /tmp, only its owner can replace an entry.
+    if found.st_mode & stat.S_IWOTH:
+        return "every user"
+    if found.st_mode & stat.S_IWGRP:
+        # With an ACL, the group's bits are the most that any of its entries grants.
+        if "system.posix_acl_access" in os.listxattr(path):
+            return "a user or group in its ACL"
+        if found.st_gid != 0:
+            return f"group {_name(grp.getgrgid, found.st_gid)}"
+    return None
+
+
+def _name(look_up: Callable[[int], Sequence[Any]], number: int) -> str:
+    try:
+        return str(look_up(number)[0])
+    except KeyError:
+        return str(number)
 
 
 def _start(place: str) -> Folder:

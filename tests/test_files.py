@@ -1,3 +1,4 @@
+import grp
 import os
 import sqlite3
 from pathlib import Path
@@ -125,3 +126,27 @@ def test_a_file_over_the_limit_is_refused(folder):
     folder.replace("file", b"12345")
     with pytest.raises(LimitError, match="file is over 4 bytes"):
         folder.read("file", 4)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_who_else_can_write(folder, tmp_path):
+    spool, file = folder.path.parent, folder.path / "file"
+    (link := tmp_path / "link").symlink_to(file)
+    assert files.other_writer(link) is None
+    file.touch()
+    file.chmod(0o666)
+    os.chown(folder.path, 0, NOBODY)
+    folder.path.chmod(0o775)
+    os.chown(spool, NOBODY, 0)
+    assert list(map(str, files.openings(link))) == [
+        f"user nobody can write {spool}",
+        f"group {grp.getgrgid(NOBODY).gr_name} can write {folder.path}",
+        f"every user can write {file}",
+    ]
+
+
+def test_a_sticky_folder_guards_only_what_is_in_it(folder):
+    folder.replace("file", b"")
+    folder.path.chmod(0o1777)
+    assert files.other_writer(folder.path / "file") is None
+    assert files.other_writer(folder.path) == f"every user can write {folder.path}"
