@@ -128,10 +128,10 @@ TARGETS = {
     "slurm": lambda: poll(slurm(Path(tempfile.mkdtemp(dir=_scratch.name)), 12, 3, arrays=2)),
     "slurm-captured": lambda: poll(FIXTURES / "slurm-22.05"),
     "slurm-limits": lambda: poll(FIXTURES / "glue/slurm"),
-    "gridengine": lambda: poll(FIXTURES / "gridengine-8.1.9"),
-    "torque": lambda: poll(FIXTURES / "torque-6.1.3/busy"),
+    "gridengine": lambda: poll(recording.DEMO / "gridengine"),
+    "torque": lambda: poll(recording.DEMO / "torque"),
     "maui": lambda: poll(FIXTURES / "maui-3.3.2/busy"),
-    "openpbs": lambda: poll(FIXTURES / "openpbs-23.06.06"),
+    "openpbs": lambda: poll(recording.DEMO / "openpbs"),
     "nvidia": lambda: poll(recording.DEMO / "nvidia"),
     "hostlist": lambda: Target(lambda data: hostlist.expand(decode(data)), [b"r[1-2]n[01,5-7],a"]),
     "settings": lambda: Target(

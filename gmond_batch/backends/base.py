@@ -9,7 +9,7 @@ from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 
 from gmond_batch.backends.parts import Part
 from gmond_batch.commands import Runner
-from gmond_batch.model import Job, JobState, NodeState, Placement, Snapshot
+from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Snapshot
 from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
 
@@ -26,6 +26,16 @@ class Scope(NamedTuple):
     hosts: bool = False
     #: The server's health, its licences and fair share.
     extras: bool = True
+    #: Whether only metrics are made of it. Jobs may then lack their name, time limit and memory.
+    brief: bool = False
+    #: For `why`: only the job of this bare number, or this user's jobs, are wanted. A backend may
+    #: list more. It lists them even if the scheduler hides others, and then sets `jobs_error` too.
+    job: Optional[str] = None
+    owner: Optional[str] = None
+
+    @property
+    def narrow(self) -> bool:
+        return bool(self.job or self.owner)
 
 
 class Backend(ABC):
@@ -97,6 +107,10 @@ class Backend(ABC):
     def details(self, job: Job, snapshot: Snapshot) -> Details:
         """Ask why a pending job waits. This is for a person's question, never for a poll."""
         return Details()
+
+    def recall(self, number: str) -> Sequence[EndedJob]:
+        """Ask how a job ended that is no longer listed. This too is never for a poll."""
+        return ()
 
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         """Ask where running jobs' GPUs are. A job is left out if that cannot be told."""

@@ -27,7 +27,7 @@ COMMANDS = {
     "uninstall": "remove what install wrote",
     "run": "publish everything without the module",
     "doctor": "find out why nothing shows up",
-    "graphs": "write reports and a view for ganglia-web",
+    "graphs": "put graphs into ganglia-web, or write a Grafana dashboard",
     "capture": "record one poll, for a bug report",
     "glue": "print GLUE attributes for a BDII (info-dynamic-pbs)",
     "usage": "report finished Slurm jobs (slurm_meter)",

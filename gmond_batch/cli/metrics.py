@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     options.leave_root(args.user)
     chosen = options.chosen_backends(settings)
     health = {name: Health(name) for name in chosen}
-    for outcomes in rounds(pollers(chosen, settings)):
+    for outcomes in rounds(pollers(chosen, settings, brief=True)):
         found: list[Sample] = []
         records: list[Metric] = []
         for outcome in outcomes:
@@ -37,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
             health[outcome.backend].note(outcome)
             found += health[outcome.backend].samples(outcome.ended)
             found += outcome.samples or ()
+            if args.format == "prometheus":
+                found += outcome.node_samples
             records += outcome.records
         sys.stdout.write(FORMATS[args.format](found, records))
         if not args.watch:
@@ -48,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _text(found: Sequence[Sample], records: Sequence[Metric]) -> str:
-    rows = [(s.name, f"{printable(as_text(s.value))} {s.stat.unit}") for s in found]
+    rows = [
+        (s.name, f"{printable(as_text(s.value, s.stat.digits or 3))} {s.stat.unit}") for s in found
+    ]
     rows += [(record.name, record.value) for record in records]
     width = min(max(len(name) for name, _ in rows), 56)
     return "".join(f"{name:{width}} {value}".rstrip() + "\n" for name, value in rows)

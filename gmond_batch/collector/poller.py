@@ -9,7 +9,7 @@ import socket
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Callable, Optional
 
 from gmond_batch.backends import Backend, Scope
@@ -19,11 +19,13 @@ from gmond_batch.ganglia.jobs import Report, Reporter
 from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.catalogue import Level, Sample
 from gmond_batch.metrics.samples import named, samples
+from gmond_batch.metrics.sums import Sums, sums
+from gmond_batch.metrics.topics import health, trouble
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 from gmond_batch.text import printable
 
-#: A scheduler rests at least this many times as long as it took to answer.
+#: After two slow polls in a row, a scheduler rests this many times as long as it took to answer.
 REST = 3
 #: But no longer than this many seconds, so that its recovery is seen.
 LONGEST_REST = 600
@@ -46,7 +48,15 @@ class Outcome:
     #: The job records, if `job_metrics` asks for them.
     records: Sequence[Metric] = ()
     skipped: int = 0
+    #: These include a line for each of `errors`.
     warnings: tuple[str, ...] = ()
+    sums: Optional[Sums] = None
+    #: Why each optional part that failed did so.
+    errors: Mapping[str, str] = field(default_factory=dict)
+    #: A sample for each node that needs a person, for Prometheus.
+    node_samples: Sequence[Sample] = ()
+    #: The setting, where `interval` is longer.
+    refresh_rate: Optional[float] = None
 
     @property
     def ok(self) -> bool:
@@ -54,8 +64,11 @@ class Outcome:
 
     @property
     def lifetime(self) -> float:
-        """For how long after its end the figures may be shown."""
-        return 3 * self.interval + self.seconds
+        """For how long after its end the figures may be shown.
+
+        That is until the next poll should have ended, and then for two more that are lost.
+        """
+        return self.interval + 2 * (self.refresh_rate or self.interval)
 
     def remaining(self, now: float) -> float:
         return self.ended + self.lifetime - now
@@ -68,59 +81,82 @@ class Poller:
         backend: Backend,
         settings: Settings,
         clock: Callable[[], float] = time.monotonic,
+        *,
+        scope: Optional[Scope] = None,
+        records: bool = True,
     ) -> None:
+        """Without `records` it builds no job records, whatever `job_metrics` says."""
         self.name = name
+        self._records = records and settings.job_metrics != "off"
+        self.scope = scope or Scope(hosts=self._records)
         self._backend = backend
         self._settings = settings
         self._clock = clock
         self._reporter: Optional[Reporter] = None
+        self._was_slow = False
 
     def poll(self) -> Outcome:
         # A parser's caches can be left in cycles that are large, but too few for Python to notice.
         gc.collect()
         began = self._clock()
         try:
-            snapshot = self._backend.poll(Scope(hosts=self._settings.job_metrics != "off"))
-            found = samples(self.name, snapshot, self._settings)
-            ended, seconds, interval = self._timing(began)
-            records, left_out = self._job_records(snapshot, interval, seconds)
+            snapshot = self._backend.poll(self.scope)
+            summed = sums(snapshot)
+            found = samples(self.name, snapshot, self._settings, summed)
+            timed = self._timed(began)
+            records, left_out = self._job_records(snapshot, timed)
         except Exception as error:
-            return Outcome(self.name, *self._timing(began), error=describe(error))
-        warnings = [*snapshot.warnings, snapshot.reservations_error]
+            return dataclasses.replace(self._timed(began), error=describe(error))
+        warnings = [*snapshot.warnings, *(f"{p}: {why}" for p, why in snapshot.errors.items())]
+        if snapshot.reservations_error and not snapshot.errors:
+            warnings.append(snapshot.reservations_error)
         if left_out:
             warnings.append(f"{left_out} jobs get no record, as they are past max_job_metrics")
-        return Outcome(
-            self.name,
-            ended,
-            seconds,
-            interval,
+        return dataclasses.replace(
+            timed,
             error=snapshot.jobs_error,
             snapshot=snapshot,
             samples=found,
             records=records,
             skipped=snapshot.skipped,
-            warnings=tuple(filter(None, warnings)),
+            warnings=tuple(warnings),
+            sums=summed,
+            errors=snapshot.errors,
+            node_samples=list(trouble.samples(self.name, snapshot, summed.failing)),
         )
 
-    def _job_records(self, snapshot: Snapshot, interval: float, seconds: float) -> Report:
-        if self._settings.job_metrics == "off":
+    def _job_records(self, snapshot: Snapshot, timed: Outcome) -> Report:
+        if not self._records:
             return Report([], 0)
         # Not made sooner, since a name server can be slow.
         self._reporter = self._reporter or Reporter(self._settings, socket.getfqdn())
-        return self._reporter.report(snapshot, interval, seconds)
+        return self._reporter.report(snapshot, timed.interval, timed.seconds)
 
-    def _timing(self, began: float) -> tuple[float, float, float]:
-        ended = self._clock()
+    def _timed(self, began: float) -> Outcome:
+        """An outcome with only its times. One slow poll is no reason to ask less often."""
+        ended, refresh_rate = self._clock(), self._settings.refresh_rate
         seconds = ended - began
-        rest = min(REST * seconds, LONGEST_REST)
-        return ended, seconds, max(self._settings.refresh_rate, seconds + rest)
+        with_rest = seconds + min(REST * seconds, LONGEST_REST)
+        slow = with_rest > refresh_rate
+        interval = with_rest if slow and self._was_slow else max(refresh_rate, seconds)
+        self._was_slow = slow
+        return Outcome(self.name, ended, seconds, interval, refresh_rate=refresh_rate)
 
 
-def pollers(backends: Mapping[str, Backend], settings: Settings) -> list[Poller]:
-    """Only the first scheduler's jobs get records, as their names do not say whose they are."""
+def pollers(
+    backends: Mapping[str, Backend], settings: Settings, *, brief: bool = False
+) -> list[Poller]:
+    """A poller for each. Pass `brief` if nobody will look at the Snapshots.
+
+    Only the first scheduler's jobs get records, as their names do not say whose they are.
+    """
     first = next((name for name, backend in backends.items() if not backend.per_host), None)
-    without = dataclasses.replace(settings, job_metrics="off")
-    return [Poller(n, b, settings if n == first else without) for n, b in backends.items()]
+    found = []
+    for name, backend in backends.items():
+        records = name == first and settings.job_metrics != "off"
+        scope = Scope(hosts=records, brief=brief and not records)
+        found.append(Poller(name, backend, settings, scope=scope, records=records))
+    return found
 
 
 def describe(error: BaseException) -> str:
@@ -142,21 +178,18 @@ class Health:
     def __init__(self, backend: str) -> None:
         self._backend = backend
         self._ok_until = float("-inf")
-        self._good: Optional[tuple[float, float, int]] = None
+        self._good: Optional[health.GoodPoll] = None
 
     def note(self, outcome: Outcome) -> None:
         self._ok_until = outcome.ended + outcome.lifetime if outcome.ok else float("-inf")
         if outcome.ok:
-            self._good = (outcome.ended, outcome.seconds, outcome.skipped)
+            self._good = health.GoodPoll(
+                outcome.ended, outcome.seconds, outcome.skipped, len(outcome.errors)
+            )
 
     def samples(self, now: float) -> list[Sample]:
         # A poll that hangs has not failed yet, but stops counting as good with its figures.
-        values: dict[str, float] = {"poll_ok": int(now < self._ok_until)}
-        if self._good:
-            ended, seconds, skipped = self._good
-            values.update(
-                poll_age=int(now - ended), poll_seconds=round(seconds, 3), poll_skipped=skipped
-            )
+        values = health.compute(now < self._ok_until, self._good, now)
         return named(self._backend, Level.HEALTH, values)
 
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from gmond_batch.ganglia.wire import Kind, Metric
-from gmond_batch.metrics.catalogue import Level, Sample
 from gmond_batch.metrics.samples import as_text
+from gmond_batch.metrics.stat import Level, Sample
 
 
 def pushed(samples: Iterable[Sample], interval: float, lifetime: float) -> Iterator[Metric]:
@@ -16,7 +16,7 @@ def pushed(samples: Iterable[Sample], interval: float, lifetime: float) -> Itera
     for sample in samples:
         stat = sample.stat
         kind = Kind(stat.type, stat.unit, stat.slope, tmax, dmax, _groups(sample), stat.meaning)
-        yield Metric(sample.name, as_text(sample.value), kind)
+        yield Metric(sample.name, as_text(sample.value, _digits(sample)), kind)
 
 
 def descriptor(sample: Sample) -> dict[str, str]:
@@ -27,31 +27,42 @@ def descriptor(sample: Sample) -> dict[str, str]:
         "description": sample.stat.meaning,
         "value_type": "string" if text else "double",
         # Never %g, with which gmond prints NaN as 0.
-        "format": "%s" if text else "%.3f" if _may_be_fractional(sample) else "%.0f",
+        "format": "%s" if text else f"%.{_digits(sample)}f",
         "units": sample.stat.unit,
         "slope": sample.stat.slope,
         "groups": _groups(sample),
     }
 
 
-def _may_be_fractional(sample: Sample) -> bool:
-    return isinstance(sample.value, float) or sample.stat.key.startswith(("gpus_", "poll_seconds"))
+def _digits(sample: Sample) -> int:
+    """A stat that declares none may still be given a fraction."""
+    return sample.stat.digits or (3 if isinstance(sample.value, float) else 0)
 
 
 def worth_registering(samples: Sequence[Sample], room: int) -> list[Sample]:
-    """Health, then the clusters' totals, then whole queues, as far as there is room.
+    """The core stats of health, the clusters and whole queues, then others in the room left.
 
     A card's figures are never among them: one host's NaN would blank the cluster's sum.
     """
-    chosen = [s for level in (Level.HEALTH, Level.CLUSTER) for s in samples if s.level is level]
-    del chosen[room:]
-    of_queues = (sample for sample in samples if sample.level is Level.QUEUE)
-    for _, group in itertools.groupby(of_queues, lambda sample: (sample.backend, sample.subject)):
+    totals = [s for level in (Level.HEALTH, Level.CLUSTER) for s in samples if s.level is level]
+    of_queues = [sample for sample in samples if sample.level is Level.QUEUE]
+    chosen = list(filter(_is_core, totals))[:room]
+    for _, group in itertools.groupby(filter(_is_core, of_queues), _subject):
         queue = list(group)
         if len(chosen) + len(queue) > room:
             break
         chosen += queue
-    return chosen
+    subjects = set(map(_subject, chosen))
+    others = [s for s in totals + of_queues if not _is_core(s) and _subject(s) in subjects]
+    return chosen + others[: room - len(chosen)]
+
+
+def _is_core(sample: Sample) -> bool:
+    return sample.level in sample.stat.core
+
+
+def _subject(sample: Sample) -> tuple[str, str]:
+    return sample.backend, sample.subject
 
 
 def _groups(sample: Sample) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
-from gmond_batch.metrics.catalogue import Level
+from gmond_batch.metrics.stat import Level
 
 MAX_SUBJECT = 100
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]")

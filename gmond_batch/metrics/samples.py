@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from itertools import islice
+from typing import Optional
 
 from gmond_batch.metrics import names
 from gmond_batch.metrics.cards import card_samples
-from gmond_batch.metrics.catalogue import SLOT_STATS, STATS, Level, Sample
-from gmond_batch.metrics.figures import figures
+from gmond_batch.metrics.catalogue import STATS
+from gmond_batch.metrics.stat import Level, Sample
+from gmond_batch.metrics.sums import Sums, sums
+from gmond_batch.metrics.topics import slots
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 
-_ALL_QUEUES = "globalstatistics"
+#: A value is never shown with more decimal places than these.
+_MOST_DIGITS = 9
 
 
-def samples(backend: str, snapshot: Snapshot, settings: Settings) -> list[Sample]:
-    cluster, queues, users, accounts = figures(snapshot)
-    found = named(backend, Level.CLUSTER, cluster)
+def samples(
+    backend: str, snapshot: Snapshot, settings: Settings, summed: Optional[Sums] = None
+) -> list[Sample]:
+    """Pass the Snapshot's sums if they have been made."""
+    summed = summed or sums(snapshot)
+    found = named(backend, Level.CLUSTER, summed.cluster)
     for level, subjects, most in [
-        (Level.QUEUE, queues, None),
-        (Level.USER, users, settings.top_users),
-        (Level.ACCOUNT, accounts, settings.top_accounts),
+        (Level.QUEUE, summed.queues, None),
+        (Level.GPU_TYPE, summed.gpu_types, None),
+        (Level.LICENSE, summed.licenses, None),
+        (Level.USER, summed.users, settings.top_users),
+        (Level.ACCOUNT, summed.accounts, settings.top_accounts),
     ]:
         for subject, values in islice(subjects.items(), most):
             found += named(backend, level, values, subject)
     found += card_samples(backend, snapshot)
     if settings.sge_queue_names:
-        found += _slot_aliases(backend, snapshot)
+        found += slots.samples(backend, snapshot)
     return found
 
 
@@ -35,10 +45,13 @@ def named(
     backend: str, level: Level, values: Mapping[str, float], subject: str = ""
 ) -> list[Sample]:
     prefix = names.prefix(backend, level, subject)
-    return [
-        Sample(prefix + key, value, STATS[key], backend, level, subject)
-        for key, value in values.items()
-    ]
+    found = []
+    for key, value in values.items():
+        stat = STATS[key]
+        shown = value if isinstance(value, int) else round(value, _places(value, stat.digits))
+        exact = None if shown == value else value
+        found.append(Sample(prefix + key, shown, stat, backend, level, subject, exact))
+    return found
 
 
 def blanks(backend: str, level: Level) -> list[Sample]:
@@ -46,23 +59,18 @@ def blanks(backend: str, level: Level) -> list[Sample]:
     return named(backend, level, {key: 0 for key, stat in STATS.items() if level in stat.levels})
 
 
-def _slot_aliases(backend: str, snapshot: Snapshot) -> Iterator[Sample]:
-    """The names of the Open Grid Scheduler module, with its plain sums over the queues."""
-    counted = {queue.name: queue.slots for queue in snapshot.queues if queue.slots}
-    for field, stat in SLOT_STATS.items():
-        if counted and field != "reserved":
-            total = sum(getattr(slots, field) for slots in counted.values())
-            yield Sample(f"sge_queue_{_ALL_QUEUES}_{stat.key}", total, stat, backend, Level.ALIAS)
-    for queue, slots in sorted(counted.items()):
-        prefix = f"sge_queue_{names.safe(queue, taken=[_ALL_QUEUES])}_"
-        for field, stat in SLOT_STATS.items():
-            yield Sample(
-                prefix + stat.key, getattr(slots, field), stat, backend, Level.ALIAS, queue
-            )
-
-
-def as_text(value: float | str) -> str:
-    """A value as Ganglia and the terminal show it: whole numbers have no fraction."""
+def as_text(value: float | str, digits: int = 3) -> str:
+    """A value as Ganglia and the terminal show it, without zeros after its last digit."""
     if isinstance(value, str):
         return value
-    return str(int(value)) if value == int(value) else f"{value:.3f}".rstrip("0").rstrip(".")
+    if value == int(value):
+        return str(int(value))
+    text = f"{value:.{_places(value, digits)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _places(value: float, digits: int) -> int:
+    """`digits`, or as many more as keep a small value from showing as 0."""
+    if not 0 < abs(value) < 1:
+        return digits
+    return max(digits, min(-math.floor(math.log10(abs(value))), _MOST_DIGITS))

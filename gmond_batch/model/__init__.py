@@ -5,7 +5,7 @@ A CPU is whatever the scheduler hands out: a slot.
 """
 
 from gmond_batch.model.jobs import Cause, CpuUse, EndedJob, Job, JobEnd, JobState, Placement
-from gmond_batch.model.nodes import Gpu, GpuType, Node, NodeState
+from gmond_batch.model.nodes import Gpu, GpuCount, GpuType, Node, NodeState
 from gmond_batch.model.queues import Limits, Queue, Reservation, ReservedSlots, Slots
 from gmond_batch.model.server import Caller, License, Server, Share
 from gmond_batch.model.snapshot import Snapshot
@@ -16,6 +16,7 @@ __all__ = [
     "CpuUse",
     "EndedJob",
     "Gpu",
+    "GpuCount",
     "GpuType",
     "Job",
     "JobEnd",

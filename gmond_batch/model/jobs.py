@@ -78,6 +78,8 @@ class Job(NamedTuple):
     #: Where a running job's GPUs are, if the list of jobs tells. Else see `Backend.locate`.
     placements: Optional[tuple[Placement, ...]] = None
     cpu_use: Optional[CpuUse] = None
+    #: Which tasks of an array a record of several stands for, as in "1,4-9,13-20:2".
+    indices: Optional[str] = None
 
 
 class JobEnd(str, Enum):

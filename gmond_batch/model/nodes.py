@@ -44,6 +44,12 @@ class Gpu:
     readings: Mapping[str, float | str] = field(default_factory=dict)
 
 
+class GpuCount(NamedTuple):
+    total: float
+    used: float
+    free: float
+
+
 class GpuType(NamedTuple):
     """A node's GPUs of one type, counted as the node's own totals are."""
 

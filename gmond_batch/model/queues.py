@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Optional
 
+from gmond_batch.model.nodes import GpuCount
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -52,6 +54,8 @@ class Queue:
     limits: Optional[Limits] = None
     #: Its settings in the scheduler's own words, for scripts.
     attributes: Mapping[str, str] = field(default_factory=dict)
+    #: Its GPUs, where they are not the sums over its nodes.
+    gpus: Optional[GpuCount] = None
 
     @property
     def is_open(self) -> Optional[bool]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from gmond_batch.model.jobs import EndedJob, Job
-from gmond_batch.model.nodes import Gpu, Node, NodeState
+from gmond_batch.model.nodes import Gpu, GpuCount, Node, NodeState
 from gmond_batch.model.queues import Queue, Reservation, ReservedSlots
 from gmond_batch.model.server import License, Server, Share
 from gmond_batch.model.waste import Waste
@@ -44,6 +44,8 @@ class Snapshot:
     #: By account.
     shares: Optional[Mapping[str, Share]] = None
     waste: Optional[Waste] = None
+    #: The cluster's GPUs, where they are not the sums over its nodes.
+    gpus: Optional[GpuCount] = None
 
     def queue(self, name: str) -> Queue:
         """The queue of that name; raises `KeyError` if there is none."""
@@ -79,5 +81,7 @@ class Snapshot:
                 replace(node, gpus=None, gpus_used=None, gpus_free=None, gpu_types=())
                 for node in self.nodes
             ],
+            queues=[replace(queue, gpus=None) for queue in self.queues],
+            gpus=None,
             warnings=(*self.warnings, why),
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gmond_batch.commands.recording import DEMO
 from tests import needs
 from tests.lab import checks, lab
 from tests.lab.ganglia import Gmond
@@ -23,10 +24,10 @@ class Cluster:
 
     def __init__(self, host, site):
         self.host = host
-        self.data = shutil.copytree(FIXTURES / "gridengine-8.1.9", host.folder / "data")
+        self.data = shutil.copytree(DEMO / "gridengine", host.folder / "data")
         self.bin = host.folder / "bin"
         go = f"cd {self.data};"
-        stand_in(self.bin, "qhost", f"{go} cat qhost-q-F-gpu.xml")
+        stand_in(self.bin, "qhost", f"{go} cat qhost-q-j-F.xml")
         stand_in(self.bin, "qconf", f"{go} [ $1 = -sc ] && cat qconf-sc.txt || cat qconf-se.txt")
         stand_in(self.bin, "qstat", f"{go} [ $1 = -g ] && exec cat qstat-gc.xml; . {self.bin}/jobs")
         self.jobs_come_from(f"cat {JOBS}")

@@ -32,10 +32,28 @@ def health_at(now, *outcomes):
     return {sample.stat.key: sample.value for sample in health.samples(now)}
 
 
-@pytest.mark.parametrize(("seconds", "interval"), [(1, 30), (20, 80), (1000, 1600)])
-def test_a_slow_scheduler_is_asked_less_often_and_its_figures_live_longer(seconds, interval):
-    polled = outcome(seconds)
-    assert (polled.interval, polled.lifetime) == (interval, 3 * interval + seconds)
+@pytest.mark.parametrize(
+    ("durations", "intervals"),
+    [
+        ([1, 1], [30, 30]),
+        ([1, 20, 1, 45, 1], [30, 30, 30, 45, 30]),
+        ([20, 20, 1000, 1], [30, 80, 1600, 30]),
+    ],
+)
+def test_a_scheduler_is_asked_less_often_after_two_slow_polls_in_a_row(durations, intervals):
+    backend = Scripted(0, Snapshot(taken=0))
+    poller = Poller("slurm", backend, settings(), lambda: backend.now)
+    polls = []
+    for backend.seconds in durations:
+        polls.append(poller.poll())
+    assert [poll.interval for poll in polls] == intervals
+    assert [poll.lifetime for poll in polls] == [interval + 60 for interval in intervals]
+
+
+def test_a_part_that_fails_is_counted_and_named():
+    polled = outcome(1, Snapshot(taken=0, jobs=[], errors={"fair share": "sshare is missing"}))
+    assert (polled.ok, polled.warnings) == (True, ("fair share: sshare is missing",))
+    assert health_at(1, polled)["poll_partial"] == 1
 
 
 def test_health_before_a_first_good_poll():
@@ -44,11 +62,12 @@ def test_health_before_a_first_good_poll():
 
 def test_health_after_a_failure_keeps_the_last_good_poll():
     expected = {"poll_ok": 0, "poll_age": 39, "poll_seconds": 1, "poll_skipped": 2}
+    expected["poll_partial"] = 0
     assert health_at(40, outcome(1), outcome(2, CommandError("down"))) == expected
 
 
 def test_a_poll_that_hangs_stops_being_ok_when_the_figures_expire():
-    assert [health_at(now, outcome(1))["poll_ok"] for now in (91, 93)] == [1, 0]
+    assert [health_at(now, outcome(1))["poll_ok"] for now in (90, 92)] == [1, 0]
 
 
 def test_a_fault_of_ours_costs_one_poll_and_quotes_nothing():

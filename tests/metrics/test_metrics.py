@@ -122,7 +122,7 @@ def test_a_hashed_name_never_changes():
 
 def test_the_catalogue_is_safe_in_ganglias_xml():
     assert all(key.count("_") == 1 for key in STATS)
-    assert not [s for s in STATS.values() if not re.fullmatch(r"[\w ,]+", s.meaning + s.unit)]
+    assert not [s for s in STATS.values() if not re.fullmatch(r"[\w ,%/]+", s.meaning + s.unit)]
 
 
 def test_what_was_not_seen_is_left_out():

@@ -1,0 +1,22 @@
+"""Each topic declares its stats, right above the function that computes them."""
+
+from gmond_batch.metrics.subject import Topic
+from gmond_batch.metrics.topics import (
+    cpus,
+    gpus,
+    jobs,
+    licenses,
+    memory,
+    nodes,
+    owners,
+    queues,
+    rates,
+    server,
+    waits,
+)
+
+#: In the order in which their stats are published.
+TOPICS = [
+    Topic(module.STATS, module.compute)
+    for module in (jobs, waits, cpus, gpus, memory, nodes, owners, queues, licenses, rates, server)
+]

@@ -1,0 +1,34 @@
+"""Users, and accounts' fair share."""
+
+from __future__ import annotations
+
+from gmond_batch.metrics.stat import (
+    CLUSTER,
+    Colour,
+    Level,
+    Series,
+    Stat,
+)
+from gmond_batch.metrics.subject import ACTIVE, Found, Subject
+
+_ACCOUNT = (Level.ACCOUNT,)
+
+# fmt: off
+STATS = [
+    Stat("users_active", "users", "Users with a running or pending job",
+         series=Series("active_users"), core=CLUSTER),
+    Stat("share_allowed", "%", "Fair share of the cluster", _ACCOUNT, digits=4,
+         colour=Colour.FREE, series=Series("allowed_share_ratio", over=100)),
+    Stat("share_used", "%", "Effective usage of the cluster", _ACCOUNT, digits=4,
+         colour=Colour.WORKING, series=Series("used_share_ratio", over=100)),
+]
+# fmt: on
+
+
+def compute(subject: Subject) -> Found:
+    if subject.level is Level.ACCOUNT:
+        share = (subject.snapshot.shares or {}).get(subject.name)
+        return {"share_allowed": share.allowed, "share_used": share.used} if share else {}
+    if subject.jobs is None:
+        return {}
+    return {"users_active": len({job.user for job in subject.jobs if job.state in ACTIVE})}

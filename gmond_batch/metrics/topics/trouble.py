@@ -1,0 +1,31 @@
+"""A series for each node that needs a person. Only Prometheus gets them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from gmond_batch.metrics.stat import (
+    Level,
+    Sample,
+    Stat,
+)
+from gmond_batch.model import Snapshot
+
+#: Each is a time series, so there are at most so many of each stat; the totals stay right.
+MOST_NODES = 200
+_LONGEST_REASON = 100
+
+OUT = Stat("out", "", "1 for each node that is down or out of service", (Level.NODE,))
+FAILING = Stat("failing", "", "1 for each node on which job after job fails", (Level.NODE,))
+STATS = [OUT, FAILING]
+
+
+def samples(backend: str, snapshot: Snapshot, failing: Iterable[str]) -> Iterator[Sample]:
+    """The nodes that went out last come first."""
+    out = [node for node in snapshot.nodes or () if not node.state.in_service]
+    out.sort(key=lambda node: (-(node.out_since or 0), node.name))
+    for node in out[:MOST_NODES]:
+        labels = (("state", node.state.value), ("reason", node.reason[:_LONGEST_REASON]))
+        yield Sample("", 1, OUT, backend, Level.NODE, node.name, labels=labels)
+    for host in sorted(failing)[:MOST_NODES]:
+        yield Sample("", 1, FAILING, backend, Level.NODE, host)
