@@ -15,10 +15,12 @@ import sys
 from collections.abc import Sequence
 from typing import Optional
 
+from gmond_batch.backends import backend_class
 from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
 from gmond_batch.collector.poller import describe
 from gmond_batch.grid.glue import config, report
 from gmond_batch.grid.glue.log import site_log
+from gmond_batch.settings import BACKENDS
 from gmond_batch.text import printable
 
 PLUGIN = "info-dynamic-pbs"
@@ -36,10 +38,13 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] CONFIG"
-    # We count them ourselves: argparse would exit with 2.
+    # `run` counts them: argparse would exit with 2 where the original exits with 1.
     parser.add_argument("config", nargs="*", metavar="CONFIG", help="the site's scheduler.conf")
     parser.set_defaults(program=parser.prog)
-    parser.add_argument("--backend", metavar="NAME", help="torque, slurm, openpbs or gridengine")
+    schedulers = ", ".join(name for name in BACKENDS if not backend_class(name).no_glue)
+    parser.add_argument(
+        "--backend", metavar="NAME", help=f"{schedulers} [{config.DEFAULT_BACKEND}]"
+    )
     options.add_settings(parser, [name for name in (*config.KEYS, "replay") if name != "backend"])
 
 

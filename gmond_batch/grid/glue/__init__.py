@@ -38,7 +38,10 @@ def _poll(config: Config, deadline: Deadline, warn: Warn) -> Snapshot:
         backend = backends.create(config.backend, deadline.runner(), config.settings)
     else:
         backend = backends.connect(config.settings)[config.backend]
-    snapshot = backend.poll(backends.Scope(jobs=False, limits=True))
+    snapshot = backend.poll(backends.Scope(jobs=False, limits=True, extras=False))
+    # Every part of this scope bears on the limits or the slots, and none may pass for "no limit".
+    if snapshot.errors:
+        raise ReplyError("; ".join(dict.fromkeys(snapshot.errors.values())))
     # We asked for no jobs, so whatever hides them hides queues too.
     if snapshot.jobs_error:
         raise ReplyError(snapshot.jobs_error)

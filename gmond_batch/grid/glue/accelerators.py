@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 from typing import NamedTuple, Optional, Union
 
+from gmond_batch.backends import backend_class
 from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.grid.glue.config import Config
@@ -36,7 +37,8 @@ Counts = dict[str, Optional[Gpus]]
 
 def count(snapshot: Snapshot, config: Config, deadline: Deadline, warn: Warn) -> Counts:
     nodes = [node for node in snapshot.nodes or () if node.state.in_service]
-    if config.backend != "torque":
+    scheduler = backend_class(config.backend)
+    if not scheduler.lists_cards:
         return {node.name: _booked(node) for node in nodes}
     nodes = [node for node in nodes if node.cards]
     answers = _ask_all(nodes, config.ssh_timeout, deadline) if config.is_live else {}
@@ -44,7 +46,7 @@ def count(snapshot: Snapshot, config: Config, deadline: Deadline, warn: Warn) ->
     for node in nodes:
         busy = answers.get(node.name)
         if isinstance(busy, Error):
-            warn(f"{node.name}: {busy}; using Torque's figures for its GPUs")
+            warn(f"{node.name}: {busy}; using {scheduler.title}'s figures for its GPUs")
         if not isinstance(busy, int):
             busy = sum(map(_looks_busy, node.cards))
         used = min(busy, len(node.cards))
@@ -55,7 +57,7 @@ def count(snapshot: Snapshot, config: Config, deadline: Deadline, warn: Warn) ->
 def _booked(node: Node) -> Optional[Gpus]:
     if node.gpus_free is None or node.gpus_used is None:
         return None
-    # Grid Engine can hand out a part of a card.
+    # A scheduler may hand out a part of a card.
     return Gpus(int(node.gpus_free), ceil(node.gpus_used))
 
 
@@ -68,19 +70,20 @@ def _looks_busy(card: Gpu) -> bool:
 def _ask_all(
     nodes: Sequence[Node], timeout: float, deadline: Deadline
 ) -> dict[str, Union[int, Error]]:
-    own = threading.local()
+    # A runner runs one command at a time, so each thread has its own.
+    thread = threading.local()
 
-    def begin() -> None:
-        own.runner = deadline.runner(timeout)
+    def make_runner() -> None:
+        thread.runner = deadline.runner(timeout)
 
     def ask(host: str) -> Union[int, Error]:
         try:
-            return _ask(host, own.runner, timeout)
+            return _ask(host, thread.runner, timeout)
         except Error as error:
             return error
 
     hosts = [node.name for node in nodes]
-    with ThreadPoolExecutor(PARALLEL, initializer=begin) as pool:
+    with ThreadPoolExecutor(PARALLEL, initializer=make_runner) as pool:
         return dict(zip(hosts, pool.map(ask, hosts)))
 
 

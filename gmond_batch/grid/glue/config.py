@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import configparser
-import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gmond_batch.backends import backend_class
 from gmond_batch.errors import SettingError
 from gmond_batch.grid.glue.log import Warn
 from gmond_batch.grid.glue.static import Kind
-from gmond_batch.settings import Settings, parse
+from gmond_batch.settings import IMPLIES, Settings, parse
 from gmond_batch.text import read_text
 
+#: The only one that the original plugin could ask.
+DEFAULT_BACKEND = "torque"
 #: The settings that [LRMS] may hold, each with its key there.
 KEYS = {
     "backend": "backend",
@@ -126,11 +128,15 @@ def _settings(conf: SchedulerConf, flags: Mapping[str, str]) -> Settings:
         except SettingError as error:
             raise conf.fault(KEYS[name], str(error).removeprefix(f"{name}: ")) from None
     settings = Settings().with_params({**params, **flags})
-    chosen = settings.backend or settings.backends or ("torque",)
-    if len(chosen) > 1 or chosen == ("nvidia",):
-        raise SettingError(f"backend: {','.join(chosen)!r} does not name one scheduler")
-    root = settings.sgeroot if chosen == ("gridengine",) else ""
-    return dataclasses.replace(settings, backend=chosen, sgeroot=root)
+    chosen = settings.backend or settings.backends or (DEFAULT_BACKEND,)
+    fault = f"backend: {','.join(chosen)!r} does not name one scheduler"
+    if len(chosen) > 1:
+        raise SettingError(fault)
+    if reason := backend_class(chosen[0]).no_glue:
+        raise SettingError(f"{fault} that GLUE can describe: {reason}")
+    # A setting that implies another backend would have that one polled too.
+    cleared = {name: "" for name, implied in IMPLIES.items() if implied not in chosen}
+    return settings.with_params({**cleared, "backend": chosen[0]})
 
 
 def _bdii_variables(path: str) -> dict[str, str]:

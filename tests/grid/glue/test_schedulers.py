@@ -1,17 +1,19 @@
 """The other schedulers, from recorded replies."""
 
+import json
+import re
+import shutil
+
 import pytest
 
 from gmond_batch import backends
 from gmond_batch.commands import recording
-from gmond_batch.commands.recording import Recorded
-from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.limits import MIB
 from tests.grid.glue import sites
 from tests.grid.glue.support import GLUE, I32, MANAGER, ce, entries, said
 from tests.support import FIXTURES, replay, settings, subset
 
-LIMITS = backends.Scope(jobs=False, limits=True)
+LIMITS = backends.Scope(jobs=False, limits=True, extras=False)
 
 
 def replies(backend):
@@ -111,7 +113,7 @@ def test_limits_are_read_only_on_request(backend, extra):
         backends.create(backend, Watched(backend, 0, replies(backend)), settings()).poll(scope)
         return list(asked)
 
-    assert names(LIMITS) == names(backends.Scope(jobs=False)) + extra
+    assert names(LIMITS) == names(backends.Scope(jobs=False, extras=False)) + extra
 
 
 @pytest.mark.parametrize(
@@ -124,9 +126,12 @@ def test_limits_are_read_only_on_request(backend, extra):
         ("gridengine", "instance-config"),
     ],
 )
-def test_failed_query_is_not_no_limit(backend, name):
-    with pytest.raises(CommandError, match="exited with status 1"):
-        replay(backend, replies(backend) | {name: Recorded(status=1)}, scope=LIMITS)
+def test_failed_query_is_not_no_limit(grid, backend, name):
+    manifest = shutil.copytree(GLUE / backend, grid.folder / "recording") / "recording.json"
+    content = json.loads(manifest.read_text())
+    content["replies"][name] = {"status": 1}
+    manifest.write_text(json.dumps(content))
+    assert "exited with status 1" in said(grid.run("--backend", backend, "--replay", "recording"))
 
 
 @pytest.mark.parametrize(
@@ -143,9 +148,12 @@ def test_failed_query_is_not_no_limit(backend, name):
         ("gridengine", "instance-config", lambda text: text.replace("1.5G", "much")),
     ],
 )
-def test_damaged_reply_is_not_no_limit(tmp_path, backend, name, change):
-    with pytest.raises(ReplyError, match=r"garbled|cut short"):
-        changed(tmp_path, backend, name, change)
+def test_damaged_reply_is_not_no_limit(grid, backend, name, change):
+    shutil.copytree(GLUE / backend, grid.folder / "recording")
+    reply = f"recording/{replies(backend)[name].file.name}"
+    grid.write(reply, change(grid.read(reply)))
+    message = said(grid.run("--backend", backend, "--replay", "recording"))
+    assert re.search("garbled|cut short", message)
 
 
 def test_qos_counts_only_where_slurm_enforces_it(tmp_path):
