@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
+import io
 import os
 
 from gmond_batch import limits
-from gmond_batch.errors import LimitError, SettingError
+from gmond_batch.errors import LimitError, SettingError, failing_to
 
 
 def printable(text: str) -> str:
@@ -24,24 +24,21 @@ def excerpt(output: bytes, length: int = 200) -> str:
 
 def decode(data: bytes) -> str:
     """Decode a file as editors save it: any line ending, a byte-order mark, or Latin-1."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if not data:
+        return ""
+    # Imported here, as it takes 60 ms and most commands read no such file.
+    from bs4 import UnicodeDammit
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "latin-1"]).unicode_markup
+    return io.StringIO(text, newline=None).read()
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """Read a small file; the error names it and the cause."""
-    try:
-        with open(path, "rb") as file:
-            data = file.read(limits.CONFIG_BYTES + 1)
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise SettingError(f"cannot read {os.fspath(path)}: {cause}") from None
+    if "\0" in os.fspath(path):
+        raise SettingError(f"cannot read {printable(os.fspath(path))}: its name has a null byte")
+    with failing_to("read", path, SettingError), open(path, "rb") as file:
+        data = file.read(limits.CONFIG_BYTES + 1)
     if len(data) > limits.CONFIG_BYTES:
         raise LimitError(f"{os.fspath(path)} is over {limits.CONFIG_BYTES // limits.MIB} MiB")
     return data

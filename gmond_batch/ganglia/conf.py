@@ -12,7 +12,6 @@ from gmond_batch import limits
 from gmond_batch.errors import LimitError, SettingError
 from gmond_batch.ganglia import syntax
 from gmond_batch.ganglia.syntax import Section
-from gmond_batch.text import read_text
 
 MODULE = "batch_metrics"
 LOADER = "python_module"
@@ -127,13 +126,13 @@ def read(path: str, root: Path = Path("/")) -> GmondConf:
         conf.includes.setdefault(pattern, reading[-1])
         for name in _matching(pattern, root):
             try:
-                text = read_text(under(root, name))
+                text = syntax.read(under(root, name))
             except SettingError as error:
                 conf.unread.append(str(error))
             else:
                 read_file(name, text, into)
 
-    read_file(path, read_text(under(root, path)), conf.tree)
+    read_file(path, syntax.read(under(root, path)), conf.tree)
     return conf
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.errors import LimitError, SettingError
+from gmond_batch.text import read_bytes
 
 _DEEPEST = 32
 _TOKEN = re.compile(
-    r"""(?P<skip> \s+ | \#[^\n]* | //[^\n]* | /\*.*?\*/ )
+    r"""(?P<skip> [\s\ufeff]+ | \#[^\n]* | //[^\n]* | /\*.*?\*/ )
       | (?P<mark> [{}()=,] | \+= )
       | (?P<word> "[^"\\]*(?:\\.[^"\\]*)*" | '[^'\\]*(?:\\.[^'\\]*)*' | \$\{[^}]*\}
                 | (?!/\*) [^\s\#"'={}()+,;]+ )""",
@@ -71,6 +72,15 @@ class Section:
 
 #: Reads the files that a pattern names into a section.
 Include = Callable[[str, Section], None]
+
+
+def read(path: str | os.PathLike[str]) -> str:
+    """The text of one of gmond's files, from which `encode` gives back the same bytes."""
+    return read_bytes(path).decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
 
 
 def parse(

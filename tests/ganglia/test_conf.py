@@ -42,10 +42,9 @@ def test_spellings(tmp_path, text):
     "data",
     [
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
-        PLAIN.encode("utf-16"),
         ("# caf\u00e9\n\n" + PLAIN.replace(" ", "\t  ")).encode("latin-1"),
     ],
-    ids=["crlf-bom", "utf-16", "latin-1"],
+    ids=["crlf-bom", "latin-1"],
 )
 def test_files_as_people_save_them(tmp_path, data):
     found = read(tmp_path, data)
