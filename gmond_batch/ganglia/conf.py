@@ -39,6 +39,8 @@ class GmondConf:
     includes: dict[str, str] = field(default_factory=dict)
     #: Why an included file could not be read. gmond, which starts as root, may have read it.
     unread: list[str] = field(default_factory=list)
+    #: The files that were read, in order.
+    files: list[str] = field(default_factory=list)
 
     @property
     def globals(self) -> Section:
@@ -50,7 +52,7 @@ class GmondConf:
 
     @property
     def user(self) -> Optional[str]:
-        """Whom gmond becomes, if the file says."""
+        """The user that gmond becomes, if the file says."""
         return self.globals.get("user") or None if self.globals.switch("setuid", True) else None
 
     @property
@@ -106,34 +108,63 @@ def under(root: Path, path: str) -> Path:
     return Path(path) if root == Path("/") else root / os.path.normpath(f"/{path}").lstrip("/")
 
 
-def read(path: str, root: Path = Path("/")) -> GmondConf:
-    conf = GmondConf(path, Section(file=path))
-    reading: list[str] = []
-    budget = limits.INCLUDED_FILES
+def read(path: str, root: Path = Path("/"), *, tolerant: bool = False) -> GmondConf:
+    """With `tolerant`, a file that cannot be parsed is noted in `unread`, and the rest is read."""
+    return _Reader(path, root, tolerant).read()
 
-    def read_file(name: str, text: str, into: Section) -> None:
-        nonlocal budget
-        budget -= 1
-        if len(reading) > limits.INCLUDE_DEPTH:
+
+class _Reader:
+    def __init__(self, path: str, root: Path, tolerant: bool) -> None:
+        self._conf = GmondConf(path, Section(file=path))
+        self._root = root
+        self._tolerant = tolerant
+        self._parser = syntax.Parser(self._include)
+        #: The file that is being read, after those that include it.
+        self._reading: list[str] = []
+        self._includes = 0
+        self._size = 0
+
+    def read(self) -> GmondConf:
+        path = self._conf.path
+        self._parse(path, syntax.read(under(self._root, path)), self._conf.tree)
+        return self._conf
+
+    def _parse(self, name: str, text: str, into: Section) -> None:
+        if len(self._reading) > limits.INCLUDE_DEPTH:
             raise LimitError(f"{name} is included more than {limits.INCLUDE_DEPTH} levels deep")
-        if budget < 0:
-            raise LimitError(f"{path} includes more than {limits.INCLUDED_FILES:,} files")
-        reading.append(name)
-        syntax.parse(text, name, into, include)
-        reading.pop()
+        self._size += len(text)
+        if self._size > limits.CONFIG_BYTES:
+            most = limits.CONFIG_BYTES // limits.MIB
+            raise LimitError(f"{self._conf.path} is over {most} MiB with its includes")
+        self._conf.files.append(name)
+        self._reading.append(name)
+        try:
+            self._parser.parse(text, name, into)
+        except SettingError as error:
+            if not self._tolerant:
+                raise
+            self._conf.unread.append(str(error))
+            for section in into.open_sections():
+                section.is_open = False
+        self._reading.pop()
 
-    def include(pattern: str, into: Section) -> None:
-        conf.includes.setdefault(pattern, reading[-1])
-        for name in _matching(pattern, root):
+    def _include(self, pattern: str, into: Section) -> None:
+        self._conf.includes.setdefault(pattern, self._reading[-1])
+        names = _matching(pattern, self._root)
+        self._includes += max(len(names), 1)
+        if self._includes > limits.INCLUDED_FILES:
+            most = limits.INCLUDED_FILES
+            raise LimitError(f"{self._conf.path} includes more than {most:,} files")
+        for name in names:
+            file = under(self._root, name)
             try:
-                text = syntax.read(under(root, name))
+                if os.path.exists(file) and file.is_fifo():
+                    raise SettingError(f"cannot read {file}: it is a FIFO")
+                text = syntax.read(file)
             except SettingError as error:
-                conf.unread.append(str(error))
+                self._conf.unread.append(str(error))
             else:
-                read_file(name, text, into)
-
-    read_file(path, syntax.read(under(root, path)), conf.tree)
-    return conf
+                self._parse(name, text, into)
 
 
 def _matching(pattern: str, root: Path) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from gmond_batch.errors import CommandError
@@ -29,12 +30,13 @@ def missing_packages() -> list[str]:
     return [package for package, file in _TOOLS.items() if not os.path.exists(file)]
 
 
-def build() -> bytes:
-    """The loader's bytes, which are the same for the same system."""
+def build(flags: Sequence[str] = ()) -> bytes:
+    """The loader's bytes, which are the same for the same system. `flags` are more for gcc."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(SOURCE, folder)
         _run(
             *("gcc", "-shared", "-fPIC", "-O2", "-Wall", f'-DPYTHON_PROGRAM="{PYTHON}"'),
+            *flags,
             *_run("apr-1-config", "--cppflags", "--includes"),
             *_run(f"{PYTHON}-config", "--includes"),
             *("-I/usr/include/tirpc", SOURCE.name, "-o", "modpython.so"),

@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+from gmond_batch import backends
+from gmond_batch.commands.live import Live
 from gmond_batch.errors import SettingError
 from gmond_batch.ganglia import syntax
 from gmond_batch.ganglia.conf import MODULE, params_of
@@ -42,8 +44,11 @@ def with_params(text: str, changes: Mapping[str, str], file: str = NAME) -> str:
 
 def collected_prefixes(settings: Settings) -> list[str]:
     """What the names of the registered metrics begin with."""
-    others = {"gridengine": "sge_queue_" * settings.sge_queue_names, "nvidia": "gpu"}
-    return ["batch_", *filter(None, map(others.get, () if settings.push else settings.backends))]
+    prefixes = ["batch_"]
+    if not settings.push:
+        for name in settings.backends:
+            prefixes += backends.create(name, Live(settings), settings).other_prefixes()
+    return prefixes
 
 
 def collects(tree: Section, prefix: str) -> bool:
@@ -59,7 +64,7 @@ def _set_param(text: str, section: Section, name: str, value: str) -> str:
     for param in reversed(list(section.all("param"))):
         if param.title.lower() == name:
             if old := param.values.get("value"):
-                return text[: old.start] + quoted + text[old.end :]
+                return text if old.text == value else syntax.replace(text, old, quoted)
             return _append(text, param, f"value = {quoted}")
     return _append(text, section, f"param {name} {{ value = {quoted} }}")
 
@@ -67,7 +72,7 @@ def _set_param(text: str, section: Section, name: str, value: str) -> str:
 def _set_in_groups(text: str, key: str, number: int) -> str:
     for group in reversed(list(syntax.parse(text, NAME).all("collection_group"))):
         if old := group.values.get(key):
-            text = text[: old.start] + str(number) + text[old.end :]
+            text = syntax.replace(text, old, str(number))
     return text
 
 
@@ -81,8 +86,12 @@ def _collect(text: str, prefix: str) -> str:
 
 def _append(text: str, section: Section, line: str) -> str:
     """Add a line at the end of a section, one step further in than its closing brace."""
-    before = text[: section.end]
+    before, after = text[: section.end], text[section.end :]
+    if section.is_open:
+        return f"{before} {'} ' * len(section.open_sections())}{line}{after}"
     indent = before.rpartition("\n")[2]
     if indent.strip():
-        return f"{before.rstrip(' ')} {line} {text[section.end :]}"
-    return f"{before}  {line}\n{indent}{text[section.end :]}"
+        gap = "" if before.endswith(" ") else " "
+        return f"{before}{gap}{line} {after}"
+    newline = "\r\n" if before.endswith(f"\r\n{indent}") else "\n"
+    return f"{before}  {line}{newline}{indent}{after}"

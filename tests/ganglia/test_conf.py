@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +19,7 @@ udp_send_channel {
 }
 """
 TEMPLATE = (ROOT / "conf.d/batch_metrics.pyconf").read_text()
-#: Each names 127.0.0.1 port 8649 alone. tests/real checks that gmetric agrees.
+#: Each names 127.0.0.1 port 8649 alone. tests/collector/test_gmond.py checks that gmetric agrees.
 SPELLINGS = [
     "UDP_Send_Channel{HOST='127.0.0.1' Port=\"8649\"}",
     "udp_send_channel { host = 127.0.0.1 port = 1 port = 0x21c9 }",
@@ -25,6 +27,9 @@ SPELLINGS = [
     "/* udp_send_channel { } */ // udp_send_channel { }\n" + PLAIN,
     "udp_recv_channel { port = 1 acl { default = deny access { ip = ::1 mask = 128 } } }\n" + PLAIN,
     'include ("/nonesuch/*.conf")\n' + PLAIN,
+    "udp_send_channel { host = 127.0.0.1 port = 8649",
+    PLAIN + "udp_recv_channel { port = 1 acl { default = deny # open",
+    PLAIN + "cluster { name = a;b } /* never closed",
 ]
 
 
@@ -80,8 +85,10 @@ def test_an_include_that_we_cannot_read_does_not_lose_the_rest(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("globals {\n a = b;\n}", "line 2: did not expect ';'"),
-        ("globals {\n a = b\n", "line 3: the file ends too soon"),
+        ('globals {\n a = "b";\n}', "line 2: did not expect ';'"),
+        ("globals {\n a =\n", "line 3: the file ends too soon"),
+        ("globals { }\n}", "line 2: did not expect '}'"),
+        (PLAIN.encode("utf-16"), "line 1: gmond cannot read UTF-16; save it as UTF-8"),
         ('globals { a = "b }', "line 1: did not expect '\"b }'"),
         ("udp_send_channel { host = a }", "needs a host and a port"),
         ("udp_send_channel { host = a port = http }", "port = 'http' is not a number"),
@@ -104,6 +111,49 @@ def test_limits(tmp_path):
         (tmp_path / f"{level}").write_text(f'include ("{tmp_path}/{level + 1}")\n' * 20)
     with pytest.raises(LimitError, match="more than 10,000 files"):
         read(tmp_path, f'include ("{tmp_path}/0")')
+
+
+def test_a_section_left_open_goes_on_in_the_next_file(tmp_path):
+    (tmp_path / "a").write_text("udp_send_channel { host = a")
+    found = read(tmp_path, f'include ("{tmp_path}/a") port = 1 }} cluster {{ name = b')
+    assert (found.channels, found.cluster) == ([Channel("a", 1)], "b")
+    assert [section.kind for section in found.tree.open_sections()] == ["cluster"]
+
+
+def test_a_fifo_among_the_includes_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "a.inc")
+    found = read(tmp_path, f'include ("{tmp_path}/*.inc")')
+    assert found.unread == [f"cannot read {tmp_path}/a.inc: it is a FIFO"]
+
+
+def test_a_tolerant_reading_passes_over_a_broken_file(tmp_path):
+    (tmp_path / "a").write_text("globals { = }")
+    (tmp_path / "gmond.conf").write_text(f'include ("{tmp_path}/a")' + PLAIN)
+    found = conf.read(str(tmp_path / "gmond.conf"), tolerant=True)
+    assert (len(found.channels), len(found.unread)) == (1, 1)
+
+
+def test_variables_that_never_end_are_text():
+    # At this size, a search that starts again at each one would take minutes.
+    value = "${" * 400_000
+    assert syntax.parse(f'a = "{value}"', "test").get("a") == value
+
+
+def test_the_size_limits_count_all_files_together(tmp_path):
+    (tmp_path / "words").write_text("a=1 " * 50_000)
+    with pytest.raises(LimitError, match="past 500,000 tokens"):
+        read(tmp_path, f'include ("{tmp_path}/words")' * 3)
+    (tmp_path / "comment").write_text("#" * 6_000_000)
+    with pytest.raises(LimitError, match="over 16 MiB with its includes"):
+        read(tmp_path, f'include ("{tmp_path}/comment")' * 3)
+
+
+@pytest.mark.parametrize(
+    ("word", "line"), [("every", 4), ("\xa0name", 5), ("\ufeff", 1), ("nonesuch", None)]
+)
+def test_the_line_of_a_word(word, line):
+    text = '\ufeff# every\n/* every */ collect_every = "every"\neveryone {\nevery=1\n \xa0name = a'
+    assert syntax.line_of(word, text) == line
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" \\'\"${}#")))
@@ -131,3 +181,20 @@ def test_without_push_the_older_names_are_collected_too():
     metrics = syntax.parse(text, "test").all("collection_group", "metric")
     assert [metric.get("name") for metric in metrics] == ["batch_", "sge_queue_", "gpu"]
     assert pyconf.with_params(text, {}) == text
+
+
+def test_every_other_byte_is_kept(tmp_path):
+    mine = TEMPLATE.replace('""', "'Zürich'").replace("\n", "\r\n").encode() + b"# caf\xe9 \x85\r\n"
+    (tmp_path / "file").write_bytes(mine)
+    text = pyconf.with_params(syntax.read(tmp_path / "file"), {"backend": "Zürich", "push": "yes"})
+    added = b'"30" }\r\n    param push { value = "yes" }\r\n'
+    assert syntax.encode(text) == mine.replace(b'"30" }\r\n', added)
+
+
+@pytest.mark.parametrize(
+    "end", ["", " # note", " /* note", " param push {", " param a { value = 1"]
+)
+def test_params_are_added_to_a_section_that_was_left_open(end):
+    text = "modules { module { name = batch_metrics" + end
+    changes = {"top_users": "5", "push": "yes"}
+    assert pyconf.params(pyconf.with_params(text, changes)) == pyconf.params(text) | changes
