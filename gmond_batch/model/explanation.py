@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import NamedTuple, Optional
+
+from gmond_batch.model.jobs import Cause
 
 
 class Details(NamedTuple):
@@ -16,3 +19,56 @@ class Details(NamedTuple):
     start: Optional[int] = None
     #: What the user can do, as whole sentences.
     advice: tuple[str, ...] = ()
+    #: The reason in plain words, as a phrase.
+    meaning: Optional[str] = None
+    #: The cause, where a closer look corrects the poll's.
+    cause: Optional[Cause] = None
+    #: What is free of what it asks for, and its place in line, as whole sentences. With `None`
+    #: they are worked out from the Snapshot.
+    room: Optional[tuple[str, ...]] = None
+    place: Optional[str] = None
+    #: What `start` rests on, or why there is none, as a sentence.
+    outlook: Optional[str] = None
+    #: What could not be found out, as whole sentences.
+    notes: tuple[str, ...] = ()
+
+
+class Standing(str, Enum):
+    """A job's state, or why it has none."""
+
+    PENDING = "pending"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    EXITING = "exiting"
+    ENDED = "ended"
+    #: Not listed, by a scheduler that hides other users' jobs.
+    HIDDEN = "hidden"
+    UNKNOWN = "unknown"
+
+
+class Explanation(NamedTuple):
+    """The answer about one job, or about several alike ones. Its texts are whole sentences."""
+
+    id: str
+    state: Standing
+    summary: str
+    user: Optional[str] = None
+    queues: tuple[str, ...] = ()
+    #: Set for pending jobs only.
+    cause: Optional[Cause] = None
+    #: Why it waits or how it ended, in the scheduler's own words and in ours.
+    reason: Optional[str] = None
+    meaning: Optional[str] = None
+    blockers: tuple[str, ...] = ()
+    place: Optional[str] = None
+    #: An honest forecast, and the same in words, or why there is none.
+    start: Optional[int] = None
+    forecast: Optional[str] = None
+    advice: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: The ids of the other jobs that wait for the same reason.
+    alike: tuple[str, ...] = ()
+
+    @property
+    def found(self) -> bool:
+        return self.state not in (Standing.HIDDEN, Standing.UNKNOWN)

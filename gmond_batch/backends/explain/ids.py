@@ -1,0 +1,70 @@
+"""Job ids as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Optional
+
+from gmond_batch.errors import SettingError
+from gmond_batch.model import EndedJob, Job
+
+_ID = re.compile(
+    r"""(?:(?P<queue>[^#\s]+)\#)?              # HTCondor's global ids begin with the schedd
+        (?P<number>\d{1,18})
+        (?: [_.](?P<task>\d{1,12})             # 123_4, 123.4
+          | \[(?P<element>\d{1,12})\]          # 123[4]
+          | \+(?P<component>\d{1,4})           # 123+1, of a heterogeneous job
+          | _?\[[\d,:%.-]*\]? | _\*            # 123[], 123_[5-9%2]: the whole array
+          | \.\d+-\d+(?::\d+)?                 # 123.5-9:1
+        )?
+        (?:[.@\#][\w.@*-]*)?                   # a server, a step or a time of submission
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_RANGE = re.compile(r"(\d{1,12})(?:-(\d{1,12})(?::([1-9]\d{0,11}))?)?", re.ASCII)
+
+
+class JobId(NamedTuple):
+    number: str
+    task: Optional[str] = None
+    queue: Optional[str] = None
+
+
+def parse(text: str) -> JobId:
+    match = _ID.fullmatch(text.strip())
+    if not match:
+        raise SettingError(f"{text[:60]!r} is not a job id, such as 123, 123_4, 123[4] or 123.4")
+    # The components of a heterogeneous job have consecutive numbers.
+    number = int(match["number"]) + int(match["component"] or 0)
+    task = match["task"] or match["element"]
+    return JobId(str(number), task and str(int(task)), match["queue"])
+
+
+def find_listed(wanted: JobId, jobs: Sequence[Job]) -> list[Job]:
+    """The records that an id stands for. A task is cut out of a record of several."""
+    number = wanted.number
+    family = [job for job in jobs if job.id == number or job.serial == number]
+    if wanted.queue:
+        family = [job for job in family if wanted.queue in job.queues]
+    if wanted.task is None:
+        return family
+    return [job for job in family if job.task == wanted.task] or [
+        job._replace(task=wanted.task, tasks=1, indices=None)
+        for job in family
+        if job.task is None and _holds(job, int(wanted.task))
+    ]
+
+
+def find_ended(wanted: JobId, jobs: Sequence[EndedJob]) -> list[EndedJob]:
+    return [job for job in jobs if job.id == wanted.number and wanted.task in (None, job.task)]
+
+
+def _holds(job: Job, task: int) -> bool:
+    """Whether a task is among those of a record."""
+    if job.indices is None:
+        return False
+    for first, last, step in _RANGE.findall(job.indices):
+        if task in range(int(first), int(last or first) + 1, int(step or 1)):
+            return True
+    return False
