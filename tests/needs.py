@@ -20,6 +20,11 @@ DEBIAN = {
         "gridengine-master gridengine-exec gridengine-client",
         "/usr/lib/gridengine/sge_qmaster /usr/lib/gridengine/sge_execd qhost ip",
     ),
+    # tests/lab/htcondor.sh fetches the programs themselves.
+    "htcondor": (
+        "iproute2 procps debian-archive-keyring",
+        "ip pgrep apt-get /usr/share/keyrings/debian-archive-keyring.gpg",
+    ),
     "slapd": ("slapd ldap-utils glue-schema", "slapd ldapadd /etc/ldap/schema/GLUE20.schema"),
     "web": (
         "ganglia-webfrontend php-cli php-xml php-gd rrdtool chromium",
@@ -32,7 +37,7 @@ DEBIAN = {
     "openssl": ("openssl", "openssl"),
     "git": ("git", "git"),
 }
-NEED_ROOT = ("bare", "slurm", "gridengine", "ganglia", "web")
+NEED_ROOT = ("bare", "slurm", "gridengine", "htcondor", "ganglia", "web")
 PACKAGES = " ".join(packages for packages, _ in DEBIAN.values())
 _PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
 

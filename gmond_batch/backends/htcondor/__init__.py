@@ -1,0 +1,130 @@
+"""HTCondor, through condor_status and condor_q. A queue is a schedd, and owns no nodes."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Sequence
+from types import MappingProxyType
+from typing import Optional
+
+from gmond_batch.backends.base import Backend, Scope
+from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
+from gmond_batch.backends.records import Tally
+from gmond_batch.commands import Command, Runner
+from gmond_batch.errors import Error, ReplyError
+from gmond_batch.model import Job, NodeState, Queue, Server, Snapshot
+from gmond_batch.settings import Settings
+
+#: Seconds between two readings: of the negotiator's ad, which as a rule changes every 300, and of
+#: the cards' names. A card that we do not know brings the next reading forward.
+_NEGOTIATOR_AGE = 60
+_CARDS_AGE, _NEW_CARD_AGE = 3600, 60
+#: Seconds that `install` waits for a collector that hangs.
+_PATIENCE = 10
+
+_RESTARTED = "if it has just restarted, they report again within minutes"
+_ARGUMENTS = re.compile(rb"%20with%20arguments%20[^ \n]*")
+
+
+class HtCondor(Backend):
+    title = "HTCondor"
+    telltale = "condor_q"
+    queue_word = "schedd"
+    state_words = MappingProxyType({NodeState.OFFLINE: "drained", NodeState.DOWN: "absent"})
+    no_glue = "its queues are schedds, which have none of the states and limits that GLUE describes"
+    variables = ("CONDOR_CONFIG",)
+    books_memory = True
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        super().__init__(runner, settings)
+        self._negotiators = self.part("negotiator", self._read_negotiators, _NEGOTIATOR_AGE)
+        self._devices = self.part("GPU types", self._read_devices, _CARDS_AGE, keep=True)
+        #: The cards that there were when their names were last read, as machine and key.
+        self._asked_about: set[tuple[str, str]] = set()
+
+    def programs(self) -> tuple[str, ...]:
+        return ("condor_q", "condor_status")
+
+    def detect(self) -> Optional[str]:
+        path = self.runner.which("condor_q")
+        return path and f"{path} is HTCondor's"
+
+    def controller(self) -> Optional[str]:
+        """Where the negotiator runs. COLLECTOR_HOST is often an alias, or names several hosts."""
+        with contextlib.suppress(Error):
+            command = daemons.NEGOTIATORS._replace(timeout=_PATIENCE)
+            if machines := [d.machine for d in self._read_negotiators(command) if d.machine]:
+                return min(machines)
+        named = self.runner.run(Command("collector", ["condor_config_val", "COLLECTOR_HOST"]))
+        first = re.search(r"[\w.-]+", named.decode(errors="replace"))
+        return first[0] if first else None
+
+    def poll(self, scope: Scope) -> Snapshot:
+        tallies = {name: Tally("condor_status") for name in ("schedds", "slots")}
+        tallies |= {name: Tally("condor_q") for name in ("jobs", "factories")}
+        # Before the jobs: to a collector that knows no schedd yet, all queues are empty.
+        with self.runner.start(daemons.SCHEDDS) as reply:
+            schedds = daemons.parse(reply, tallies["schedds"])
+        with self.runner.start(slots.SLOTS) as reply:
+            ads = slots.parse(reply, tallies["slots"])
+        has_slots = not all(slot.absent for slot in ads)
+        if not (schedds or has_slots):
+            raise ReplyError(f"the collector knows no schedd and no slot; {_RESTARTED}")
+
+        listed, jobs_error = None, None
+        if scope.jobs:
+            try:
+                listed = self._jobs(schedds, tallies["jobs"], tallies["factories"])
+            except Error as error:
+                jobs_error = str(error)
+        queues = {schedd.name for schedd in schedds} | {job.queues[0] for job in listed or ()}
+        nodes = slots.nodes(ads, self._device_names(ads)) if has_slots else None
+        server = self._server(schedds) if scope.extras else None
+        errors = self.part_errors()
+        if not has_slots:
+            errors["slots"] = f"the collector knows no live slot; {_RESTARTED}"
+        return Snapshot(
+            taken=self.runner.now(),
+            version=schedds[0].version if schedds else None,
+            jobs=listed,
+            jobs_error=jobs_error,
+            nodes=nodes,
+            queues=[Queue(name) for name in sorted(queues)],
+            server=server,
+            skipped=sum(tally.skipped for tally in tallies.values()),
+            errors=errors,
+        )
+
+    def redact(self, name: str, reply: bytes) -> bytes:
+        # The hold reason of a program that could not be started quotes its arguments.
+        return _ARGUMENTS.sub(b"", reply)
+
+    def _jobs(self, schedds: Sequence[daemons.Daemon], listed: Tally, unmade: Tally) -> list[Job]:
+        """condor_q fails if one schedd does not answer, after it has printed the others' jobs."""
+        if not schedds:
+            raise ReplyError(f"the collector knows no schedd; {_RESTARTED}")
+        with self.runner.start(jobs.JOBS) as reply:
+            found = jobs.parse_jobs(reply, self.runner.now(), listed)
+        with self.runner.start(jobs.FACTORIES) as reply:
+            return found + jobs.parse_factories(reply, unmade)
+
+    def _server(self, schedds: Sequence[daemons.Daemon]) -> Optional[Server]:
+        negotiators = self._negotiators.get()
+        return None if negotiators is None else daemons.server([*schedds, *negotiators])
+
+    def _read_negotiators(self, command: Command = daemons.NEGOTIATORS) -> list[daemons.Daemon]:
+        with self.runner.start(command) as reply:
+            return daemons.parse(reply, Tally("condor_status"))
+
+    def _device_names(self, ads: Sequence[slots.Slot]) -> cards.Devices:
+        present = {(slot.machine, key) for slot in ads for key in slot.total.cards}
+        if not present:
+            self._devices.error = None
+            return {}
+        max_age = None if present <= self._asked_about else _NEW_CARD_AGE
+        return self._devices.get(present, max_age=max_age) or {}
+
+    def _read_devices(self, present: set[tuple[str, str]]) -> cards.Devices:
+        self._asked_about = present
+        return cards.parse(self.runner.run(cards.CARDS))

@@ -1,0 +1,54 @@
+"""The ads of the schedds and of the negotiator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Optional
+
+from gmond_batch.backends.htcondor import tables
+from gmond_batch.backends.records import Tally
+from gmond_batch.commands import Reply
+from gmond_batch.model import Server
+
+_COLUMNS = {
+    "name": "Name",
+    "machine": "Machine",
+    "version": "CondorVersion",
+    "duty": "RecentDaemonCoreDutyCycle",
+}
+SCHEDDS = tables.status_command("schedds", ["-schedd"], _COLUMNS)
+NEGOTIATORS = tables.status_command(
+    "negotiators", ["-negotiator"], {**_COLUMNS, "cycle": "LastNegotiationCycleDuration0"}
+)
+
+
+class Daemon(NamedTuple):
+    name: str
+    machine: Optional[str]
+    version: Optional[str]
+    #: The share of its time that it works, from 0 to 1.
+    duty: Optional[float]
+    #: The seconds of a negotiator's last cycle.
+    cycle: Optional[float]
+
+
+def parse(reply: Reply, tally: Tally) -> list[Daemon]:
+    return tally.parse(_daemon, tables.status_rows(reply))
+
+
+def server(daemons: Sequence[Daemon]) -> Server:
+    duties = [min(100 * daemon.duty, 100) for daemon in daemons if daemon.duty is not None]
+    cycles = [daemon.cycle for daemon in daemons if daemon.cycle is not None]
+    return Server(duty=max(duties, default=None), cycle_main=max(cycles, default=None))
+
+
+def _daemon(ad: Mapping[str, str]) -> Daemon:
+    version = re.search(r"\d+(\.\d+)+", ad.get("version", ""))
+    return Daemon(
+        name=ad["name"],
+        machine=ad.get("machine"),
+        version=version[0] if version else None,
+        duty=tables.number(ad.get("duty")),
+        cycle=tables.number(ad.get("cycle")),
+    )

@@ -1,0 +1,174 @@
+"""The schedds' jobs: those that are listed, and those that a factory has yet to make."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, Optional
+
+from gmond_batch.backends.htcondor import tables
+from gmond_batch.backends.htcondor.tables import number, text, whole_number
+from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.commands import Reply
+from gmond_batch.limits import MIB
+from gmond_batch.model import Cause, Job, JobState, Placement
+
+JOBS = tables.queue_command("jobs")
+FACTORIES = tables.queue_command("factories", "-factory")
+
+#: Our reasons, for what HTCondor gives none for.
+DEFERRED = "deferred"
+NOT_MADE = "not materialized"
+PAUSED = "factory paused"
+BAD_STATUS = "JobStatus is not valid"
+#: How the negotiator's reason begins for a job at a limit.
+AT_LIMIT = "concurrency limit "
+
+_IDLE, _HELD = "1", "5"
+_STARTED = {"2": JobState.RUNNING, "6": JobState.EXITING, "7": JobState.SUSPENDED}
+#: Removed and completed jobs stay listed for a while.
+_ENDED = ("3", "4")
+#: By condor_hold, at submission, and while input is spooled. Any other hold needs repair.
+_WANTED_HOLDS = ("1", "15", "16")
+#: The scheduler and local universes, whose jobs run beside the schedd and take no slot.
+_SLOTLESS = ("7", "12")
+#: JobMaterializePaused of a factory that is out of items, and of one that was removed.
+_FINISHED_FACTORY = ("2", "3")
+
+_JOB_COLUMNS = (
+    *("cluster", "proc", "owner", "status", "universe", "account", "name"),
+    *("cpus", "gpus", "memory", "cpus_held", "gpus_held", "memory_held", "slot"),
+    *("submitted", "changed", "started", "deferred", "hold_code", "reason"),
+)
+_FACTORY_COLUMNS = (
+    *("cluster", "owner", "universe", "account", "name", "cpus", "gpus", "memory"),
+    *("submitted", "total", "made", "max_listed", "max_idle", "paused"),
+)
+
+
+class _Size(NamedTuple):
+    cpus: int
+    gpus: float
+    memory: Optional[int]
+
+
+def parse_jobs(reply: Reply, now: float, tally: Tally) -> list[Job]:
+    """No value makes a row unreadable: enough such rows from one user would cost us the poll."""
+    sizes, times, texts, hosts_of = Memo(_size), Memo(whole_number), Memo(text), Memo(_hosts)
+    jobs = []
+    for schedd, row in tables.queue_rows(reply, _JOB_COLUMNS, tally):
+        cluster, proc, owner, status, universe, account, name = row[:7]
+        cpus, gpus, memory, cpus_held, gpus_held, memory_held, slot = row[7:14]
+        submitted, changed, started, deferred, hold_code, said = row[14:]
+        if status in _ENDED:
+            continue
+        state = _STARTED.get(status, JobState.PENDING)
+        cause = reason = placements = None
+        hosts: tuple[str, ...] = ()
+        if state is JobState.PENDING:
+            # What it was given stays set after an eviction, so only its request counts.
+            size = sizes[universe, cpus, gpus, memory]
+            cause, reason = _why(status, hold_code, texts[said], (times[deferred] or 0) > now)
+        else:
+            size = sizes[universe, cpus_held or cpus, gpus_held or gpus, memory_held or memory]
+            hosts = hosts_of[slot]
+            if size.gpus and hosts:
+                placements = (Placement(hosts[0], size.gpus),)
+        jobs.append(
+            Job(
+                id=cluster,
+                task=proc,
+                serial=f"{schedd}#{cluster}.{proc}",
+                state=state,
+                user=owner,
+                queues=(schedd,),
+                account=texts[account],
+                name=texts[name],
+                cpus=size.cpus,
+                gpus=size.gpus,
+                memory=size.memory,
+                hosts=hosts,
+                placements=placements,
+                cause=cause,
+                reason=reason,
+                submitted=times[submitted],
+                eligible=times[changed] if cause else None,
+                started=None if cause else times[started],
+            )
+        )
+    return jobs
+
+
+def parse_factories(reply: Reply, tally: Tally) -> list[Job]:
+    """For each factory, one Job that stands for all those that it has yet to make."""
+    rows = tables.queue_rows(reply, _FACTORY_COLUMNS, tally)
+    found = (_unmade(schedd, dict(zip(_FACTORY_COLUMNS, row))) for schedd, row in rows)
+    return [job for job in found if job]
+
+
+def _unmade(schedd: str, factory: dict[str, str]) -> Optional[Job]:
+    # Until it has made a job it has no total. Its limit is the total then, or max_materialize.
+    total = whole_number(factory["total"] or factory["max_listed"]) or 0
+    made = whole_number(factory["made"])
+    if made is None or made >= total or factory["paused"] in _FINISHED_FACTORY:
+        return None
+    paused = factory["paused"] not in ("", "0")
+    size = _size((factory["universe"], factory["cpus"], factory["gpus"], factory["memory"]))
+    return Job(
+        id=factory["cluster"],
+        serial=f"{schedd}#{factory['cluster']}",
+        tasks=total - made,
+        indices=f"{made}-{total - 1}",
+        state=JobState.PENDING,
+        user=factory["owner"],
+        queues=(schedd,),
+        account=text(factory["account"]),
+        name=text(factory["name"]),
+        cpus=size.cpus,
+        gpus=size.gpus,
+        memory=size.memory,
+        cause=Cause.HELD if paused else Cause.POLICY,
+        reason=PAUSED if paused else _throttle(factory, total),
+        submitted=whole_number(factory["submitted"]),
+    )
+
+
+def _throttle(factory: dict[str, str], total: int) -> str:
+    """The reason of a factory's jobs, with what holds it back in the submit file's words."""
+    max_idle, max_listed = whole_number(factory["max_idle"]), whole_number(factory["max_listed"])
+    limits = []
+    if max_idle is not None:
+        limits.append(f"max_idle = {max_idle}")
+    if max_listed is not None and max_listed < total:
+        limits.append(f"max_materialize = {max_listed}")
+    return f"{NOT_MADE} ({', '.join(limits)})" if limits else NOT_MADE
+
+
+def _why(
+    status: str, hold_code: str, said: Optional[str], deferred: bool
+) -> tuple[Cause, Optional[str]]:
+    """The cause and the reason of a job that has not started."""
+    if status == _HELD:
+        return Cause.HELD if hold_code in _WANTED_HOLDS else Cause.BROKEN, said
+    if status != _IDLE:
+        return Cause.BROKEN, BAD_STATUS
+    if deferred:
+        return Cause.HELD, DEFERRED
+    return Cause.POLICY if said and said.startswith(AT_LIMIT) else Cause.CAPACITY, said
+
+
+def _size(values: tuple[str, str, str, str]) -> _Size:
+    """A request that depends on the machine has no value: it counts as 1 CPU and no GPU."""
+    universe, (cpus, gpus, megabytes) = values[0], map(number, values[1:])
+    if universe in _SLOTLESS:
+        return _Size(0, 0, None)
+    return _Size(
+        cpus=1 if cpus is None else math.ceil(cpus),
+        gpus=gpus or 0,
+        memory=None if megabytes is None else math.ceil(megabytes) * MIB,
+    )
+
+
+def _hosts(slot: str) -> tuple[str, ...]:
+    """The machine of a slot such as "slot1_3@node1.example.org"."""
+    host = slot.rpartition("@")[2]
+    return (host,) if host else ()
