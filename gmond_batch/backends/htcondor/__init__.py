@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
+from gmond_batch.backends.htcondor import cards, daemons, explain, jobs, slots
 from gmond_batch.backends.records import Tally
 from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Job, NodeState, Queue, Server, Snapshot
+from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
 
 #: Seconds between two readings: of the negotiator's ad, which as a rule changes every 300, and of
@@ -72,12 +73,9 @@ class HtCondor(Backend):
         if not (schedds or has_slots):
             raise ReplyError(f"the collector knows no schedd and no slot; {_RESTARTED}")
 
-        listed, jobs_error = None, None
-        if scope.jobs:
-            try:
-                listed = self._jobs(schedds, tallies["jobs"], tallies["factories"])
-            except Error as error:
-                jobs_error = str(error)
+        listed, jobs_error = self._jobs(schedds, tallies) if scope.jobs else (None, None)
+        if jobs_error and not (scope.narrow and listed):
+            listed = None
         queues = {schedd.name for schedd in schedds} | {job.queues[0] for job in listed or ()}
         nodes = slots.nodes(ads, self._device_names(ads)) if has_slots else None
         server = self._server(schedds) if scope.extras else None
@@ -96,18 +94,28 @@ class HtCondor(Backend):
             errors=errors,
         )
 
+    def details(self, job: Job, snapshot: Snapshot) -> Details:
+        return explain.details(self.runner, job)
+
     def redact(self, name: str, reply: bytes) -> bytes:
         # The hold reason of a program that could not be started quotes its arguments.
         return _ARGUMENTS.sub(b"", reply)
 
-    def _jobs(self, schedds: Sequence[daemons.Daemon], listed: Tally, unmade: Tally) -> list[Job]:
-        """condor_q fails if one schedd does not answer, after it has printed the others' jobs."""
+    def _jobs(
+        self, schedds: Sequence[daemons.Daemon], tallies: Mapping[str, Tally]
+    ) -> tuple[Optional[list[Job]], Optional[str]]:
+        """The jobs, and why they are not all: condor_q lists those of the schedds that answer."""
         if not schedds:
-            raise ReplyError(f"the collector knows no schedd; {_RESTARTED}")
-        with self.runner.start(jobs.JOBS) as reply:
-            found = jobs.parse_jobs(reply, self.runner.now(), listed)
-        with self.runner.start(jobs.FACTORIES) as reply:
-            return found + jobs.parse_factories(reply, unmade)
+            return None, f"the collector knows no schedd; {_RESTARTED}"
+        found: list[Job] = []
+        try:
+            with self.runner.start(jobs.JOBS) as reply:
+                found.extend(jobs.parse_jobs(reply, self.runner.now(), tallies["jobs"]))
+            with self.runner.start(jobs.FACTORIES) as reply:
+                found.extend(jobs.parse_factories(reply, tallies["factories"]))
+        except Error as error:
+            return found, str(error)
+        return found, None
 
     def _server(self, schedds: Sequence[daemons.Daemon]) -> Optional[Server]:
         negotiators = self._negotiators.get()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.htcondor import tables
@@ -31,6 +32,8 @@ _ENDED = ("3", "4")
 _WANTED_HOLDS = ("1", "15", "16")
 #: The scheduler and local universes, whose jobs run beside the schedd and take no slot.
 _SLOTLESS = ("7", "12")
+#: The only universe in which a job can have several machines.
+_PARALLEL = "11"
 #: JobMaterializePaused of a factory that is out of items, and of one that was removed.
 _FINISHED_FACTORY = ("2", "3")
 
@@ -49,12 +52,12 @@ class _Size(NamedTuple):
     cpus: int
     gpus: float
     memory: Optional[int]
+    nodes: Optional[int]
 
 
-def parse_jobs(reply: Reply, now: float, tally: Tally) -> list[Job]:
+def parse_jobs(reply: Reply, now: float, tally: Tally) -> Iterator[Job]:
     """No value makes a row unreadable: enough such rows from one user would cost us the poll."""
     sizes, times, texts, hosts_of = Memo(_size), Memo(whole_number), Memo(text), Memo(_hosts)
-    jobs = []
     for schedd, row in tables.queue_rows(reply, _JOB_COLUMNS, tally):
         cluster, proc, owner, status, universe, account, name = row[:7]
         cpus, gpus, memory, cpus_held, gpus_held, memory_held, slot = row[7:14]
@@ -73,36 +76,34 @@ def parse_jobs(reply: Reply, now: float, tally: Tally) -> list[Job]:
             hosts = hosts_of[slot]
             if size.gpus and hosts:
                 placements = (Placement(hosts[0], size.gpus),)
-        jobs.append(
-            Job(
-                id=cluster,
-                task=proc,
-                serial=f"{schedd}#{cluster}.{proc}",
-                state=state,
-                user=owner,
-                queues=(schedd,),
-                account=texts[account],
-                name=texts[name],
-                cpus=size.cpus,
-                gpus=size.gpus,
-                memory=size.memory,
-                hosts=hosts,
-                placements=placements,
-                cause=cause,
-                reason=reason,
-                submitted=times[submitted],
-                eligible=times[changed] if cause else None,
-                started=None if cause else times[started],
-            )
+        yield Job(
+            id=cluster,
+            task=proc,
+            serial=f"{schedd}#{cluster}.{proc}",
+            state=state,
+            user=owner,
+            queues=(schedd,),
+            account=texts[account],
+            name=texts[name],
+            cpus=size.cpus,
+            gpus=size.gpus,
+            memory=size.memory,
+            node_count=size.nodes,
+            hosts=hosts,
+            placements=placements,
+            cause=cause,
+            reason=reason,
+            submitted=times[submitted],
+            eligible=times[changed] if cause else None,
+            started=None if cause else times[started],
         )
-    return jobs
 
 
-def parse_factories(reply: Reply, tally: Tally) -> list[Job]:
+def parse_factories(reply: Reply, tally: Tally) -> Iterator[Job]:
     """For each factory, one Job that stands for all those that it has yet to make."""
-    rows = tables.queue_rows(reply, _FACTORY_COLUMNS, tally)
-    found = (_unmade(schedd, dict(zip(_FACTORY_COLUMNS, row))) for schedd, row in rows)
-    return [job for job in found if job]
+    for schedd, row in tables.queue_rows(reply, _FACTORY_COLUMNS, tally):
+        if job := _unmade(schedd, dict(zip(_FACTORY_COLUMNS, row))):
+            yield job
 
 
 def _unmade(schedd: str, factory: dict[str, str]) -> Optional[Job]:
@@ -126,6 +127,7 @@ def _unmade(schedd: str, factory: dict[str, str]) -> Optional[Job]:
         cpus=size.cpus,
         gpus=size.gpus,
         memory=size.memory,
+        node_count=size.nodes,
         cause=Cause.HELD if paused else Cause.POLICY,
         reason=PAUSED if paused else _throttle(factory, total),
         submitted=whole_number(factory["submitted"]),
@@ -160,11 +162,12 @@ def _size(values: tuple[str, str, str, str]) -> _Size:
     """A request that depends on the machine has no value: it counts as 1 CPU and no GPU."""
     universe, (cpus, gpus, megabytes) = values[0], map(number, values[1:])
     if universe in _SLOTLESS:
-        return _Size(0, 0, None)
+        return _Size(0, 0, None, None)
     return _Size(
         cpus=1 if cpus is None else math.ceil(cpus),
         gpus=gpus or 0,
         memory=None if megabytes is None else math.ceil(megabytes) * MIB,
+        nodes=None if universe == _PARALLEL else 1,
     )
 
 

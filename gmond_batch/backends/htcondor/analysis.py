@@ -1,0 +1,46 @@
+"""What `condor_q -better-analyze` says of one job."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+#: A step of the table of conditions that no slot matches. One like "[0] && [3]" joins others.
+_UNMET = re.compile(r"^\[\d+\] +0 +(?!\[)(\S.*)$", re.MULTILINE)
+#: A condition on what a slot has left, which another job's end can make true.
+_ON_ROOM = re.compile(
+    r"TARGET\.(Cpus|Memory|Disk|GPUs) >= Request|countMatches\(MY\.RequireGPUs", re.IGNORECASE
+)
+
+
+class Analysis(NamedTuple):
+    #: The conditions that no slot meets: however idle it were, and as the slots are filled now.
+    impossible: tuple[str, ...]
+    short: tuple[str, ...]
+    #: The slots that are not dynamic, those that the job rejects, and those that refuse the job.
+    machines: int
+    rejected: int
+    refusing: int
+
+
+def parse(reply: bytes) -> Analysis:
+    text = reply.decode(errors="replace")
+    unmet = dict.fromkeys(condition.strip()[:200] for condition in _UNMET.findall(text))
+    # The summary comes last, after all the text that the job's owner wrote.
+    summary = text.rpartition("Run analysis summary")[2]
+
+    def count(pattern: str) -> int:
+        match = re.search(pattern, summary)
+        return int(match[1]) if match else 0
+
+    machines = count(r"Of (\d{1,9}) (?:machines|slots)")
+    rejected = count(r" (\d{1,9}) (?:slots )?are rejected by your job's requirements")
+    # One side of an "or" may be met nowhere, while the job still matches.
+    unmet = unmet if rejected == machines else {}
+    return Analysis(
+        impossible=tuple(condition for condition in unmet if not _ON_ROOM.search(condition)),
+        short=tuple(condition for condition in unmet if _ON_ROOM.search(condition)),
+        machines=machines,
+        rejected=rejected,
+        refusing=count(r" (\d{1,9}) (?:slots )?reject your job because of their own"),
+    )
