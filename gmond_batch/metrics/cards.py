@@ -7,74 +7,83 @@ from collections.abc import Iterator
 from typing import Optional, Union
 
 from gmond_batch.limits import MIB
-from gmond_batch.metrics.catalogue import Level, Sample, Stat
+from gmond_batch.metrics.stat import Level, Sample, Series, Stat
 from gmond_batch.model import Gpu, Snapshot
 
 #: gmond's own limit for a module's string.
 MAX_TEXT = 63
 # No escaping survives both gmond and gmetad.
 _UNSAFE = re.compile(r"""[^ -~]|["'<>&]""")
+#: The bytes in an "MB", of which the old module has two kinds.
+MEGABYTE = {"fb_memory": MIB, "mem_total": MIB, "bar1_memory": 10**6, "bar1_max_memory": 10**6}
+_LARGEST = 2**32 - 1
 
 
-def _varying(key: str, unit: str, meaning: str, group: str = "gpu") -> Stat:
-    return Stat(key, unit, meaning, (Level.CARD,), group, "uint32")
+def _varying(key: str, unit: str, meaning: str, series: str, group: str = "gpu") -> Stat:
+    """Prometheus gets a ratio for a percentage, hertz for MHz and bytes for MB."""
+    times = 10**6 if unit == "MHz" else MEGABYTE.get(key, 1)
+    scaled = Series(series, times=times, over=100 if series.endswith("_ratio") else 1)
+    return Stat(key, unit, meaning, (Level.CARD,), group, "uint32", series=scaled)
 
 
-def _constant(key: str, unit: str, meaning: str) -> Stat:
-    return _varying(key, unit, meaning)._replace(slope="zero")
+def _constant(key: str, unit: str, meaning: str, series: str) -> Stat:
+    return _varying(key, unit, meaning, series)._replace(slope="zero")
 
 
 def _string(key: str, meaning: str) -> Stat:
-    return _constant(key, "", meaning)._replace(type="string")
+    return Stat(key, "", meaning, (Level.CARD,), "gpu", "string", "zero")
 
 
+# fmt: off
 #: Named `gpu_<key>`.
-HOST_STATS = {
-    stat.key: stat
-    for stat in [
-        _constant("num", "GPUs", "Cards in this host"),
-        _constant("use_num", "GPUs", "Cards that run a compute process"),
-        _string("driver", "Version of the driver"),
-    ]
-}
+HOST_STATS = {stat.key: stat for stat in [
+    _constant("num", "GPUs", "Cards in this host", "cards"),
+    _constant("use_num", "GPUs", "Cards that run a compute process", "busy_cards"),
+    _string("driver", "Version of the driver"),
+]}
 
 #: Named `gpu<index>_<key>`. The old module's graphs open the `_report` files by name.
-CARD_STATS = {
-    stat.key: stat
-    for stat in [
-        _string("type", "Product name"),
-        _string("uuid", "UUID"),
-        _string("serial", "Serial number"),
-        _string("pci_id", "PCI device and vendor id, in decimal"),
-        _string("ecc_mode", "ECC mode after the next reboot: ON or OFF"),
-        _varying("util", "%", "Share of the time that the processor was busy"),
-        _varying("mem_util", "%", "Share of the time that the memory was busy"),
-        _varying("encoder_util", "%", "Share of the time that the video encoder was busy"),
-        _varying("decoder_util", "%", "Share of the time that the video decoder was busy"),
-        _varying("fan", "%", "Fan speed as a share of its maximum"),
-        _varying("fb_memory", "MB", "Memory in use"),
-        _constant("mem_total", "MB", "Memory of the card"),
-        _varying("bar1_memory", "MB", "BAR1 memory in use"),
-        _constant("bar1_max_memory", "MB", "BAR1 memory of the card"),
-        _varying("temp", "C", "Temperature", group="gpu,temp"),
-        _constant("shutdown_temp", "C", "Temperature at which the card shuts down"),
-        _constant("slowdown_temp", "C", "Temperature at which the card slows down"),
-        _varying("graphics_clock_report", "MHz", "Graphics clock"),
-        _varying("sm_clock_report", "MHz", "Multiprocessor clock"),
-        _varying("mem_clock_report", "MHz", "Memory clock"),
-        _constant("max_graphics_clock", "MHz", "Highest graphics clock"),
-        _constant("max_sm_clock", "MHz", "Highest multiprocessor clock"),
-        _constant("max_mem_clock", "MHz", "Highest memory clock"),
-        _varying("power_usage_report", "watts", "Power drawn"),
-        _constant("power_man_limit", "Watts", "Power limit"),
-        _varying("power_violation_report", "", "Share of the time slowed by the power limit"),
-        _varying("ecc_sb_error", "No Of Errors", "Corrected memory errors in its lifetime"),
-        _varying("ecc_db_error", "No Of Errors", "Uncorrected memory errors in its lifetime"),
-    ]
-}
-
-#: The bytes in an "MB", of which the old module has two kinds.
-MEGABYTE = {"fb_memory": MIB, "mem_total": MIB, "bar1_memory": 10**6, "bar1_max_memory": 10**6}
+CARD_STATS = {stat.key: stat for stat in [
+    _string("type", "Product name"),
+    _string("uuid", "UUID"),
+    _string("serial", "Serial number"),
+    _string("pci_id", "PCI device and vendor id, in decimal"),
+    _string("ecc_mode", "ECC mode after the next reboot: ON or OFF"),
+    _constant("minor", "", "Minor number of its device file", "minor_number"),
+    _varying("util", "%", "Share of the time that the processor was busy", "utilization_ratio"),
+    _varying("idle_seconds", "seconds", "Time since it was last seen busy", "idle_seconds"),
+    _varying("mem_util", "%", "Share of the time that the memory was busy",
+             "memory_utilization_ratio"),
+    _varying("encoder_util", "%", "Share of the time that the video encoder was busy",
+             "encoder_utilization_ratio"),
+    _varying("decoder_util", "%", "Share of the time that the video decoder was busy",
+             "decoder_utilization_ratio"),
+    _varying("fan", "%", "Fan speed as a share of its maximum", "fan_speed_ratio"),
+    _varying("fb_memory", "MB", "Memory in use", "memory_used_bytes"),
+    _constant("mem_total", "MB", "Memory of the card", "memory_size_bytes"),
+    _varying("bar1_memory", "MB", "BAR1 memory in use", "bar1_used_bytes"),
+    _constant("bar1_max_memory", "MB", "BAR1 memory of the card", "bar1_size_bytes"),
+    _varying("temp", "C", "Temperature", "temperature_celsius", group="gpu,temp"),
+    _constant("shutdown_temp", "C", "Temperature at which the card shuts down",
+              "shutdown_temperature_celsius"),
+    _constant("slowdown_temp", "C", "Temperature at which the card slows down",
+              "slowdown_temperature_celsius"),
+    _varying("graphics_clock_report", "MHz", "Graphics clock", "graphics_clock_hertz"),
+    _varying("sm_clock_report", "MHz", "Multiprocessor clock", "sm_clock_hertz"),
+    _varying("mem_clock_report", "MHz", "Memory clock", "memory_clock_hertz"),
+    _constant("max_graphics_clock", "MHz", "Highest graphics clock", "max_graphics_clock_hertz"),
+    _constant("max_sm_clock", "MHz", "Highest multiprocessor clock", "max_sm_clock_hertz"),
+    _constant("max_mem_clock", "MHz", "Highest memory clock", "max_memory_clock_hertz"),
+    _varying("power_usage_report", "watts", "Power drawn", "power_watts"),
+    _constant("power_man_limit", "Watts", "Power limit", "power_limit_watts"),
+    _varying("power_violation_report", "", "Share of the time slowed by the power limit",
+             "power_capped_ratio"),
+    _varying("ecc_sb_error", "No Of Errors", "Corrected memory errors in its lifetime",
+             "corrected_errors_total"),
+    _varying("ecc_db_error", "No Of Errors", "Uncorrected memory errors in its lifetime",
+             "uncorrected_errors_total"),
+]}
+# fmt: on
 
 _Readings = dict[str, Optional[Union[float, str]]]
 
@@ -102,12 +111,14 @@ def _samples(
 ) -> Iterator[Sample]:
     for key, stat in stats.items():
         if (reading := readings.get(key)) is not None:
-            yield Sample(
-                f"gpu{index}_{key}", _value(key, reading), stat, backend, Level.CARD, index
-            )
+            value, exact = _value(key, reading)
+            yield Sample(f"gpu{index}_{key}", value, stat, backend, Level.CARD, index, exact)
 
 
-def _value(key: str, reading: Union[float, str]) -> Union[int, str]:
+def _value(key: str, reading: Union[float, str]) -> tuple[Union[int, str], Optional[float]]:
+    """What Ganglia gets, and the exact number if that differs."""
     if isinstance(reading, str):
-        return _UNSAFE.sub("_", reading[:MAX_TEXT])
-    return min(int(reading // MEGABYTE.get(key, 1)), 2**32 - 1)
+        return _UNSAFE.sub("_", reading[:MAX_TEXT]), None
+    exact = reading / MEGABYTE.get(key, 1)
+    whole = min(int(exact), _LARGEST)
+    return whole, None if whole == exact else exact

@@ -10,6 +10,7 @@ import re
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
+from gmond_batch.backends.idle import IdleClock, is_busy, longest_gap
 from gmond_batch.backends.nvidia import report
 from gmond_batch.commands import Command, Result, Runner
 from gmond_batch.errors import CommandError, Error, ReplyError
@@ -35,6 +36,7 @@ class Nvidia(Backend):
         #: The cards of the last good poll, and when that was.
         self._previous: dict[str, report.Card] = {}
         self._previous_time = 0.0
+        self._idle = IdleClock(longest_gap(settings.refresh_rate))
 
     def programs(self) -> tuple[str, ...]:
         return (report.PROGRAM,)
@@ -60,7 +62,8 @@ class Nvidia(Backend):
         now = self.runner.elapsed()
         found = report.parse(_document(result))
         self._refuse_if_fewer(found.cards)
-        cards = [self._with_violation(card, now) for card in found.cards]
+        self._idle.note(_busy(found.cards), now)
+        cards = [self._with_history(card, now) for card in found.cards]
         self._previous = {card.address: card for card in found.cards}
         self._previous_time = now
         miscount = f"nvidia-smi counts {found.attached} cards but lists {len(cards)}"
@@ -94,17 +97,32 @@ class Nvidia(Backend):
                 "if it was removed on purpose, restart gmond or the service"
             )
 
-    def _with_violation(self, card: report.Card, now: float) -> Gpu:
-        """Add the percentage of the time since the last poll that the power limit slowed it."""
+    def _with_history(self, card: report.Card, now: float) -> Gpu:
+        """Add the readings that take more than one poll."""
+        readings = dict(card.gpu.readings)
+        if card.address in self._idle.cards:
+            readings["idle_seconds"] = self._idle.cards[card.address].idle
+        if (percent := self._violation(card, now)) is not None:
+            readings["power_violation_report"] = percent
+        return dataclasses.replace(card.gpu, readings=readings)
+
+    def _violation(self, card: report.Card, now: float) -> Optional[float]:
+        """The percentage of the time since the last poll that the power limit slowed it."""
         before, seconds = self._previous.get(card.address), now - self._previous_time
         if before is None or before.capped is None or card.capped is None:
-            return card.gpu
+            return None
         # The count starts again when the driver is reloaded.
         if seconds <= 0 or card.capped < before.capped:
-            return card.gpu
-        percent = min(100 * (card.capped - before.capped) / seconds, 100)
-        readings = {**card.gpu.readings, "power_violation_report": percent}
-        return dataclasses.replace(card.gpu, readings=readings)
+            return None
+        return min(100 * (card.capped - before.capped) / seconds, 100)
+
+
+def _busy(cards: list[report.Card]) -> dict[str, bool]:
+    return {
+        address: is_busy(gpu.utilization, gpu.computing)
+        for address, gpu, _ in cards
+        if gpu.utilization is not None
+    }
 
 
 def _document(result: Result) -> bytes:

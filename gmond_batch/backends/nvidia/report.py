@@ -17,6 +17,7 @@ from gmond_batch.model import Gpu
 
 PROGRAM = "nvidia-smi"
 MAX_CARDS = 256
+_LONGEST_TEXT = 200
 
 # Users name their processes, and the names are not escaped. So the end of one is best told by what
 # follows it; failing that, it is the first end tag, or the end of a reply that was cut short.
@@ -26,15 +27,22 @@ _PROCESS_NAME = re.compile(
     re.DOTALL,
 )
 _NUMBER = re.compile(r"(\d{1,20}(?:\.\d{1,9})?) ?(\S*)", re.ASCII)
+#: What the driver prints in place of a value: its library's error texts, or anything in brackets.
 _NO_TEXT = re.compile(
-    r"\[?(|N/A|Not \w+|Unknown Error|Insufficient \w+|Function Not Found|.* deprecated)\]?"
+    r"|\[.*\]|N/A|None|Uninitialized|Timeout|Unavailable|.*\b(errors?|err|unknown|not|no|invalid"
+    r"|insufficient|deprecated|lost|reset|mismatch|failed|corrupted|blocked|required|in use)\b.*",
+    re.IGNORECASE,
 )
+#: No list of error texts is complete, so what has a known form must have it.
+_VERSION = re.compile(r"\d+(\.\d+)+\S*", re.ASCII)
+_IDENTIFIER = re.compile(r"[\w.*-]+", re.ASCII)
 
 #: What one of each unit is worth in the model. A value in another unit is not read.
 _SCALE = {"": 1, "%": 1, "C": 1, "MHz": 1, "W": 1, "MiB": MIB, "us": 1e-6}
 
 #: Each reading's unit and paths. The first path that holds a number wins.
 _NUMBERS = {
+    "minor": ("", "minor_number"),
     "encoder_util": ("%", "utilization/encoder_util"),
     "decoder_util": ("%", "utilization/decoder_util"),
     "fan": ("%", "fan_speed"),
@@ -64,16 +72,19 @@ _NUMBERS = {
         "gpu_power_readings/current_power_limit",
     ),
 }
-_TEXTS = {"type": "product_name", "uuid": "uuid", "serial": "serial"}
 
 #: The counts that add up to a card's errors: up to Pascal, from Turing on, and from driver 570 on.
 _ECC = {
     "ecc_sb_error": ("single_bit/total", "sram_correctable", "dram_correctable"),
     "ecc_db_error": (
-        *("double_bit/total", "sram_uncorrectable", "dram_uncorrectable"),
-        *("sram_uncorrectable_parity", "sram_uncorrectable_secded"),
+        "double_bit/total",
+        "sram_uncorrectable",
+        "dram_uncorrectable",
+        "sram_uncorrectable_parity",
+        "sram_uncorrectable_secded",
     ),
 }
+_ECC_MODES = {"Enabled": "ON", "Disabled": "OFF"}
 _CAPPED = "clocks_event_reasons_counters/clocks_event_reasons_counters_sw_power_cap"
 
 
@@ -102,7 +113,8 @@ def parse(document: bytes) -> Report:
     cards: list[Card] = []
     for element in elements(pieces, "nvidia_smi_log", "gpu", PROGRAM):
         if not cards:
-            driver = _text(element, "../driver_version")
+            # From driver 610 on the second is deprecated in favour of the first.
+            driver = _word(element, _VERSION, "../kmd_version", "../driver_version")
             attached = _number(element, "", "../attached_gpus")
         if len(cards) == MAX_CARDS:
             raise LimitError(f"{PROGRAM} listed more than {MAX_CARDS} cards")
@@ -115,13 +127,13 @@ def parse(document: bytes) -> Report:
 
 def _card(gpu: Element, index: int) -> Card:
     readings: dict[str, Union[float, str, None]] = {
-        **{key: _text(gpu, path) for key, path in _TEXTS.items()},
+        "type": _text(gpu, "product_name"),
+        "uuid": _word(gpu, _IDENTIFIER, "uuid"),
+        "serial": _word(gpu, _IDENTIFIER, "serial"),
         **{key: _number(gpu, *where) for key, where in _NUMBERS.items()},
         **{key: _errors(gpu, paths) for key, paths in _ECC.items()},
         "pci_id": _device_id(gpu),
-        "ecc_mode": {"Enabled": "ON", "Disabled": "OFF"}.get(
-            _text(gpu, "ecc_mode/pending_ecc") or ""
-        ),
+        "ecc_mode": _ECC_MODES.get(_text(gpu, "ecc_mode/pending_ecc") or ""),
     }
     card = Gpu(
         index,
@@ -134,8 +146,13 @@ def _card(gpu: Element, index: int) -> Card:
 
 
 def _text(parent: Element, path: str) -> Optional[str]:
-    text = " ".join((parent.findtext(path) or "").split())
+    text = " ".join((parent.findtext(path) or "").split())[:_LONGEST_TEXT]
     return None if _NO_TEXT.fullmatch(text) else text
+
+
+def _word(parent: Element, form: re.Pattern[str], *paths: str) -> Optional[str]:
+    texts = (_text(parent, path) for path in paths)
+    return next((text for text in texts if text and form.fullmatch(text)), None)
 
 
 def _number(parent: Element, unit: str, *paths: str) -> Optional[float]:

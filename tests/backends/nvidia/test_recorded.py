@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from gmond_batch import backends
 from gmond_batch.commands.live import Live
 from gmond_batch.commands.recording import Recorded, Recording
 from gmond_batch.errors import Error
+from gmond_batch.metrics import prometheus
 from gmond_batch.metrics.catalogue import Level
 from gmond_batch.metrics.samples import samples
 from tests.lab.ganglia import Gmetad, Gmond
@@ -63,7 +65,9 @@ def test_every_figure_of_a_card():
         "gpu0_serial": "0320000000001",
         "gpu0_pci_id": str(0x15F810DE),
         "gpu0_ecc_mode": "OFF",
+        "gpu0_minor": 2,
         "gpu0_util": 97,
+        "gpu0_idle_seconds": 0,
         "gpu0_mem_util": 41,
         "gpu0_encoder_util": 0,
         "gpu0_decoder_util": 0,
@@ -134,7 +138,9 @@ def test_unknown_processes_leave_the_busy_cards_uncounted(edited, old, new):
 def test_the_old_modules_metadata():
     found = samples("nvidia", replay("nvidia", {"cards": OLD}), settings())
     assert {sample.level for sample in found} == {Level.CARD}
-    described = {s.name: (s.subject, s.stat.unit, *s.stat[-3:]) for s in found}
+    described = {
+        s.name: (s.subject, s.stat.unit, s.stat.group, s.stat.type, s.stat.slope) for s in found
+    }
     expected = {
         "gpu_num": ("", "GPUs", "gpu", "uint32", "zero"),
         "gpu_driver": ("", "", "gpu", "string", "zero"),
@@ -243,6 +249,73 @@ def test_time_at_the_power_limit(edited):
     assert poll(NEW, at=190)[name] == 0
 
 
+def idle_seconds(found):
+    return [found.get(f"gpu{index}_idle_seconds") for index in range(found["gpu_num"])]
+
+
+def test_idle_time_counts_from_the_start_and_from_the_last_busy_sample(edited):
+    poll = Polls()
+    assert idle_seconds(poll(OLD, at=1000)) == [0, 0, 0]
+    # The second card reads 3 % and runs only a display.
+    assert idle_seconds(poll(OLD, at=1030)) == [0, 30, 30]
+    assert idle_seconds(poll(edited(OLD, b">97 %<", b">0 %<"), at=1060)) == [30, 60, 60]
+    assert idle_seconds(poll(edited(OLD, b">97 %<", b">1 %<"), at=1090)) == [0, 90, 90]
+    assert idle_seconds(poll(edited(OLD, b"util>3 %<", b"util>5 %<"), at=1120)) == [0, 0, 120]
+
+
+def test_time_that_was_not_watched_is_not_idle_time(edited):
+    poll = Polls()
+    poll(OLD, at=0)
+    assert idle_seconds(poll(edited(OLD, b"util>3 %<", b"util>N/A<"), at=30)) == [0, None, 30]
+    assert idle_seconds(poll(OLD, at=60)) == [0, 0, 60]
+    assert idle_seconds(poll(OLD, at=4000)) == [0, 0, 0]
+    assert idle_seconds(figures(MIG)) == [None]
+
+
+ERRORS = [
+    "Unknown Error",
+    "[Unknown Error]",
+    "[GPU requires reset]",
+    "GPU requires reset",
+    "Requested functionality has been deprecated",
+    "Deprecated; will be removed in CUDA 14.0. Use kmd_version instead",
+    "Insufficient Permissions",
+    "Invalid Argument",
+    "Corrupted infoROM",
+    "System is not in ready state",
+    "Uninitialized",
+    "ERR!",
+]
+
+
+@pytest.mark.parametrize("error", ERRORS)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("gpu_driver", b"384.81"),
+        ("gpu0_serial", b"0320000000001"),
+        ("gpu0_uuid", b"GPU-00000001-1111-2222-3333-444444444444"),
+        ("gpu0_type", b"Tesla P100-PCIE-16GB"),
+    ],
+)
+def test_an_error_is_never_a_text(edited, name, text, error):
+    assert name not in figures(edited(OLD, text, error.encode()))
+
+
+@pytest.mark.parametrize(("kmd", "version"), [("615.71.09", "615.71.09"), ("N/A", "384.81")])
+def test_the_kernel_modules_version_comes_first(edited, kmd, version):
+    both = f"<kmd_version>{kmd}</kmd_version><attached_gpus>".encode()
+    assert figures(edited(OLD, b"<attached_gpus>", both))["gpu_driver"] == version
+
+
+def test_prometheus_gets_the_values_that_ganglia_gets_rounded():
+    text = prometheus.render(samples("nvidia", replay("nvidia", {"cards": OLD}), settings()))
+    assert 'batch_nvidia_power_watts{gpu="0"} 187.93\n' in text
+    found = {f.name: f.samples[0].value for f in text_string_to_metric_families(text)}
+    assert found["batch_nvidia_bar1_size_bytes"] == 16384 * 2**20
+    assert found["batch_nvidia_bar1_used_bytes"] == 2 * 2**20
+
+
 def test_the_command(tmp_path):
     stand_in(tmp_path, "nvidia-smi", f'[ "$*" = "-q -x" ] && cat {NEW}')
     found = cli_metrics("--backend", "nvidia", "--path", tmp_path)
@@ -294,7 +367,8 @@ def test_gmond_and_gmetad_serve_the_cards_as_the_old_module_did(host, site, edit
     stand_in(host.folder, "nvidia-smi", f"cat {reply}")
     gmond = Gmond(host).add_module(site, backend="nvidia", path=host.folder)
     with gmond.start(), Gmetad(gmond).start() as gmetad:
-        gmetad.shows({**figures(OLD), "gpu1_type": "R_D ___", "batch_nvidia_poll_ok": 1})
+        steady = {name: v for name, v in figures(OLD).items() if "idle_seconds" not in name}
+        gmetad.shows({**steady, "gpu1_type": "R_D ___", "batch_nvidia_poll_ok": 1})
         temperature = gmond.metrics()["gpu0_temp"]
         assert [temperature.get(key) for key in ("TYPE", "UNITS")] == ["uint32", "C"]
         groups = temperature.iterfind(".//EXTRA_ELEMENT[@NAME='GROUP']")
