@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, Optional
+from typing import Any, Callable, NamedTuple, Optional
 
 from gmond_batch import limits
 from gmond_batch.errors import CommandError, LimitError
@@ -152,6 +152,13 @@ class Runner(ABC):
     @abstractmethod
     def open(self, name: str, path: str) -> Reply:
         """Read a file that stands in for a command. The note "modified" is its time."""
+
+    def keep(self, name: str, reply: Callable[[], bytes]) -> None:  # noqa: B027
+        """Offer a reply that came from no program. Only a recorder takes it."""
+
+    def kept(self, name: str) -> Optional[bytes]:
+        """What `keep` was given, if this is a recording that has it."""
+        return None
 
     def attempt(self, command: Command) -> Result:
         """Run a command whose failure the caller wants to look at."""

@@ -44,6 +44,12 @@ class Recorder(Runner):
     def open(self, name: str, path: str) -> Reply:
         return self._copying(name, lambda: self._source.open(name, path))
 
+    def keep(self, name: str, reply: Callable[[], bytes]) -> None:
+        self._entries[name], self._outputs[name] = {}, bytearray(reply())
+
+    def kept(self, name: str) -> Optional[bytes]:
+        return self._source.kept(name)
+
     def save(
         self,
         folder: Path,

@@ -6,6 +6,7 @@ docs/recordings.rst describes the format. Every later release must open every ea
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +14,8 @@ from typing import Any, Optional
 
 from gmond_batch.commands import Command, Ending, NotRecorded, Output, Reply, Runner
 from gmond_batch.commands.process import PIECE_BYTES
-from gmond_batch.errors import CommandError, SettingError
-from gmond_batch.text import read_text
+from gmond_batch.errors import CommandError, SettingError, failing_to
+from gmond_batch.text import read_bytes
 
 FORMAT = 1
 MANIFEST = "recording.json"
@@ -64,14 +65,15 @@ class Recording(Runner):
             raise NotRecorded(f"the recording has no reply {name!r} from {path}")
         return Reply(path, _play(self.replies[name]), self.replies[name].notes)
 
+    def kept(self, name: str) -> Optional[bytes]:
+        return self.run(Command(name, [name])) if name in self.replies else None
+
 
 def _play(recorded: Recorded) -> Output:
     if recorded.file:
-        try:
-            with open(recorded.file, "rb") as file:
-                yield from iter(lambda: file.read(PIECE_BYTES), b"")
-        except OSError as error:
-            raise CommandError(f"cannot read {recorded.file}: {error.strerror}") from None
+        with failing_to("read", recorded.file, CommandError), open(recorded.file, "rb") as file:
+            while piece := file.read(PIECE_BYTES):
+                yield piece
     if recorded.error:
         raise CommandError(recorded.error)
     return Ending(recorded.status, recorded.stderr.encode(errors="replace"))
@@ -79,14 +81,12 @@ def _play(recorded: Recorded) -> Output:
 
 def find(folder: Path) -> dict[str, Recording]:
     """The recording in a folder, or those in its subfolders, by backend."""
-    try:
+    with failing_to("read the recording", folder, SettingError):
         own = folder / MANIFEST
         manifests = [own] if own.exists() else sorted(folder.glob(f"*/{MANIFEST}"))
         if not manifests:
-            next(folder.iterdir(), None)  # A missing or closed folder has a better cause to give.
+            os.listdir(folder)  # If the folder is missing or closed, that is the cause to give.
             raise SettingError(f"{folder} is not a recording: it has no {MANIFEST}")
-    except OSError as error:
-        raise SettingError(f"cannot read the recording {folder}: {error.strerror}") from None
     recordings: dict[str, Recording] = {}
     for recording in map(load, manifests):
         if recordings.setdefault(recording.backend, recording) is not recording:
@@ -96,7 +96,7 @@ def find(folder: Path) -> dict[str, Recording]:
 
 def load(manifest: Path) -> Recording:
     try:
-        data = json.loads(read_text(manifest))
+        data = json.loads(read_bytes(manifest))
         if data["format"] != FORMAT:
             raise SettingError(
                 f"{manifest} has format {data['format']!r}; this release reads format {FORMAT}"

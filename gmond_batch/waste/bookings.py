@@ -1,0 +1,86 @@
+"""Which jobs hold what on each node."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Optional
+
+from gmond_batch.model import Job, JobState, Node, Placement, Snapshot
+
+
+class Tenant(NamedTuple):
+    """A job that has started. Tenants are told apart by `key`, as a job is slow to hash."""
+
+    key: int
+    job: Job
+    hosts: tuple[str, ...]
+    #: The seconds for which it has run; 0 unless it is known to be running.
+    age: float
+    placements: Optional[tuple[Placement, ...]]
+
+
+class Holding(NamedTuple):
+    """A job's GPUs on one node."""
+
+    tenant: Tenant
+    #: `None` if only the job's total over several nodes is known.
+    gpus: Optional[float]
+    cards: Optional[tuple[int, ...]] = None
+
+
+def tenants(snapshot: Snapshot, now: float) -> list[Tenant]:
+    started = (job for job in snapshot.jobs or () if job.state is not JobState.PENDING)
+    return [
+        Tenant(key, job, tuple(job.hosts), _age(job, now), job.placements)
+        for key, job in enumerate(started)
+    ]
+
+
+def _age(job: Job, now: float) -> float:
+    if job.state is not JobState.RUNNING or job.tasks != 1:
+        return 0
+    if job.started is None:
+        return job.cpu_use.wall_time if job.cpu_use else 0
+    return max(now - job.started, 0)
+
+
+def by_node(started: Iterable[Tenant]) -> dict[str, list[Tenant]]:
+    found = defaultdict(list)
+    for tenant in started:
+        for host in tenant.hosts:
+            found[host].append(tenant)
+    return dict(found)
+
+
+def holdings(started: Sequence[Tenant], nodes: Iterable[Node]) -> dict[str, list[Holding]]:
+    """The holders of each node's GPUs."""
+    found: defaultdict[str, list[Holding]] = defaultdict(list)
+    for tenant in started:
+        gpus = tenant.job.gpus
+        if tenant.placements is not None:
+            for host, count, cards in tenant.placements:
+                if count or cards:
+                    found[host].append(Holding(tenant, count, cards))
+        elif gpus != 0:
+            for host in tenant.hosts:
+                found[host].append(Holding(tenant, gpus if len(tenant.hosts) == 1 else None))
+    _fill_in(found, {node.name: node.gpus_used or 0 for node in nodes})
+    return dict(found)
+
+
+def _fill_in(found: Mapping[str, list[Holding]], booked: Mapping[str, float]) -> None:
+    """Where one holder's count is missing, it has what the others leave of the node's booking."""
+    guesses = []
+    totals: defaultdict[int, float] = defaultdict(float)
+    for host, held in found.items():
+        missing = [i for i, holding in enumerate(held) if holding.gpus is None]
+        if len(missing) == 1:
+            left = max(booked.get(host, 0) - sum(holding.gpus or 0 for holding in held), 0)
+            guesses.append((held, missing[0], left))
+            totals[held[missing[0]].tenant.key] += left
+    for held, i, left in guesses:
+        tenant = held[i].tenant
+        # More than the job has means that something else is booked too.
+        if totals[tenant.key] <= (tenant.job.gpus or 0):
+            held[i] = Holding(tenant, left)
