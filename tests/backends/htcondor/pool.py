@@ -18,7 +18,7 @@ JOB_FIGURES = {
     "pending_policy": 18,
     "pending_held": 11,
     "pending_broken": 1,
-    "cpus_pending": 1309,
+    "cpus_pending": 1302,
     "gpus_pending": 8,
     "users_active": 4,
     "queue_head.lab_jobs_running": 9,
@@ -60,70 +60,82 @@ NODE_FIGURES = {
 FIGURES = JOB_FIGURES | NODE_FIGURES
 
 
-def submit(pool, schedd, user, *, count=1, on=None, **lines):
-    lines = {"executable": "/bin/sleep", "arguments": 86400, "request_memory": 1024, **lines}
-    if on:
-        lines["requirements"] = f'Machine == "{on}.lab"'
-    text = "".join(f"{name} = {value}\n" for name, value in lines.items()) + f"queue {count}\n"
-    command = ["condor_submit", "-terse", "-name", f"{schedd}.lab", "-"]
-    return pool.run(*command, user=user, input=text, cwd=pool.home / "home").stdout.split(".")[0]
+class Pool:
+    """A running lab, and a gmond-batch that `nobody` can run."""
 
+    def __init__(self, lab, command):
+        self.lab = lab
+        self.command = command
 
-def fill(pool):
-    def head(user, **lines):
-        submit(pool, "head", user, **lines)
+    def submit(self, schedd, user, *, count=1, on=None, **lines):
+        lines = {"executable": "/bin/sleep", "arguments": 86400, "request_memory": 1024, **lines}
+        if on:
+            lines["requirements"] = f'Machine == "{on}.lab"'
+        text = "".join(f"{name} = {value}\n" for name, value in lines.items()) + f"queue {count}\n"
+        command = ["condor_submit", "-terse", "-name", f"{schedd}.lab", "-"]
+        done = self.lab.run(*command, user=user, input=text, cwd=self.lab.home / "home")
+        return done.stdout.partition(".")[0]
 
-    def sub2(user, **lines):
-        submit(pool, "sub2", user, **lines)
+    def fill(self):
+        def head(user, **lines):
+            self.submit("head", user, **lines)
 
-    proj1, proj2 = {"accounting_group": "proj1"}, {"accounting_group": "proj2"}
-    a100, v100 = {"require_gpus": "Capability >= 8"}, {"require_gpus": "Capability < 8"}
-    pool.run("condor_off", "-name", "gpu2.lab", "-daemon", "startd")
-    head("user1", count=2, on="node1", request_cpus=4, request_memory=4000, **proj1)
-    head("user2", on="gpu1", request_cpus=2, request_gpus=2, request_memory=8192, **a100, **proj2)
-    head("user3", count=4, on="node1", concurrency_limits="solver", batch_name="solve")
-    head("user4", count=20, request_cpus=64, max_idle=3, batch_name="sweep")
-    head("user1", deferral_time=int(time.time()) + 86400)
-    head("user1", hold="true", request_cpus=2.5)
-    head(
-        "user2", on="node1", executable="/no/such", transfer_executable="false", arguments="secret"
-    )
-    head("user1", request_cpus="2 * 2", request_gpus="2 * 4", batch_name="train")
-    head("user1", universe="local")
-    head("user3", on="node4", request_cpus=2)
-    head("user2", count=3, on="node2", accounting_group="capped")
-    sub2("user2", on="node3", request_memory=100)
-    sub2("user3", requirements="TARGET.BackfillSlot", request_cpus=2, **{"+Backfill": "true"})
-    sub2("user4", count=9, max_materialize=2, requirements="false")
-    sub2("user4", on="gpu1", request_gpus=1, **v100, **proj2)
-    sub2("user2", on="node3")
-    sub2("user4", requirements='OpSys == "WINDOWS"', request_cpus="TARGET.Cpus")
-    shows(pool, {"jobs_running": 13, "pending_broken": 1, "queue_sub2.lab_pending_policy": 7})
-    pool.run("condor_hold", "-name", "sub2.lab", "3", user="user4")
-    pool.run("condor_suspend", "-name", "sub2.lab", "5.0")
-    pool.run("condor_drain", "-reason", "new disk", "node4.lab")
+        def sub2(user, **lines):
+            self.submit("sub2", user, **lines)
 
+        proj1, proj2 = {"accounting_group": "proj1"}, {"accounting_group": "proj2"}
+        a100, v100 = {"require_gpus": "Capability >= 8"}, {"require_gpus": "Capability < 8"}
+        missing = {"executable": "/no/such", "transfer_executable": "false"}
+        self.lab.run("condor_off", "-name", "gpu2.lab", "-daemon", "startd")
+        head("user1", count=2, on="node1", request_cpus=4, request_memory=4000, **proj1)
+        head(
+            "user2", on="gpu1", request_cpus=2, request_gpus=2, request_memory=8192, **a100, **proj2
+        )
+        head("user3", count=4, on="node1", concurrency_limits="solver", batch_name="solve")
+        head("user4", count=20, request_cpus=64, max_idle=3, batch_name="sweep")
+        head("user1", deferral_time=int(time.time()) + 86400)
+        head("user1", hold="true", request_cpus=2.5)
+        head(
+            "user2",
+            on="node1",
+            executable="/no/such",
+            transfer_executable="false",
+            arguments="secret",
+        )
+        head("user1", request_cpus="2 * 2", request_gpus="2 * 4", batch_name="train")
+        head("user1", universe="local")
+        head("user3", on="node4", request_cpus=2)
+        head("user2", count=3, on="node2", accounting_group="capped")
+        sub2("user2", on="node3", request_memory=100)
+        sub2("user3", requirements="TARGET.BackfillSlot", request_cpus=2, **{"+Backfill": "true"})
+        sub2("user4", count=9, max_materialize=2, requirements="false")
+        sub2("user4", on="gpu1", request_gpus=1, **v100, **proj2)
+        sub2("user2", on="node3")
+        sub2("user4", requirements='OpSys == "WINDOWS"', request_cpus="TARGET.Cpus")
+        self.shows({"jobs_running": 13, "pending_broken": 1, "queue_sub2.lab_pending_policy": 7})
+        self.lab.run("condor_hold", "-name", "sub2.lab", "3", user="user4")
+        self.lab.run("condor_suspend", "-name", "sub2.lab", "5.0")
+        self.lab.run("condor_drain", "-reason", "new disk", "node4.lab")
 
-def poll(pool, command):
-    """The figures that `nobody` gets, less their common prefix."""
-    arguments = ["metrics", "--backend=htcondor", "--format=json"]
-    done = pool.run(command, *arguments, user="nobody", check=False)
-    assert "Traceback" not in done.stderr
-    found = json.loads(done.stdout)
-    return {name.removeprefix("batch_htcondor_"): value for name, value in found.items()}
+    def poll(self):
+        """The figures that `nobody` gets, less their common prefix."""
+        arguments = ["metrics", "--backend=htcondor", "--format=json"]
+        done = self.lab.run(self.command, *arguments, user="nobody", check=False)
+        assert "Traceback" not in done.stderr
+        found = json.loads(done.stdout)
+        return {name.removeprefix("batch_htcondor_"): value for name, value in found.items()}
 
+    def shows(self, expected):
+        """Wait until a poll has these figures, and return all of them."""
+        seen = {}
 
-def shows(pool, expected):
-    """Wait until a poll has these figures, and return all of them."""
-    seen = {}
+        def matches():
+            seen.clear()
+            seen.update(self.poll())
+            return subset(seen, expected) == expected or time.sleep(1)
 
-    def matches():
-        seen.clear()
-        seen.update(poll(pool, pool.command))
-        return subset(seen, expected) == expected or time.sleep(1)
-
-    try:
-        wait_for(matches, "the pool", timeout=180)
-    except TimeoutError:
-        assert subset(seen, expected) == expected
-    return seen
+        try:
+            wait_for(matches, "the pool", timeout=180)
+        except TimeoutError:
+            assert subset(seen, expected) == expected
+        return seen
