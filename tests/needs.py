@@ -36,6 +36,7 @@ DEBIAN = {
     "faketime": ("faketime", "faketime"),
     "openssl": ("openssl", "openssl"),
     "git": ("git", "git"),
+    "locales": ("locales", "localedef /usr/share/i18n/locales/tr_TR"),
 }
 NEED_ROOT = ("bare", "slurm", "gridengine", "htcondor", "ganglia", "web")
 PACKAGES = " ".join(packages for packages, _ in DEBIAN.values())
