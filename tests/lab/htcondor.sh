@@ -168,7 +168,7 @@ boot() { # PID 1 of the namespaces: when it ends, so does everything else
     CONDOR_CONFIG=$D/etc/$h condor_master -f -pidfile "$D/$h/pid" &
     [ "$h" != head ] || await condor_status -collector
   done
-  await ads 10 -slot; await ads 2 -schedd; await ads 1 -negotiator
+  await ads 8 -master; await ads 10 -slot; await ads 2 -schedd; await ads 1 -negotiator
   touch "$D/ready"
   while :; do sleep 3600 & wait; done
 }

@@ -95,13 +95,7 @@ class Pool:
         head("user4", count=20, request_cpus=64, max_idle=3, batch_name="sweep")
         head("user1", deferral_time=int(time.time()) + 86400)
         head("user1", hold="true", request_cpus=2.5)
-        head(
-            "user2",
-            on="node1",
-            executable="/no/such",
-            transfer_executable="false",
-            arguments="secret",
-        )
+        head("user2", on="node1", arguments="secret", **missing)
         head("user1", request_cpus="2 * 2", request_gpus="2 * 4", batch_name="train")
         head("user1", universe="local")
         head("user3", on="node4", request_cpus=2)
