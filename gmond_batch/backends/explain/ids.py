@@ -61,9 +61,9 @@ def find_ended(wanted: JobId, jobs: Sequence[EndedJob]) -> list[EndedJob]:
 
 
 def _holds(job: Job, task: int) -> bool:
-    """Whether a task is among those of a record."""
+    """Whether a task is among those of a record, or may be."""
     if job.indices is None:
-        return False
+        return job.tasks > 1
     for first, last, step in _RANGE.findall(job.indices):
         if task in range(int(first), int(last or first) + 1, int(step or 1)):
             return True
