@@ -91,7 +91,7 @@ class Pool:
         head(
             "user2", on="gpu1", request_cpus=2, request_gpus=2, request_memory=8192, **a100, **proj2
         )
-        head("user3", count=4, on="node1", concurrency_limits="solver", batch_name="solve")
+        head("user3", count=2, on="node1", concurrency_limits="solver", batch_name="solve")
         head("user4", count=20, request_cpus=64, max_idle=3, batch_name="sweep")
         head("user1", deferral_time=int(time.time()) + 86400)
         head("user1", hold="true", request_cpus=2.5)
@@ -99,14 +99,17 @@ class Pool:
         head("user1", request_cpus="2 * 2", request_gpus="2 * 4", batch_name="train")
         head("user1", universe="local")
         head("user3", on="node4", request_cpus=2)
-        head("user2", count=3, on="node2", accounting_group="capped")
+        head("user2", count=2, on="node2", accounting_group="capped")
         sub2("user2", on="node3", request_memory=100)
         sub2("user3", requirements="TARGET.BackfillSlot", request_cpus=2, **{"+Backfill": "true"})
         sub2("user4", count=9, max_materialize=2, requirements="false")
         sub2("user4", on="gpu1", request_gpus=1, **v100, **proj2)
         sub2("user2", on="node3")
         sub2("user4", requirements='OpSys == "WINDOWS"', request_cpus="TARGET.Cpus")
-        self.shows({"jobs_running": 13, "pending_broken": 1, "queue_sub2.lab_pending_policy": 7})
+        self.shows({"jobs_running": 13, "pending_broken": 1, "cpus_used": 19})
+        # Not sooner: the negotiator can overshoot a limit until the slots show its last matches.
+        head("user3", count=2, on="node1", concurrency_limits="solver", batch_name="solve")
+        head("user2", on="node2", accounting_group="capped")
         self.lab.run("condor_hold", "-name", "sub2.lab", "3", user="user4")
         self.lab.run("condor_suspend", "-name", "sub2.lab", "5.0")
         self.lab.run("condor_drain", "-reason", "new disk", "node4.lab")
