@@ -5,11 +5,17 @@ import dataclasses
 from gmond_batch import backends
 from gmond_batch.backends import Scope
 from gmond_batch.commands import recording
-from gmond_batch.commands.recording import Recorded
+from gmond_batch.commands.recording import DEMO, Recorded
 from tests.support import FIXTURES, settings, stand_in
 
 TORQUES = ["2.5.13", "4.2.10", "6.1.3"]
 MAUI = FIXTURES / "maui-3.3.2"
+#: The captures whose recording is the demo's. Their other files are among the fixtures.
+_DEMOS = {"torque-6.1.3/busy": DEMO / "torque", "openpbs-23.06.06": DEMO / "openpbs"}
+
+
+def recording_of(fixture):
+    return _DEMOS.get(fixture, FIXTURES / fixture)
 
 
 class Cluster:
@@ -17,7 +23,7 @@ class Cluster:
 
     def __init__(self, fixture, scratch):
         self.folder = FIXTURES / fixture
-        self.recording = recording.load(self.folder / "recording.json")
+        self.recording = recording.load(recording_of(fixture) / "recording.json")
         self.scratch = scratch
 
     def reply(self, name):
@@ -40,7 +46,8 @@ class Cluster:
     def _recorded(self, name, reply):
         if isinstance(reply, bytes):
             (self.scratch / name).write_bytes(reply)
-            return Recorded(self.scratch / name)
+            earlier = self.recording.replies.get(name, Recorded())
+            return Recorded(self.scratch / name, notes=earlier.notes)
         return reply if reply is None or isinstance(reply, Recorded) else Recorded(reply)
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from gmond_batch.backends import Scope
 from gmond_batch.errors import Error, ReplyError
-from tests.backends.pbs.support import Cluster
+from tests.backends.pbs.support import Cluster, recording_of
 from tests.lab.ganglia import Gmond
-from tests.support import FIXTURES, values
+from tests.support import values
 
 #: Some figures of each cluster, from its TRUTH.md.
 CLUSTERS = {
@@ -54,5 +54,5 @@ def test_damage_ends_in_sound_figures_or_our_own_error(fixture, tmp_path, data):
 @pytest.mark.parametrize("fixture", CLUSTERS)
 def test_a_real_gmond_serves_a_replay(fixture, host, site):
     with Gmond(host) as gmond:
-        recording = shutil.copytree(FIXTURES / fixture, gmond.folder / "recording")
+        recording = shutil.copytree(recording_of(fixture), gmond.folder / "recording")
         gmond.add_module(site, replay=recording).start().shows(CLUSTERS[fixture])
