@@ -6,26 +6,34 @@ import contextlib
 import dataclasses
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.gridengine import config, hosts, jobs, queues
+from gmond_batch.backends.gridengine import gpus, hosts, jobs, qconf, queues
 from gmond_batch.backends.gridengine import limits as queue_limits
+from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits
 from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Command, NotRecorded, Runner
-from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model import Snapshot
+from gmond_batch.commands import Command, Runner
+from gmond_batch.errors import CommandError
+from gmond_batch.model import NodeState, Snapshot
 from gmond_batch.settings import Settings
-
-#: How long what qconf said is trusted, in seconds, unless qhost contradicts it.
-_CONFIG_AGE = 600
 
 
 class GridEngine(Backend):
     title = "Grid Engine"
     telltale = "qstat"
+    state_words = MappingProxyType(
+        {
+            NodeState.DRAINING: "disabled, with jobs",
+            NodeState.OFFLINE: "disabled",
+            NodeState.DOWN: "unknown",
+        }
+    )
+    remedies = MappingProxyType({qconf.PART: "let {user} run the qconf that lies beside qstat"})
     variables = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT")
     recorded_settings = ("gpu_resource",)
 
@@ -34,11 +42,8 @@ class GridEngine(Backend):
         self._env = {"TZ": "UTC", "SGE_SINGLE_LINE": "1"}
         if settings.sgeroot:
             self._env["SGE_ROOT"] = settings.sgeroot
-        self._gpu: Optional[config.Consumable] = None
-        self._limits: dict[str, config.HostLimits] = {}
-        #: The surprises that a fresh look at qconf did not remove, such as a reservation's.
-        self._explained: set[tuple[str, str, float]] = set()
-        self._config_due = float("-inf")
+        self._config = qconf.Configuration(self, partial(self._command, "qconf"))
+        self._gpus_left = self.part("queues' GPUs", self._read_gpus_left, every=0)
 
     def programs(self) -> tuple[str, ...]:
         return tuple(map(self._program, ("qstat", "qhost", "qconf")))
@@ -60,95 +65,104 @@ class GridEngine(Backend):
             return b"".join(reply).decode(errors="replace").strip() or None
 
     def poll(self, scope: Scope) -> Snapshot:
-        tallies = Tally("qhost"), Tally("qstat"), Tally("qstat")
-        expired = self.runner.elapsed() >= self._config_due
-        if expired:
-            complexes = self.runner.run(self._command("complexes", "qconf", "-sc"))
-            self._gpu = config.consumable(complexes, self.settings.gpu_resource or "gpu")
-        found = self._hosts(scope, tallies[0])
-        if expired or self._surprises(found) - self._explained:
-            self._read_limits(found)
-            self._explained = self._surprises(found)
-        with self.runner.start(self._command("queues", "qstat", "-g", "c", "-xml")) as reply:
-            listed = queues.parse(reply, found, tallies[1])
+        host_tally, queue_tally, job_tally = Tally("qhost"), Tally("qstat"), Tally("qstat")
+        complexes = self._config.complexes()
+        gpu = complexes.gpu if complexes else None
+        found, shared_left = self._hosts(scope, gpu, host_tally)
+        configured = self._config.hosts(found, gpu, shared_left)
+        with self.runner.start(self._command("qstat", "queues", "-g", "c", "-xml")) as reply:
+            listed = queues.parse(reply, found, queue_tally)
         work = reshaped = None
         if scope.jobs:
             # "-s prs" undoes a filter in an sge_qstat file.
-            command = self._command("jobs", "qstat", "-u", "*", "-s", "prs", "-r", "-xml")
+            command = self._command("qstat", "jobs", "-u", "*", "-s", "prs", "-r", "-xml")
             try:
                 with self.runner.start(command) as reply:
-                    work = jobs.parse(reply, listed, found, self._gpu, tallies[2])
+                    work = jobs.parse(reply, listed, found, gpu, job_tally, brief=scope.brief)
             except jobs.Reshaped as error:
                 reshaped = self._blame_sge_qstat(str(error))
+        implied = partial(hosts.implied_limits, gpu=gpu, may_be_hidden=shared_left is not None)
         snapshot = Snapshot(
             taken=self.runner.now(),
             jobs=work,
-            nodes=[hosts.node(host, self._limits[host.name], self._gpu) for host in found],
+            nodes=[hosts.node(h, configured.get(h.name) or implied(h), gpu) for h in found],
             queues=listed,
-            skipped=sum(tally.skipped for tally in tallies),
+            skipped=host_tally.skipped + queue_tally.skipped + job_tally.skipped,
             jobs_error=reshaped,
+            warnings=self._config.warnings(found),
         )
-        if not tallies[1].skipped:
+        if gpu:
+            snapshot = self._with_other_gpus(snapshot, found, gpu, configured, shared_left)
+        if not queue_tally.skipped:
             snapshot = self._unless_filtered(snapshot, found)
         if scope.limits:
             snapshot = self._with_queue_limits(snapshot)
-        unknown = self._why_gpus_are_unknown()
-        return snapshot.without_gpus(f"gpu_resource: {unknown}") if unknown else snapshot
+        if unknown := self._why_gpus_are_unknown(complexes, snapshot):
+            snapshot = snapshot.without_gpus(f"gpu_resource: {unknown}")
+        return dataclasses.replace(snapshot, errors=self.part_errors())
 
-    def _why_gpus_are_unknown(self) -> Optional[str]:
-        named = self.settings.gpu_resource
-        if self._gpu is None:  # A cell without the usual consumable simply has no GPUs.
+    def _hosts(
+        self, scope: Scope, gpu: Optional[Consumable], tally: Tally
+    ) -> tuple[list[hosts.Host], Optional[float]]:
+        arguments = ["-xml", "-q"]
+        # A HOST consumable is booked on each host of a job, and only "-j" shows those.
+        if scope.hosts or (scope.jobs and gpu and gpu.counting == "HOST"):
+            arguments.append("-j")
+        arguments += ["-F", f"{gpu.name},slots" if gpu else "slots"]
+        with self.runner.start(self._command("qhost", "hosts", *arguments)) as reply:
+            return hosts.parse_cell(reply, gpu.name if gpu else "", tally)
+
+    def _with_other_gpus(
+        self,
+        snapshot: Snapshot,
+        found: Sequence[hosts.Host],
+        gpu: Consumable,
+        configured: Mapping[str, HostLimits],
+        shared_left: Optional[float],
+    ) -> Snapshot:
+        """Add the GPUs that are set on queues or on `global`."""
+        amounts = self._config.queue_gpus(gpu) if snapshot.queues else {}
+        if amounts:
+            lefts = self._gpus_left.get(gpu) if any(amounts.values()) else None
+            if lefts and gpus.contradict(lefts, amounts, found):
+                amounts = self._config.queue_gpus(gpu, fresh=True)
+            snapshot = gpus.with_queues(snapshot, found, amounts, lefts or {})
+        shared = configured[GLOBAL].gpus if GLOBAL in configured else None
+        if shared is not None and shared_left is not None:
+            snapshot = gpus.with_global(snapshot, shared, shared_left)
+        return snapshot
+
+    def _read_gpus_left(self, gpu: Consumable) -> gpus.Lefts:
+        # This form of qstat lists jobs too, so it is asked for as few as can be.
+        arguments = ("-F", gpu.name, "-u", self.runner.user, "-s", "r", "-xml")
+        with self.runner.start(self._command("qstat", "gpus-left", *arguments)) as reply:
+            return gpus.parse(reply, gpu.name)
+
+    def _why_gpus_are_unknown(
+        self, complexes: Optional[qconf.Complexes], snapshot: Snapshot
+    ) -> Optional[str]:
+        if complexes is None:
+            return "GPUs are not counted without qconf -sc"
+        if complexes.gpu is None:
+            # A cell without the usual consumable simply has no GPUs.
+            named = self.settings.gpu_resource
             return None if named in ("", "gpu") else f"qconf -sc lists no consumable {named}"
-        if not any(limits.gpus for limits in self._limits.values()):
-            return f"no host has {self._gpu.name} in its complex_values, so GPUs are not counted"
+        if not snapshot.gpus and all(node.gpus == 0 for node in snapshot.nodes or ()):
+            return (
+                f"no host has {complexes.gpu.name} in its complex_values, nor has a queue or "
+                "global, so GPUs are not counted"
+            )
         return None
 
-    def _hosts(self, scope: Scope, tally: Tally) -> list[hosts.Host]:
-        gpu = self._gpu.name if self._gpu else ""
-        arguments = ["-xml", "-q", *["-j"] * scope.hosts, "-F", f"{gpu},slots".lstrip(",")]
-        with self.runner.start(self._command("hosts", "qhost", *arguments)) as reply:
-            return hosts.parse(reply, gpu, tally)
-
-    def _surprises(self, found: Sequence[hosts.Host]) -> set[tuple[str, str, float]]:
-        """Where qhost disagrees with what qconf last said, as after a change to a host."""
-        surprises = set()
-        for host in found:
-            limits, used = self._limits.get(host.name), sum(i.used for i in host.instances)
-            if limits is None:
-                surprises.add((host.name, "new", 0.0))
-                continue
-            for name, left in host.left.items():
-                if name == "slots" and left + used != limits.slots:
-                    surprises.add((host.name, name, left + used))
-                elif name != "slots" and (left > limits.gpus or (left < limits.gpus and not used)):
-                    surprises.add((host.name, name, left))
-            if limits.slots is not None and "slots" not in host.left:
-                surprises.add((host.name, "unlimited", 0.0))
-        return surprises
-
-    def _read_limits(self, found: Sequence[hosts.Host]) -> None:
-        arguments = [word for host in found for word in ("-se", host.name)]
-        command = self._command("host-config", "qconf", *arguments)
-        limits = config.host_limits(self.runner.run(command), self._gpu) if found else {}
-        for host in found:
-            if host.name not in limits:
-                raise ReplyError(f"qconf's output is cut short: it lacks the host {host.name}")
-        self._limits, self._config_due = limits, self.runner.elapsed() + _CONFIG_AGE
-
     def _with_queue_limits(self, snapshot: Snapshot) -> Snapshot:
-        def show(name: str, pattern: str) -> bytes:
-            return self.runner.run(self._command(name, "qconf", "-sq", pattern))
-
-        listed, version = snapshot.queues, None
-        with contextlib.suppress(NotRecorded):
-            listed = queue_limits.read(show, listed)
+        listed, version = self._config.with_limits(snapshot.queues), None
         with contextlib.suppress(CommandError):
-            usage = self.runner.run(self._command("version", "qstat", "-help"))
+            usage = self.runner.run(self._command("qstat", "version", "-help"))
             version = queue_limits.version(usage)
         return dataclasses.replace(snapshot, queues=listed, version=version)
 
     def _unless_filtered(self, snapshot: Snapshot, found: Sequence[hosts.Host]) -> Snapshot:
-        """An sge_qstat file adds options to every qstat, but none to qhost, which gives it away."""
+        """An sge_qstat file adds options to every qstat and none to qhost, so compare the two."""
         unlisted = {instance.queue for host in found for instance in host.instances}
         unlisted -= {queue.name for queue in snapshot.queues}
         if not unlisted:
@@ -163,7 +177,7 @@ class GridEngine(Backend):
             "common/sge_qstat"
         )
 
-    def _command(self, name: str, program: str, *arguments: str) -> Command:
+    def _command(self, program: str, name: str, *arguments: str) -> Command:
         return Command(name, [self._program(program), *arguments], self._env)
 
     def _program(self, name: str) -> str:

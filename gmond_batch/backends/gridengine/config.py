@@ -8,6 +8,14 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.errors import ReplyError
 
+#: The pseudo-host that holds what the whole cell shares.
+GLOBAL = "global"
+#: An amount for each queue instance, by queue and host.
+Amounts = Mapping[tuple[str, str], float]
+
+#: The ids of an RSMAP, as in `2(a b)`, and options, as in `2[affinity=true]`.
+_QUALIFIER = re.compile(r"[(\[{].*", re.S)
+_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _NUMBER = re.compile(
     r"\+?(0x[0-9a-f]{1,16}|(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})(?:e[-+]?\d)?)([kmgt]?)", re.A | re.I
 )
@@ -23,14 +31,14 @@ class Consumable(NamedTuple):
 
 class HostLimits(NamedTuple):
     slots: Optional[int]
-    gpus: float
+    gpus: Optional[float]
 
 
 def number(text: str) -> float:
     """An amount as people may type it: a small suffix is decimal, a capital one binary."""
     if text.upper() in ("FALSE", "TRUE"):  # `-l gpu` is `gpu=TRUE`.
         return int(text.upper() == "TRUE")
-    match = _NUMBER.fullmatch(text.partition("(")[0].strip())  # An RSMAP lists its ids: 2(a b).
+    match = _NUMBER.fullmatch(_QUALIFIER.sub("", text).strip())
     if not match:
         raise ValueError(f"{text[:40]!r} is not a number")
     digits, suffix = match.groups()
@@ -38,6 +46,16 @@ def number(text: str) -> float:
     if suffix:
         value *= (1000 if suffix.islower() else 1024) ** ("kmgt".index(suffix.lower()) + 1)
     return int(value) if value.is_integer() else value
+
+
+def signed(text: str) -> float:
+    """What is left of an amount, which is below 0 once that is lowered under running jobs."""
+    return -number(text[1:]) if text.startswith("-") else number(text)
+
+
+def requested(text: str) -> float:
+    """A job's amount of a consumable. Of an RSMAP it may ask for several kinds: `1(a*)&2(b*)`."""
+    return sum(map(number, _BRACKETS.sub("", text).split("&")))
 
 
 def seconds(text: str) -> int:
@@ -84,8 +102,30 @@ def host_limits(output: bytes, gpu: Optional[Consumable]) -> dict[str, HostLimit
 
 
 def _limits(host: Mapping[str, str], gpu: Optional[Consumable]) -> HostLimits:
-    values = dict(re.findall(r"([^\s,=]+)=([^\s,(]*)(?:\([^()]*\))?", host["complex_values"]))
+    values = _complex_values(host)
     return HostLimits(
         slots=int(number(values["slots"])) if "slots" in values else None,
         gpus=number(values.get(gpu.name, "0")) if gpu else 0,
+    )
+
+
+def queues_that_set(output: bytes, gpu: Consumable) -> list[str]:
+    """The queues in `qconf -sq` that have an amount of it, if only for some of their hosts."""
+    setting = re.compile(rf"(?:^|[\s,=]){re.escape(gpu.name)}=")
+    queues = (queue for queue in blocks(output, "qname") if "qname" in queue)
+    return [queue["qname"] for queue in queues if setting.search(queue["complex_values"])]
+
+
+def instance_amounts(output: bytes, gpu: Consumable) -> Amounts:
+    """From `qconf -sq QUEUE@*`, which resolves the exceptions for hosts and host groups."""
+    amounts = {}
+    for instance in blocks(output, "qname"):
+        if text := _complex_values(instance).get(gpu.name):
+            amounts[instance["qname"], instance["hostname"]] = number(text)
+    return amounts
+
+
+def _complex_values(block: Mapping[str, str]) -> dict[str, str]:
+    return dict(
+        re.findall(r"([^\s,=]{1,512})=([^\s,]*)", _BRACKETS.sub("", block["complex_values"]))
     )

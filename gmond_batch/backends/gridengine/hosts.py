@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.gridengine.config import Consumable, HostLimits, number
+from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits, signed
 from gmond_batch.backends.records import Tally
 from gmond_batch.backends.values import natural
 from gmond_batch.backends.xmlstream import Element, elements
@@ -30,18 +32,33 @@ class Host(NamedTuple):
     left: Mapping[str, float]
     #: The number and the task index of each job with slots here; only from `qhost -j`.
     jobs: Sequence[tuple[str, Optional[str]]]
+    #: How many rows each of those has here: as a rule, one for each slot.
+    rows: Mapping[tuple[str, Optional[str]], int] = MappingProxyType({})
+
+    @property
+    def used(self) -> int:
+        return sum(instance.used for instance in self.instances)
 
 
 def parse(pieces: Iterable[bytes], gpu: str, tally: Tally) -> list[Host]:
-    return tally.parse(lambda host: _host(host, gpu), elements(pieces, "qhost", "host", "qhost"))
+    return parse_cell(pieces, gpu, tally)[0]
 
 
-def _host(host: Element, gpu: str) -> Optional[Host]:
+def parse_cell(
+    pieces: Iterable[bytes], gpu: str, tally: Tally
+) -> tuple[list[Host], Optional[float]]:
+    """The hosts, and the GPUs that `global` has left, if it has an amount of them."""
+    found = tally.parse(lambda host: _host(host, gpu), elements(pieces, "qhost", "host", "qhost"))
+    left = next((host.left.get(gpu) for host in found if host.name == GLOBAL), None)
+    return [host for host in found if host.name != GLOBAL], left
+
+
+def _host(host: Element, gpu: str) -> Host:
     name = str(host.attrib["name"])
-    if name == "global":
-        return None
+    # A global limit repeats on every host, and hides the host's own when it is tighter.
+    own = "gc" if name == GLOBAL else "hc"
     load, instances, left = "-", [], {}
-    jobs: dict[tuple[str, Optional[str]], None] = {}
+    rows: Counter[tuple[str, Optional[str]]] = Counter()
     for child in host:
         tag, key = child.tag, child.get("name", "")
         if tag == "hostvalue":
@@ -53,21 +70,30 @@ def _host(host: Element, gpu: str) -> Optional[Host]:
             slots, used = natural(values["slots"]), natural(values["slots_used"])
             instances.append(Instance(key, slots, used, values.get("state_string", "")))
         elif tag == "resourcevalue":
-            # A global limit repeats on every host, and hides the host's own when it is tighter.
-            if key in (gpu, "slots") and child.get("dominance") in ("hc", "hC"):
-                text = child.text or ""
-                left[key] = -number(text[1:]) if text.startswith("-") else number(text)
+            if key in (gpu, "slots") and child.get("dominance", "").lower() == own:
+                left[key] = signed(child.text or "")
         elif tag == "job":
-            jobs[key, _values(child).get("taskid") or None] = None
-    return Host(name, load != "-", instances, left, list(jobs))
+            rows[key, _values(child).get("taskid") or None] += 1
+    return Host(name, load != "-", instances, left, list(rows), rows)
 
 
 def _values(parent: Element) -> dict[str, str]:
     return {child.get("name", ""): child.text or "" for child in parent}
 
 
+def implied_limits(host: Host, gpu: Optional[Consumable], *, may_be_hidden: bool) -> HostLimits:
+    """For a host that qconf does not show: what it has left, and what its jobs hold.
+
+    `may_be_hidden` says that `global` has GPUs, behind which the host's own may not show.
+    """
+    slots = int(host.left["slots"]) + host.used if "slots" in host.left else None
+    if gpu is None or gpu.name not in host.left:
+        return HostLimits(slots, None if may_be_hidden else 0)
+    return HostLimits(slots, None if host.used else max(host.left[gpu.name], 0))
+
+
 def node(host: Host, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
-    used = sum(instance.used for instance in host.instances)
+    used = host.used
     state = NodeState.of(
         down=bool(host.instances) and not host.reports_load,
         closed=all(_CLOSED.keys() & instance.state for instance in host.instances),
@@ -78,9 +104,13 @@ def node(host: Host, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
     usable = [instance for instance in host.instances if state.in_service and not instance.state]
     free = sum(max(instance.slots - instance.used, 0) for instance in usable)
     if limits.slots is not None:
-        cpus = min(cpus, limits.slots)
+        cpus = min(cpus, max(limits.slots, 0))
         free = min(free, max(int(host.left.get("slots", limits.slots - used)), 0))
-    gpus_left = host.left.get(gpu.name) if gpu and limits.gpus else 0
+    gpus_left = host.left.get(gpu.name) if gpu and limits.gpus != 0 else 0
+    gpus_used = gpus_free = None
+    if gpus_left is not None:
+        gpus_used = None if limits.gpus is None else max(limits.gpus - gpus_left, 0)
+        gpus_free = max(gpus_left, 0)
     return Node(
         name=host.name,
         state=state,
@@ -88,8 +118,8 @@ def node(host: Host, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
         cpus_used=used,
         cpus_free=free,
         gpus=limits.gpus,
-        gpus_used=None if gpus_left is None else max(limits.gpus - gpus_left, 0),
-        gpus_free=0 if not usable else None if gpus_left is None else max(gpus_left, 0),
+        gpus_used=gpus_used,
+        gpus_free=gpus_free if usable else 0,
         reason=_reason(host, state),
     )
 

@@ -2,30 +2,48 @@
 
 from __future__ import annotations
 
+import html
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Optional
+from typing import NamedTuple, Optional
 
-from gmond_batch.backends.gridengine.config import Consumable, number, seconds
+from gmond_batch.backends.gridengine.config import Consumable, number, requested, seconds
 from gmond_batch.backends.gridengine.hosts import Host
 from gmond_batch.backends.gridengine.patterns import admits
-from gmond_batch.backends.records import Memo, Tally, new_job
+from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.values import natural, or_none, range_size
-from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.backends.xmlstream import END, markup
 from gmond_batch.errors import ReplyError
-from gmond_batch.model import Cause, Job, JobState, Queue
+from gmond_batch.model import Cause, Job, JobState, Placement, Queue
 
 #: A state is a set of letters. The first row with one of them wins, so "hr" is running.
+#: P and N are Univa's and Altair's, for a job that was preempted.
 _STATES: Sequence[tuple[str, JobState, Optional[Cause]]] = [
     ("E", JobState.PENDING, Cause.BROKEN),
-    ("sST", JobState.SUSPENDED, None),
+    ("sSTPN", JobState.SUSPENDED, None),
     ("rt", JobState.RUNNING, None),
     ("h", JobState.PENDING, Cause.HELD),
 ]
 _MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "mem_free", "virtual_free")
+_FIELDS = (
+    "JB_job_number",
+    "JB_name",
+    "JB_owner",
+    "state",
+    "JB_submission_time",
+    "JAT_submission_time",
+    "JAT_start_time",
+    "queue_name",
+    "slots",
+    "tasks",
+    "master",
+)
+_FIELD = re.compile(f"<({'|'.join(_FIELDS)})>([^{END}]+)")
+_QUEUE_REQUEST = re.compile(f"<(?:master_|slave_)?hard_req_queue>([^{END}]+)")
 
 
 class Reshaped(ReplyError):
@@ -38,117 +56,201 @@ def parse(
     hosts: Sequence[Host],
     gpu: Optional[Consumable],
     tally: Tally,
+    *,
+    brief: bool = False,
 ) -> list[Job]:
-    rows = elements(pieces, "job_info", "job_list", "qstat")
-    return tally.parse(_Reader(queues, hosts, gpu).job, rows)
+    """With `brief`, jobs get no time limit and no memory."""
+    rows = markup(pieces, "job_info", "job_list", "qstat")
+    return tally.parse(_Reader(queues, hosts, gpu, brief).job, rows)
+
+
+class _Ask(NamedTuple):
+    """What a job asks of a consumable for its master task, and for each of its other slots."""
+
+    master: float
+    slave: float
 
 
 class _Reader:
     def __init__(
-        self, queues: Sequence[Queue], hosts: Sequence[Host], gpu: Optional[Consumable]
+        self, queues: Sequence[Queue], hosts: Sequence[Host], gpu: Optional[Consumable], brief: bool
     ) -> None:
         self._queues = queues
         self._gpu = gpu
-        self._placed = defaultdict(list)
+        self._brief = brief
+        #: For each job and task, its rows in `qhost -j` on each host.
+        self._placed: defaultdict[tuple[str, Optional[str]], dict[str, int]] = defaultdict(dict)
         for host in hosts:
-            for job in host.jobs:
-                self._placed[job].append(host.name)
+            for job, rows in host.rows.items():
+                self._placed[job][host.name] = rows
+        names = ["qname", gpu.name] if gpu else ["qname"]
+        if not brief:
+            names += ["h_rt", *_MEMORY_REQUESTS]
+        request = f"hard_request name=.({'|'.join(map(re.escape, names))})['\"][^>]*>([^{END}]+)"
+        self._request = re.compile(f"<{request}")
+        self._scoped_request = re.compile(f"<(master|slave)_{request}")
         self._states = Memo(_state)
         self._counts = Memo(natural)
         self._times = Memo(_time)
-        self._limits = Memo(_limits)
-        self._amounts = Memo(partial(or_none, number))
         self._sizes = Memo(range_size)
-        self._users = Memo[str, str](str)
+        self._users = Memo[str, str](html.unescape)
         self._instances = Memo(_instance)
         self._matching = Memo(self._queues_matching)
+        self._asks = Memo(self._ask)
+        # A request is printed as its user typed it. One that we cannot read does not cost the job.
+        self._seconds = Memo(partial(or_none, seconds))
+        self._bytes = Memo(partial(or_none, number))
 
-    def job(self, row: Element) -> Job:
-        values: dict[str, str] = {}
-        requests: dict[Optional[str], str] = {}
-        wanted: tuple[str, ...] = ()
-        for child in row:
-            tag, text = child.tag, child.text
-            if not text:
-                continue
-            if tag == "hard_request":
-                requests[child.get("name")] = text
-            elif tag in ("hard_req_queue", "master_hard_req_queue"):
-                wanted += (text,)
-            else:
-                values[tag] = text
+    def job(self, row: str) -> Job:
+        values = dict(_FIELD.findall(row))
+        get = values.get
         job_id, slots = values["JB_job_number"], self._counts[values["slots"]]
         if not job_id.isdigit():
             raise ValueError("a job's number is not a number")
-        state, cause = self._states[values["state"]]
-        tasks = values.get("tasks")
-        task = tasks if tasks and tasks.isdigit() else None
-        hosts: Sequence[str] = ()
+        state, cause, letters = self._states[values["state"]]
         if "master" in values or (state is JobState.RUNNING and "queue_name" not in values):
             raise Reshaped("qstat lists the parts of jobs, as with -f or -g t")
+        requests = self._requests(row)
+        tasks = get("tasks")
+        task = tasks if tasks and tasks.isdigit() else None
+        hosts: Sequence[str] = ()
+        node_count = None
+        rows: Optional[Mapping[str, int]] = None
         if "queue_name" in values:
-            queues, master = self._instances[values["queue_name"]]
-            hosts = self._placed.get((job_id, task), master)
+            queues, hosts = self._instances[values["queue_name"]]
+            # The hosts of a parallel job are known only from `qhost -j`.
+            rows = self._placed.get((job_id, task)) or (
+                dict.fromkeys(hosts, 1) if slots == 1 else None
+            )
+            if rows:
+                hosts, node_count = tuple(dict.fromkeys([*hosts, *rows])), len(rows)
         else:
-            queues = self._matching[wanted, requests.get("qname")]
-        get, times = values.get, self._times
-        limit, memory = self._limits[tuple(requests.items())]
-        # The hosts of a parallel job are known only from `qhost -j`.
-        nodes = len(hosts) if hosts and (slots == 1 or self._placed) else None
-        # Son of Grid Engine writes "<" in this way.
-        name = get("JB_name", "").replace("%lt;", "<")
-        # fmt: off
-        return new_job((
-            job_id, state, self._users[values["JB_owner"]], queues, slots,
-            self._gpus(requests, slots, len(hosts) or 1), self._sizes[tasks] if tasks else 1,
-            cause, task, None, name, None, nodes, hosts,
-            times[get("JB_submission_time") or get("JAT_submission_time")], None,
-            times[get("JAT_start_time")], limit, math.ceil(memory * slots) if memory else None,
-        ))
-        # fmt: on
+            wanted = _QUEUE_REQUEST.findall(row)
+            wanted += [requests[key] for key in ("master qname", "slave qname") if key in requests]
+            queues = self._matching[tuple(wanted), requests.get("qname")]
+        gpus, placements = self._gpus(requests, slots, hosts, rows)
+        time_limit, memory = (None, None) if self._brief else self._limits(requests, slots)
+        return Job(
+            id=job_id,
+            state=state,
+            user=self._users[values["JB_owner"]],
+            queues=queues,
+            cpus=slots,
+            gpus=gpus,
+            tasks=self._sizes[tasks] if tasks else 1,
+            cause=cause,
+            task=task,
+            name=None if self._brief else _name(get("JB_name", "")),
+            node_count=node_count,
+            hosts=hosts,
+            submitted=self._times[get("JB_submission_time") or get("JAT_submission_time")],
+            started=self._times[get("JAT_start_time")],
+            time_limit=time_limit,
+            memory=memory,
+            reason=letters if cause else None,
+            placements=placements if state is JobState.RUNNING else None,
+            indices=None if task else tasks,
+        )
 
-    def _gpus(self, requests: dict[Optional[str], str], slots: int, hosts: int) -> Optional[float]:
-        gpu = self._gpu
-        if gpu is None:
-            return 0
-        amount = self._amounts[requests[gpu.name]] if gpu.name in requests else gpu.default
-        if amount is None:
+    def _requests(self, row: str) -> dict[str, str]:
+        """By name. One that `qsub -scope` made is under "master NAME" or "slave NAME"."""
+        requests = dict(self._request.findall(row))
+        if "_hard_request" in row:
+            for scope, name, text in self._scoped_request.findall(row):
+                requests[f"{scope} {name}"] = text
+        return requests
+
+    def _gpus(
+        self,
+        requests: Mapping[str, str],
+        slots: int,
+        hosts: Sequence[str],
+        rows: Optional[Mapping[str, int]],
+    ) -> tuple[Optional[float], Optional[tuple[Placement, ...]]]:
+        """How many GPUs a job holds or asks for, and where they are. Its master's host is first."""
+        if self._gpu is None:
+            return 0, ()
+        name, counting = self._gpu.name, self._gpu.counting
+        both = requests.get(name)
+        ask = self._asks[requests.get(f"master {name}", both), requests.get(f"slave {name}", both)]
+        if ask is None:
+            return None, None
+        if not ask.master and not ask.slave:
+            return 0, ()
+        if counting == "YES":
+            # That is so with a parallel environment's defaults, which qstat does not show.
+            total = ask.master + ask.slave * max(slots - 1, 0)
+            shares = rows and _slots_by_host(hosts[0], rows, slots)
+        elif counting == "HOST":
+            if hosts and not rows and ask.slave:
+                return None, None
+            # A job that waits gets one host at least.
+            total = (ask.master or ask.slave * (len(hosts) < 2)) + ask.slave * len(hosts[1:])
+            shares = dict.fromkeys(hosts, 1)
+        else:
+            total, shares = ask.master, dict.fromkeys(hosts[:1], 1)
+        if not shares:
+            return total, None
+        held = {host: ask.slave * count for host, count in shares.items() if host != hosts[0]}
+        held = {hosts[0]: total - sum(held.values()), **held}
+        return total, tuple(Placement(host, gpus) for host, gpus in held.items() if gpus)
+
+    def _ask(self, texts: tuple[Optional[str], Optional[str]]) -> Optional[_Ask]:
+        default = self._gpu.default if self._gpu else 0
+        try:
+            return _Ask(*(requested(html.unescape(text)) if text else default for text in texts))
+        except ValueError:
             return None
-        return amount * (slots if gpu.counting == "YES" else hosts if gpu.counting == "HOST" else 1)
+
+    def _limits(
+        self, requests: Mapping[str, str], slots: int
+    ) -> tuple[Optional[int], Optional[int]]:
+        """A job's time limit and its memory, which it asks for slot by slot."""
+        time_limit = self._seconds[requests.get("h_rt") or requests.get("master h_rt")]
+        for name in _MEMORY_REQUESTS:
+            both = requests.get(name)
+            master = self._bytes[requests.get(f"master {name}", both)] or 0
+            slave = self._bytes[requests.get(f"slave {name}", both)] or 0
+            if master or slave:
+                return time_limit, math.ceil(master + slave * max(slots - 1, 0))
+        return time_limit, None
 
     def _queues_matching(self, asked: tuple[tuple[str, ...], Optional[str]]) -> tuple[str, ...]:
         """Those that fit one request of `-q` and `-masterq`, and also that of `-l qname`."""
-        wanted, name = asked
+        wanted, name = [html.unescape(each) for each in asked[0]], html.unescape(asked[1] or "")
         if not wanted and not name:
             return ()
         named = (queue for queue in self._queues if admits(queue, name or "*"))
         return tuple(q.name for q in named if any(admits(q, each) for each in wanted or ["*"]))
 
 
-def _state(letters: str) -> tuple[JobState, Optional[Cause]]:
+def _slots_by_host(master: str, rows: Mapping[str, int], slots: int) -> Optional[dict[str, int]]:
+    """qhost has a row for each slot, and one more for a master that is not itself a task."""
+    extra = sum(rows.values()) - slots
+    if master not in rows or extra not in (0, 1):
+        return None
+    return {**rows, master: rows[master] - extra}
+
+
+def _state(letters: str) -> tuple[JobState, Optional[Cause], str]:
     if not letters.isalpha():
         raise ValueError(f"{letters[:40]!r} is not a job state")
     for marks, state, cause in _STATES:
         if set(marks) & set(letters):
-            return state, cause
-    return JobState.PENDING, Cause.CAPACITY
+            return state, cause, letters
+    return JobState.PENDING, Cause.CAPACITY, letters
+
+
+def _name(text: str) -> str:
+    # Son of Grid Engine writes "<" in this way.
+    return html.unescape(text).replace("%lt;", "<")
 
 
 def _instance(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    queue, _, host = name.partition("@")
+    queue, _, host = html.unescape(name).partition("@")
     return (queue,), (host,) if host else ()
 
 
 def _time(text: Optional[str]) -> Optional[int]:
     """qstat runs with TZ=UTC. Newer versions add fractions of a second."""
     return int(datetime.fromisoformat(text[:19] + "+00:00").timestamp()) if text else None
-
-
-# A request is printed as its user typed it. One that we cannot read does not cost us the job.
-
-
-def _limits(requests: Iterable[tuple[Optional[str], str]]) -> tuple[Optional[int], Optional[float]]:
-    """The time, and the memory for each slot."""
-    asked = dict(requests)
-    memory = next((asked[name] for name in _MEMORY_REQUESTS if name in asked), "")
-    return or_none(seconds, asked.get("h_rt")), or_none(number, memory)

@@ -14,7 +14,7 @@ from gmond_batch.model import Limits, Queue
 
 Block = Mapping[str, str]
 
-_KEYS = ("pe_list", *(f"{s}_{kind}" for kind in ("rt", "cpu", "rss", "vmem") for s in "sh"))
+_KEYS = ("pe_list", *(f"{side}_{kind}" for kind in ("rt", "cpu", "rss", "vmem") for side in "sh"))
 
 
 def read(show: Callable[[str, str], bytes], queues: Sequence[Queue]) -> list[Queue]:
@@ -22,7 +22,7 @@ def read(show: Callable[[str, str], bytes], queues: Sequence[Queue]) -> list[Que
     if not queues:
         return []
     cluster = _by_queue(show("queue-config", "*"), queues)
-    # Values such as `1:0:0,[@big=9:0:0]` differ by host. qconf can resolve them, at more length.
+    # Values such as `1:0:0,[@big=9:0:0]` differ by host. Asking by instance resolves them.
     uneven = [q for q in queues if q.nodes and any("[" in cluster[q.name][0][k] for k in _KEYS)]
     instances = {}
     if uneven:
@@ -39,6 +39,13 @@ def read(show: Callable[[str, str], bytes], queues: Sequence[Queue]) -> list[Que
         ]
     except UNREADABLE as error:
         raise ReplyError(f"qconf's output is garbled: cannot read a limit ({error})") from None
+
+
+def copied(source: Optional[Queue], queue: Queue) -> Queue:
+    """A queue with the limits that `read` gave an earlier copy of it, if there is one."""
+    if source is None:
+        return queue
+    return dataclasses.replace(queue, limits=source.limits, attributes=source.attributes)
 
 
 def version(usage: bytes) -> Optional[str]:
@@ -83,7 +90,8 @@ def _span(
         # The signal of a soft limit ends a job that does not catch it.
         texts = (instance[f"{side}_{kind}"] for side in "sh")
         values = [int(parse(t.partition(",")[0])) for t in texts if _own(t) != "infinity"]
-        limits += [min(values)] if values else []
+        if values:
+            limits.append(min(values))
     return min(limits, default=None), max(limits) if len(limits) == len(instances) else None
 
 

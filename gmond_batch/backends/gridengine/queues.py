@@ -31,7 +31,16 @@ def parse(pieces: Iterable[bytes], hosts: Sequence[Host], tally: Tally) -> list[
             enabled=True,
             started=name in working,
             nodes=tuple(members[name]),
-            slots=Slots(*(natural(values[tag]) for tag in _SLOT_TAGS)),
+            slots=Slots(*(_slots(values[tag]) for tag in _SLOT_TAGS)),
         )
 
     return tally.parse(queue, elements(pieces, "job_info", "cluster_queue_summary", "qstat"))
+
+
+def _slots(text: str) -> int:
+    """A queue whose slots were lowered under its jobs has fewer than none available.
+
+    Open Cluster Scheduler 9.1 prints that as an unsigned number, such as 4294967288.
+    """
+    count = natural(text.removeprefix("-"))
+    return 0 if text.startswith("-") or count >= 2**31 else count

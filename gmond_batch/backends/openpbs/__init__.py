@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
+from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends import qstat
@@ -15,10 +16,10 @@ from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.records import Tally
 from gmond_batch.commands import Command, Runner
 from gmond_batch.limits import STREAM_BYTES
-from gmond_batch.model import Limits, Snapshot
+from gmond_batch.model import Limits, NodeState, Snapshot
 from gmond_batch.settings import Settings
 
-#: qstat prints times in its own zone, without naming it.
+#: The clients print times in their own zone, without naming it.
 _ENVIRONMENT = {"TZ": "UTC"}
 _USUAL_GPU_RESOURCE = "ngpus"
 _OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
@@ -27,6 +28,7 @@ _OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
 class OpenPbs(Backend):
     title = "OpenPBS"
     telltale = "qstat"
+    state_words = MappingProxyType({NodeState.DRAINING: "offline, with jobs"})
     variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
     recorded_settings = ("gpu_resource",)
     # Clients authenticate through pbs_iff.
@@ -54,27 +56,29 @@ class OpenPbs(Backend):
 
     def poll(self, scope: Scope) -> Snapshot:
         node_tally, job_tally = Tally("pbsnodes"), Tally("qstat")
-        vnodes = self._vnodes(node_tally)
+        vnodes, in_utc = self._vnodes(node_tally)
         with self.runner.start(_qstat("queues", "-Q", "-f", "-w", self._at_server)) as reply:
             queue_records = queues.listed(blocks.records(reply, "Queue: ", "qstat"))
-        reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key)
+        reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key, with_usage=scope.hosts)
         found = None
         if scope.jobs:
             with self.runner.start(_qstat("jobs", "-f", "-w", self._at_server)) as reply:
                 found = reader.read(self._format.records(reply), job_tally)
         about = self._server()
         server.check_queues(queue_records, about)
-        hosts = nodes.hosts(vnodes)
+        hosts = nodes.hosts(vnodes, in_utc=in_utc)
         if found and not node_tally.skipped:
             nodes.check_whole(hosts, found.jobs, about)
         # The nodes' bookings prove nothing here, since they include idle reservations.
-        missing = found and server.why_incomplete(found, queue_records, about, self.runner.user)
-        listed = found.jobs if found and not missing else None
-        if listed and scope.hosts:
-            listed = self._subjobs.split(listed, vnodes, reader)
+        missing = found and server.why_incomplete(
+            found, queue_records, about, self.runner.user, entries=reader.entries
+        )
+        listed = found.jobs if found and (scope.narrow or not missing) else None
+        if listed:
+            listed = self._subjobs.split(listed, vnodes, reader, each_running=scope.hosts)
         limits = queues.LimitReader(about, cpus="ncpus", word=nodes.WORD)
         lasting = [
-            queues.queue(record, _with_job_limits(limits.of(record), record, about))
+            queues.queue(record, _with_job_limits(limits.known(record), record, about))
             for record in queue_records
             if not _is_reservation(record)
         ]
@@ -93,18 +97,24 @@ class OpenPbs(Backend):
             return snapshot.without_gpus(f"gpu_resource: no node has {self._gpu_resource}")
         return snapshot
 
-    def _vnodes(self, tally: Tally) -> list[nodes.Vnode]:
-        host = self.settings.server
-        command = Command("nodes", ["pbsnodes", "-av", *(["-s", host] if host else [])])
-        with self.runner.start(command) as reply:
+    def _vnodes(self, tally: Tally) -> tuple[list[nodes.Vnode], bool]:
+        """The vnodes, and whether their times are in UTC, as an older recording's need not be."""
+        argv = ["pbsnodes", "-av"]
+        if self.settings.server:
+            argv += ["-s", self.settings.server]
+        with self.runner.start(Command("nodes", argv, _ENVIRONMENT, {"zone": "UTC"})) as reply:
             records = server.node_list(reply, blocks.records(reply, "", "pbsnodes"))
-            return tally.parse(lambda record: nodes.vnode(record, self._gpu_resource), records)
+            vnodes = tally.parse(lambda record: nodes.vnode(record, self._gpu_resource), records)
+            return vnodes, reply.notes.get("zone") == "UTC"
 
     def _server(self) -> Record:
         return server.ask(self.runner, _qstat("server", "-B", "-f", "-w", self.settings.server))
 
     def _subjob_records(self, names: Sequence[str]) -> Iterator[Record]:
-        command = _qstat("subjobs", "-f", "-w", *(name + self._at_server for name in names))
+        options = ["-f", "-w"]
+        if any(name.endswith("[]") for name in names):
+            options.append("-t")
+        command = _qstat("subjobs", *options, *(name + self._at_server for name in names))
         # qstat fails if one of them has just ended, but what it says of the others holds.
         with self.runner.start(command) as reply:
             yield from self._format.records(reply.pieces(STREAM_BYTES))
@@ -120,8 +130,10 @@ def _is_reservation(queue: Record) -> bool:
     return bool(re.fullmatch(r"[RSM][0-9]+", queue.name) and marks & queue.attributes.keys())
 
 
-def _with_job_limits(limits: Limits, queue: Record, about: Record) -> Limits:
+def _with_job_limits(limits: Optional[Limits], queue: Record, about: Record) -> Optional[Limits]:
     """Add the newer spelling, `max_run = [o:PBS_ALL=100]`. The server's binds each queue too."""
+    if limits is None:
+        return None
 
     def overall(key: str, otherwise: Optional[int]) -> Optional[int]:
         texts = " ".join(record.attributes.get(key, "") for record in (queue, about))

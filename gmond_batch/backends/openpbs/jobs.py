@@ -4,41 +4,71 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timezone
+from functools import partial
+from typing import NamedTuple
 
+from gmond_batch.backends.openpbs import times
 from gmond_batch.backends.openpbs.nodes import WORD, Vnode
+from gmond_batch.backends.pbs import causes
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.pbs.causes import Causes
 from gmond_batch.backends.pbs.server import Listing
-from gmond_batch.backends.pbs.values import job_id, job_state, optional, owner, size
+from gmond_batch.backends.pbs.values import cpu_use, job_id, job_state, optional, owner, size
 from gmond_batch.backends.records import Memo, Tally
-from gmond_batch.backends.values import duration, natural
+from gmond_batch.backends.values import duration, natural, range_size
 from gmond_batch.errors import LimitError
 from gmond_batch.limits import HOSTS
-from gmond_batch.model import Cause, Job, JobState
+from gmond_batch.model import Cause, Job, JobState, Placement
 
 #: Finished, moved to another server, and a subjob that has ended.
 _FINISHED = ("F", "M", "X")
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_TIME = re.compile(r"\w{3} (\w{3}) +(\d\d?) (\d\d):(\d\d):(\d\d) (\d{4})", re.A)
 _VNODE = re.compile(r"(?:^|\+)\(?([^:+()]+)")
+
+#: The comments of a queued job. Any other is about room.
+_QUEUED: causes.Table = [
+    (Cause.BROKEN, r"^(Not Running: *)?(PBS Error:|Internal Scheduling Error|Invalid Job/Resv)"),
+    *causes.COMMON,
+    (Cause.POLICY, r"Queue not (started|an execution queue)"),
+    (Cause.POLICY, r"Dedicated time conflict|cross dedicated time"),
+    (Cause.POLICY, r"Job will (run in|cross into) (non-?)?prime ?time"),
+    (Cause.POLICY, r"zero shares for fairshare|under job_sort_formula threshold"),
+    (Cause.POLICY, r"Insufficient amount of queue resource"),
+]
+#: Those of a job in H or W. The server holds a job that it cannot start.
+_HELD: causes.Table = [
+    (Cause.BROKEN, r"^Can Never Run|too many failed attempts to run|failed to start|bad password"),
+]
 
 
 class Reader:
-    def __init__(self, queues: Sequence[Record], vnodes: Sequence[Vnode], gpu_key: str) -> None:
+    """With `with_usage`, running jobs get their `placements` and `cpu_use`."""
+
+    def __init__(
+        self,
+        queues: Sequence[Record],
+        vnodes: Sequence[Vnode],
+        gpu_key: str,
+        *,
+        with_usage: bool = False,
+    ) -> None:
         #: The numbers of the arrays.
         self.arrays: set[str] = set()
-        self.times = optional(_time)
+        #: How many the jobs are in the server's totals, where an array stands for its queued part.
+        self.entries = 0
+        self.times = optional(times.epoch)
         self.hosts = Memo(self._hosts)
+        self.placements = optional(self._placements)
         self._jobs: list[Job] = []
         self._finished = 0
         self._gpu_key = gpu_key
+        self._with_usage = with_usage
         self._host_of = {vnode.name: vnode.host for vnode in vnodes}
-        self._causes = Causes(queues)
+        self._causes = causes.Causes(queues, _QUEUED)
+        self._holds = Memo(partial(causes.from_comment, _HELD))
         self._users = Memo(owner)
         self._queues = Memo[str, tuple[str]](lambda name: (name,))
         self._counts = Memo(natural)
         self._array_counts = Memo(_array_counts)
+        self._array_sizes = optional(range_size)
         self._texts = optional(str)
         self._numbers = optional(natural)
         self._durations = optional(duration)
@@ -57,24 +87,40 @@ class Reader:
         elif index is None:
             # U is a job that is suspended while its workstation is in use.
             state = job_state("S" if letter == "U" else letter, placed="exec_vnode" in values)
-            self._jobs.append(self._job(number, state, values))
+            job = self._job(number, state, values)
+            if self._with_usage and state is JobState.RUNNING:
+                placements = self.placements[values.get("exec_vnode")]
+                job = job._replace(placements=placements, cpu_use=cpu_use(values))
+            self._jobs.append(job)
+            self.entries += 1
         elif not index:
             self._add_array(number, values)
 
     def _add_array(self, number: str, values: Mapping[str, str]) -> None:
         """The array's own state says only whether its queued subjobs are held."""
-        queued, running, exiting = self._array_counts[values["array_state_count"]]
+        counts = self._array_counts[values["array_state_count"]]
+        # Held and waiting subjobs are in no column.
+        submitted = self._array_sizes[values.get("array_indices_submitted")]
+        held = max((submitted or 0) - sum(counts), 0)
         self.arrays.add(number)
-        for state, tasks in (JobState.RUNNING, running), (JobState.EXITING, exiting):
+        self.entries += 1 + counts.running + counts.exiting + held
+        for state, tasks in (JobState.RUNNING, counts.running), (JobState.EXITING, counts.exiting):
             if tasks:
                 # The array's start is that of its first subjob, which may be long gone.
                 self._jobs.append(self._job(number, state, values, tasks)._replace(started=None))
-        if queued:
+        if held:
+            job = self._job(number, JobState.PENDING, values, held)
+            self._jobs.append(job._replace(cause=self._holds[values.get("comment")] or Cause.HELD))
+        if counts.queued:
             most = self._numbers[values.get("max_run_subjobs")]
-            throttled = most is not None and running + exiting >= most
-            job = self._job(number, JobState.PENDING, values, queued, throttled)
+            throttled = most is not None and counts.running + counts.exiting >= most
+            job = self._job(number, JobState.PENDING, values, counts.queued, throttled)
             left = values.get("array_indices_remaining", "")
-            self._jobs.append(job._replace(task=left) if queued == 1 and left.isdigit() else job)
+            if counts.queued == 1 and left.isdigit():
+                job = job._replace(task=left)
+            elif self._array_sizes[left]:
+                job = job._replace(indices=left)
+            self._jobs.append(job)
 
     def _job(
         self,
@@ -85,14 +131,17 @@ class Reader:
         throttled: bool = False,
     ) -> Job:
         get, queue = values.get, values["queue"]
-        cause, started = None, None
+        cause = reason = started = None
         hosts: tuple[str, ...] = ()
         if state is not JobState.PENDING:
             hosts, started = self.hosts[get("exec_vnode", "")], self.times[get("stime")]
-        elif values["job_state"] in ("H", "W"):
-            cause = Cause.HELD
         else:
-            cause = self._causes.of(queue, get("comment"), throttled=throttled)
+            comment = get("comment")
+            reason = self._causes.reasons[comment]
+            if values["job_state"] in ("H", "W"):
+                cause = self._holds[comment] or Cause.HELD
+            else:
+                cause = self._causes.of(queue, comment, throttled=throttled)
         return Job(
             id=number,
             state=state,
@@ -113,6 +162,7 @@ class Reader:
             started=started,
             time_limit=self._durations[get("Resource_List.walltime")],
             memory=self._sizes[get("Resource_List.mem")],
+            reason=reason,
         )
 
     def _hosts(self, exec_vnode: str) -> tuple[str, ...]:
@@ -122,18 +172,34 @@ class Reader:
             raise LimitError(f"a job's exec_vnode names more than {HOSTS:,} vnodes")
         return tuple(dict.fromkeys(self._host_of.get(name, name) for name in names))
 
+    def _placements(self, exec_vnode: str) -> tuple[Placement, ...]:
+        """The node's cgroup hook picks the cards, so the server knows only how many."""
+        resource = self._gpu_key.partition(".")[2]
+        gpus: dict[str, int] = {}
+        for share in exec_vnode.split("+"):
+            vnode, *amounts = share.strip("() ").split(":")
+            for amount in amounts:
+                name, _, count = amount.partition("=")
+                if name == resource:
+                    host = self._host_of.get(vnode, vnode)
+                    gpus[host] = gpus.get(host, 0) + natural(count)
+        return tuple(Placement(host, count) for host, count in gpus.items() if count)
 
-def _array_counts(text: str) -> tuple[int, int, int]:
+
+class _ArrayCounts(NamedTuple):
+    queued: int
+    #: Suspended subjobs are among these.
+    running: int
+    exiting: int
+    expired: int
+
+
+def _array_counts(text: str) -> _ArrayCounts:
     """From `Queued:15 Running:3 Exiting:0 Expired:2`."""
     counts = {name: max(int(n), 0) for name, n in re.findall(r"(\w+):(-?[0-9]{1,12})", text)}
-    return counts["Queued"], counts["Running"], counts.get("Exiting", 0)
-
-
-def _time(text: str) -> int:
-    """qstat runs with TZ=UTC. `strptime` is not used: it is slow, and follows the locale."""
-    match = _TIME.fullmatch(text)
-    if not match:
-        return natural(text)
-    day, hour, minute, second, year = map(int, match.groups()[1:])
-    month = _MONTHS.index(match[1]) + 1
-    return int(datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc).timestamp())
+    return _ArrayCounts(
+        queued=counts["Queued"],
+        running=counts["Running"],
+        exiting=counts.get("Exiting", 0),
+        expired=counts.get("Expired", 0),
+    )

@@ -14,20 +14,29 @@ _BOUNDARY = "\n\n" + _HEADING
 #: All that is read of a job, besides its GPUs, and all that a capture keeps.
 _ATTRIBUTES = (
     "Account_Name",
+    "Execution_Time",
+    "Hold_Types",
     "Job_Name",
     "Resource_List.mem",
     "Resource_List.ncpus",
     "Resource_List.nodect",
     "Resource_List.walltime",
     "array_indices_remaining",
+    "array_indices_submitted",
     "array_state_count",
     "comment",
+    "depend",
+    "egroup",
+    "estimated.start_time",
     "etime",
     "exec_vnode",
     "job_state",
     "max_run_subjobs",
+    "project",
     "qtime",
     "queue",
+    "resources_used.cput",
+    "resources_used.walltime",
     "stime",
 )
 
@@ -65,7 +74,7 @@ class Format:
         for name, attributes in self._records(reply):
             lines = [_HEADING + (name if name[:1].isdigit() else "?")]
             lines += [f"    {key} = {value}" for key, value in reversed(attributes.items())]
-            # A line that ends in "^" would hide the next one, so it gets one to hide.
+            # A line that ends in "^" would hide the next one, so a dummy line follows it.
             kept.append("\n".join([*lines, ""]).replace("^\n", "^\n(removed)\n"))
         return ("\n".join(kept) + "\n" * reply.endswith(b"\n\n")).encode()
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
+from gmond_batch.backends.openpbs import times
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.values import size
 from gmond_batch.backends.values import natural, or_none
@@ -38,6 +39,10 @@ class Vnode(NamedTuple):
     #: The full ids of the array subjobs that run on it.
     subjobs: tuple[str, ...]
     comment: str
+    #: The hosts whose daemons manage it.
+    moms: tuple[str, ...] = ()
+    #: When its state last changed, as pbsnodes prints it.
+    changed: str = ""
 
 
 def vnode(record: Record, gpu_resource: str) -> Vnode:
@@ -66,14 +71,17 @@ def vnode(record: Record, gpu_resource: str) -> Vnode:
         has_jobs=bool(jobs),
         subjobs=tuple(dict.fromkeys(_SUBJOB.findall(jobs))) if "[" in jobs else (),
         comment=values.get("comment", ""),
+        moms=tuple(values.get("Mom", "").replace(",", " ").split()),
+        changed=values.get("last_state_change_time", ""),
     )
 
 
-def hosts(vnodes: Iterable[Vnode]) -> list[Node]:
+def hosts(vnodes: Iterable[Vnode], *, in_utc: bool = False) -> list[Node]:
+    """Without `in_utc` the zone of the vnodes' times is not known, and they are left out."""
     grouped = defaultdict(list)
     for each in vnodes:
         grouped[each.host].append(each)
-    return [_host(name, parts) for name, parts in grouped.items()]
+    return [_host(name, parts, in_utc) for name, parts in grouped.items()]
 
 
 def check_whole(listed: Sequence[Node], jobs: Iterable[Job], server: Record) -> None:
@@ -85,7 +93,7 @@ def check_whole(listed: Sequence[Node], jobs: Iterable[Job], server: Record) -> 
             raise ReplyError("pbsnodes's output is cut short: it lacks a node on which a job runs")
 
 
-def _host(name: str, vnodes: Sequence[Vnode]) -> Node:
+def _host(name: str, vnodes: Sequence[Vnode], in_utc: bool) -> Node:
     # The parent of several vnodes has no CPUs, and stays "free" whatever they are.
     working = [v for v in vnodes if v.cpus] or vnodes
     state = NodeState.of(
@@ -95,6 +103,13 @@ def _host(name: str, vnodes: Sequence[Vnode]) -> Node:
     )
     offered = [v for v in vnodes if v.words <= _OPEN and state.in_service]
     sizes = [v.memory for v in vnodes if v.memory is not None]
+    out_since = None
+    if in_utc and not state.in_service:
+        # The host was out once the last of its vnodes was.
+        changes = (or_none(times.epoch, v.changed) for v in working)
+        out_since = max(filter(None, changes), default=None)
+    # A vnode that several daemons share does not tell which of them is this host's.
+    other_names = {v.moms[0] for v in vnodes if len(v.moms) == 1} - {name}
     return Node(
         name=name,
         state=state,
@@ -107,4 +122,6 @@ def _host(name: str, vnodes: Sequence[Vnode]) -> Node:
         memory=sum(sizes) if sizes else None,
         memory_used=sum(v.memory_used for v in vnodes) if sizes else None,
         reason=next((v.comment for v in vnodes if v.comment), ""),
+        out_since=out_since,
+        aliases=tuple(sorted(other_names)),
     )

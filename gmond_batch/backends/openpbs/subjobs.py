@@ -1,13 +1,14 @@
-"""Telling an array's running subjobs apart, for job records.
+"""What an array's own record does not tell: where each subjob runs, and which are suspended.
 
-`qstat -t` would make the server write out every queued subjob too. But the nodes already say
-which subjobs run where, so only a start is left to ask for, once in each subjob's life.
+`qstat -t` would make the server write out every queued subjob too. But the nodes already say which
+subjobs run where. So the server is asked only about one that is new, and about an array that
+counts more running subjobs than the nodes hold.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable, NamedTuple, Optional
 
@@ -16,57 +17,105 @@ from gmond_batch.backends.openpbs.nodes import Vnode
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.values import job_id
 from gmond_batch.errors import Error
-from gmond_batch.model import Job, JobState
+from gmond_batch.model import Job, JobState, Placement
 
-#: How many are asked about in one poll. The others get their start at a later one.
-_MOST_ASKED = 2000
+#: How many running subjobs are asked about in one poll. The others follow at later ones.
+_MOST_SUBJOBS = 2000
+#: The same for whole arrays, each of which can have 10,000 subjobs.
+_MOST_ARRAYS = 5
 
 
 class _Run(NamedTuple):
     #: The job's first host first, if the server was asked.
     hosts: tuple[str, ...]
     started: Optional[int] = None
+    placements: Optional[tuple[Placement, ...]] = None
 
 
 class Subjobs:
-    """`ask` gives the records of some subjobs, by their full ids."""
+    """`ask` gives the records of some subjobs by their full ids, and for `7[]` all of an array."""
 
     def __init__(self, ask: Callable[[Sequence[str]], Iterable[Record]]) -> None:
         self._ask = ask
         self._known: dict[str, _Run] = {}
+        #: For each array that was asked about, the indices of its suspended subjobs.
+        self._suspended: dict[str, list[str]] = {}
 
-    def split(self, jobs: Sequence[Job], vnodes: Sequence[Vnode], reader: Reader) -> list[Job]:
-        """The jobs, with one of its own for each running subjob."""
-        placed = _placed(vnodes)
-        self._learn({k: v for k, v in placed.items() if job_id(k)[0] in reader.arrays}, reader)
+    def split(
+        self,
+        jobs: Sequence[Job],
+        vnodes: Sequence[Vnode],
+        reader: Reader,
+        *,
+        each_running: bool = True,
+    ) -> list[Job]:
+        """The jobs, with suspended subjobs apart. With `each_running`, so is each that runs."""
+        if not reader.arrays:
+            return list(jobs)
+        placed = {k: v for k, v in _placed(vnodes).items() if job_id(k)[0] in reader.arrays}
+        absent = _absent(jobs, placed, reader)
+        self._learn(placed if each_running else {}, absent, reader)
         runs: defaultdict[str, dict[str, _Run]] = defaultdict(dict)
         for name, hosts in placed.items():
             number, index = job_id(name)
             runs[number][index or ""] = self._known.get(name) or _Run(hosts)
         split: list[Job] = []
         for job in jobs:
-            if job.state is JobState.RUNNING and job.id in runs:
-                split += _each_subjob(job, runs[job.id])
-            else:
+            if job.state is not JobState.RUNNING or job.id not in reader.arrays:
                 split.append(job)
+                continue
+            suspended = self._suspended.get(job.id, [])[: min(absent[job.id], job.tasks)]
+            if suspended:
+                split.append(
+                    job._replace(
+                        state=JobState.SUSPENDED, tasks=len(suspended), indices=",".join(suspended)
+                    )
+                )
+            running = job._replace(tasks=job.tasks - len(suspended))
+            if each_running:
+                split += _each_subjob(running, runs[job.id])
+            elif running.tasks:
+                split.append(running._replace(indices=",".join(runs[job.id]) or None))
         return split
 
-    def _learn(self, placed: dict[str, tuple[str, ...]], reader: Reader) -> None:
+    def _learn(
+        self, placed: dict[str, tuple[str, ...]], absent: Counter[str], reader: Reader
+    ) -> None:
         # One that has moved was requeued, and has a new start.
         self._known = {
             name: run
             for name, run in self._known.items()
             if set(run.hosts) == set(placed.get(name, ()))
         }
-        new = [name for name in placed if name not in self._known][:_MOST_ASKED]
+        self._suspended = {n: found for n, found in self._suspended.items() if absent[n]}
+        new = [name for name in placed if name not in self._known][:_MOST_SUBJOBS]
+        # A subjob that started after the nodes were asked is absent too, so the server must tell.
+        doubtful = [
+            n for n, count in absent.most_common() if count != len(self._suspended.get(n, ()))
+        ]
+        doubtful = doubtful[:_MOST_ARRAYS]
+        if not new and not doubtful:
+            return
         wanted = {name.partition(".")[0]: name for name in new}
-        # A start that stays unknown is no reason to lose the poll.
+        suspended: dict[str, list[str]] = {number: [] for number in doubtful}
+        # What stays unknown is no reason to lose the poll.
         with contextlib.suppress(Error):
-            for record in self._ask(new) if new else ():
-                name, values = wanted.get(record.name.partition(".")[0]), record.attributes
-                if name and values.get("job_state") == "R":
-                    hosts = reader.hosts[values.get("exec_vnode", "")] or placed[name]
-                    self._known[name] = _Run(hosts, reader.times[values.get("stime")])
+            for record in self._ask([*new, *(f"{number}[]" for number in doubtful)]):
+                short, values = record.name.partition(".")[0], record.attributes
+                number, _, index = short.removesuffix("]").partition("[")
+                if (
+                    values.get("job_state") in ("S", "U")
+                    and number in suspended
+                    and index.isdigit()
+                ):
+                    suspended[number].append(index)
+                elif values.get("job_state") == "R" and (name := wanted.get(short)):
+                    self._known[name] = _Run(
+                        hosts=reader.hosts[values.get("exec_vnode", "")] or placed[name],
+                        started=reader.times[values.get("stime")],
+                        placements=reader.placements[values.get("exec_vnode")],
+                    )
+            self._suspended.update(suspended)
 
 
 def _placed(vnodes: Iterable[Vnode]) -> dict[str, tuple[str, ...]]:
@@ -77,12 +126,26 @@ def _placed(vnodes: Iterable[Vnode]) -> dict[str, tuple[str, ...]]:
     return {name: tuple(found) for name, found in hosts.items()}
 
 
+def _absent(jobs: Iterable[Job], placed: Iterable[str], reader: Reader) -> Counter[str]:
+    """For each array, how many of the subjobs that it counts as started are on no node."""
+    started: Counter[str] = Counter()
+    for job in jobs:
+        if job.state is not JobState.PENDING and job.id in reader.arrays:
+            started[job.id] += job.tasks
+    return started - Counter(job_id(name)[0] for name in placed)
+
+
 def _each_subjob(array: Job, runs: dict[str, _Run]) -> Iterator[Job]:
     """The array's own count stands, since the nodes were asked at another instant."""
     for index in sorted(runs, key=int)[: array.tasks]:
-        hosts, started = runs[index]
+        run = runs[index]
         yield array._replace(
-            tasks=1, task=index, hosts=hosts, node_count=len(hosts), started=started
+            tasks=1,
+            task=index,
+            hosts=run.hosts,
+            node_count=len(run.hosts),
+            started=run.started,
+            placements=run.placements,
         )
     if array.tasks > len(runs):
         yield array._replace(tasks=array.tasks - len(runs))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Optional
 
 from gmond_batch.backends.pbs.blocks import Record
@@ -11,24 +12,35 @@ from gmond_batch.backends.pbs.queues import queue
 from gmond_batch.backends.records import Memo
 from gmond_batch.model import Cause
 
+#: For each cause, a regular expression that is searched for in a job's comment. The first wins.
+Table = Sequence[tuple[Cause, str]]
+
+#: What holds in both families.
+COMMON: Table = [(Cause.BROKEN, "^Can Never Run"), (Cause.POLICY, r"\blimits?\b")]
+
 
 class Causes:
-    def __init__(self, queues: Iterable[Record]) -> None:
+    def __init__(self, queues: Iterable[Record], table: Table = COMMON) -> None:
+        #: A pending job's `reason`, by its comment.
+        self.reasons = Memo(_reason)
         self._idle_queues = {q.name for q in map(queue, queues) if q.routing or not q.started}
-        self._comments = Memo(_from_comment)
+        self._comments = Memo(partial(from_comment, table))
 
     def of(self, queue_name: str, comment: Optional[str], *, throttled: bool = False) -> Cause:
         """The cause for a job in state Q. `throttled` is by its array's own limit."""
-        cause = self._comments[comment]
+        cause = self._comments[comment] or Cause.CAPACITY
         if cause is Cause.CAPACITY and (throttled or queue_name in self._idle_queues):
             return Cause.POLICY
         return cause
 
 
-def _from_comment(comment: Optional[str]) -> Cause:
+def from_comment(table: Table, comment: Optional[str]) -> Optional[Cause]:
+    reason = _reason(comment) or ""
+    return next((cause for cause, pattern in table if re.search(pattern, reason, re.I)), None)
+
+
+def _reason(comment: Optional[str]) -> Optional[str]:
     # A job that was requeued keeps the comment of its run, with the names of its nodes.
-    if not comment or comment.startswith(("Job run", "Job started")):
-        return Cause.CAPACITY
-    if comment.startswith("Can Never Run"):
-        return Cause.BROKEN
-    return Cause.POLICY if re.search(r"(?i)\blimits?\b", comment) else Cause.CAPACITY
+    if not comment or comment.startswith(("Job run", "Job started", "Job Array Began")):
+        return None
+    return comment.strip()

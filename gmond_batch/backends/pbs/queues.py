@@ -46,7 +46,7 @@ class LimitReader:
     """
 
     def __init__(self, server: Record, cpus: str, word: int, *, grid_rules: bool = False) -> None:
-        #: A line about each limit that could not be read, and so counts as not set.
+        #: A line about each limit that could not be read.
         self.complaints: list[str] = []
         self._cpus = cpus
         self._grid_rules = grid_rules
@@ -62,8 +62,15 @@ class LimitReader:
             for resource in ("mem", "vmem"):
                 self._parsers[f"{kind}.{resource}"] = lambda text: size(text, word)
         given = self._read("server", server)
+        self._server_is_readable = not self.complaints
         self._inherited = self._with_fallbacks(given) if grid_rules else given
         self._inherited.pop("Priority", None)
+
+    def known(self, record: Record) -> Optional[Limits]:
+        """As `of`, but `None` if a value cannot be read: that must not pass for "no limit"."""
+        earlier = len(self.complaints)
+        found = self.of(record)
+        return found if self._server_is_readable and len(self.complaints) == earlier else None
 
     def of(self, record: Record) -> Limits:
         values = self._with_fallbacks(self._inherited | self._read("queue", record))

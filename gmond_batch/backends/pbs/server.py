@@ -15,8 +15,7 @@ from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import Job
 from gmond_batch.text import printable
 
-#: "Begun" is left out: it counts an array whose subjobs are counted too.
-_UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting):(-?\d{1,12})")
+_UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting|Begun):(-?\d{1,12})")
 
 
 class Listing(NamedTuple):
@@ -65,12 +64,20 @@ def check_queues(queues: Sequence[Record], server: Record) -> None:
 
 
 def why_incomplete(
-    listing: Listing, queues: Sequence[Record], server: Record, user: str, cpus_booked: int = 0
+    listing: Listing,
+    queues: Sequence[Record],
+    server: Record,
+    user: str,
+    cpus_booked: int = 0,
+    *,
+    entries: Optional[int] = None,
 ) -> Optional[str]:
     """What shows that jobs are missing from a list, if anything.
 
     The queues must have been asked before the list and the server after it, so that jobs which
     came or went meanwhile raise no alarm. Raises `ReplyError` if it is queues that are missing.
+
+    `entries` is how many the listed jobs are in the server's totals, if that is not one a task.
     """
     named = {name for names in set(map(attrgetter("queues"), listing.jobs)) for name in names}
     unlisted = named - {queue.name for queue in queues}
@@ -78,13 +85,17 @@ def why_incomplete(
     if unlisted and in_queues < in_server:
         name = printable(min(unlisted)[:40])
         raise ReplyError(f"the list of queues is cut short: it lacks {name}, which has jobs")
-    listed = sum(job.tasks for job in listing.jobs) + listing.others
+    tasks = sum(map(attrgetter("tasks"), listing.jobs))
+    if entries is None:
+        entries = tasks
+    listed = entries + listing.others
     # If the list has all that the server holds, a node's booking is of a job that has gone.
     if (held := _total(server)) is not None and listed >= held:
         return None
     counted = min(in_queues, in_server)
     # Torque 2.5 counts completed jobs as running.
-    total = counted - (0 if "Complete:" in _state_count(server) else listing.others)
+    unfinished = counted if "Complete:" in _state_count(server) else counted - listing.others
+    total = tasks + unfinished - entries
     hides = server.attributes.get("query_other_jobs") != "True"
     if hides and only_own_jobs(listing.jobs, user, cpus_booked=cpus_booked, total=total):
         return (

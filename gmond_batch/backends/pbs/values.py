@@ -1,14 +1,15 @@
-"""Values as PBS writes them. Each parser raises `ValueError` for anything else."""
+"""Values as PBS writes them. A parser raises `ValueError` for anything else, or says otherwise."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Callable, Optional, TypeVar
 
 from gmond_batch.backends.records import Memo
-from gmond_batch.backends.values import or_none
-from gmond_batch.model import JobState
+from gmond_batch.backends.values import duration, or_none
+from gmond_batch.model import CpuUse, JobState
 
 V = TypeVar("V")
 
@@ -37,6 +38,11 @@ def integer(text: str) -> int:
     return int(text)
 
 
+def epoch(text: Optional[str]) -> Optional[int]:
+    """A time in seconds, or `None` if it is absent or unreadable. Few jobs share one."""
+    return int(text) if text and text.isdecimal() and len(text) <= 11 else None
+
+
 def job_id(text: str) -> tuple[str, Optional[str]]:
     """The number and the index of `12[3].server`. A whole array's index is empty."""
     match = _JOB_ID.fullmatch(text)
@@ -57,6 +63,13 @@ def job_state(letter: str, *, placed: bool) -> JobState:
 def owner(text: str) -> str:
     """The user of `user@host`. A user's name may itself hold a domain."""
     return text.rpartition("@")[0] or text
+
+
+def cpu_use(job: Mapping[str, str]) -> Optional[CpuUse]:
+    """What a running job's node last reported, if it has reported yet."""
+    cpu_time = or_none(duration, job.get("resources_used.cput"))
+    wall_time = or_none(duration, job.get("resources_used.walltime"))
+    return None if cpu_time is None or wall_time is None else CpuUse(cpu_time, wall_time)
 
 
 def optional(parse: Callable[[str], V]) -> Memo[Optional[str], Optional[V]]:

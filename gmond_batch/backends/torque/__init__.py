@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Optional, Union
 
@@ -12,20 +13,27 @@ from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.pbs import queues, server
 from gmond_batch.backends.records import Tally
-from gmond_batch.backends.torque import clients, jobs, maui, nodes, pbs_python, slots
-from gmond_batch.errors import Error
-from gmond_batch.model import Snapshot
+from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, slots
+from gmond_batch.commands import Runner
+from gmond_batch.model import NodeState, Snapshot
+from gmond_batch.settings import Settings
 
 
 class Torque(Backend):
     title = "Torque"
     telltale = "qstat"
+    state_words = MappingProxyType({NodeState.DRAINING: "offline, with jobs"})
     lists_cards = True
     remedies = MappingProxyType({"Maui": "make {user} a Maui ADMIN3, or keep a fresh maui_file"})
     variables = ("PBS_DEFAULT", "PBS_SERVER", "MAUIHOMEDIR", "MOABHOMEDIR")
     recorded_settings = ("pbs_python", "maui", "maui_file")
     # Before Torque 4, clients authenticate through pbs_iff.
     needs_setuid = True
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        super().__init__(runner, settings)
+        # Its figures must agree with the nodes', so it is asked in every poll.
+        self._maui = self.part("Maui", partial(maui.reservations, runner, settings), every=0)
 
     def programs(self) -> tuple[str, ...]:
         settings = self.settings
@@ -47,41 +55,56 @@ class Torque(Backend):
 
     def poll(self, scope: Scope) -> Snapshot:
         snapshot = self._ask_torque(scope)
-        if not self.settings.reads_maui:
+        if not self.settings.reads_maui or not scope.extras:
             return snapshot
-        try:
-            found = maui.reservations(self.runner, self.settings, snapshot.nodes or ())
-        except Error as error:
-            return dataclasses.replace(snapshot, reservations_error=f"Maui: {error}")
-        return dataclasses.replace(snapshot, reservations=found)
+        found = self._maui.get(snapshot.nodes or ())
+        return dataclasses.replace(
+            snapshot,
+            reservations=found,
+            reservations_error=f"Maui: {self._maui.error}" if self._maui.error else None,
+            errors=self.part_errors(),
+        )
 
     def _ask_torque(self, scope: Scope) -> Snapshot:
         bridged = self.settings.pbs_python and pbs_python.NAME
         node_tally, job_tally = Tally(bridged or "pbsnodes"), Tally(bridged or "qstat")
-        with self._source(["nodes", "queues", *["jobs"] * scope.jobs, "server"]) as source:
-            hosts = node_tally.parse(nodes.host, source.nodes())
+        parts = ["nodes", "queues", "jobs", "server"]
+        if not scope.jobs:
+            parts.remove("jobs")
+        listing = None
+        with self._source(parts) as source:
+            hosts = node_tally.parse(partial(nodes.host, with_readings=scope.hosts), source.nodes())
             queue_records = queues.listed(source.queues())
-            reader = jobs.Reader(queue_records)
-            listing = reader.read(source.jobs(), job_tally) if scope.jobs else None
+            reader = jobs.Reader(queue_records, with_usage=scope.hosts)
+            if scope.jobs:
+                listing = reader.read(source.jobs(with_usage=scope.hosts), job_tally)
             about = source.server()
         server.check_queues(queue_records, about)
         booked = sum(host.node.cpus_used for host in hosts)
         missing = listing and server.why_incomplete(
             listing, queue_records, about, self.runner.user, booked
         )
-        listed = listing.jobs if listing and not missing else None
+        listed = listing.jobs if listing and (scope.narrow or not missing) else None
         limits = queues.LimitReader(about, cpus="procct", word=slots.WORD, grid_rules=True)
-        found = [queues.queue(record, limits.of(record)) for record in queue_records]
-        return Snapshot(
+        found = [queues.queue(record, limits.known(record)) for record in queue_records]
+        snapshot = Snapshot(
             taken=self.runner.now(),
             version=about.attributes.get("pbs_version") or None,
             jobs=listed,
-            nodes=[host.with_jobs(None if listed is None else reader.cards_held) for host in hosts],
+            nodes=[
+                host.with_jobs(reader.cards_held if listing and not missing else None)
+                for host in hosts
+            ],
             queues=found,
             skipped=node_tally.skipped + job_tally.skipped,
             jobs_error=missing or None,
             warnings=tuple(limits.complaints) if scope.limits else (),
         )
+        kept_for = ended.kept_for(queue_records, about)
+        readable = [job for job in reader.ended if job]
+        if listed is None or not kept_for or len(readable) < len(reader.ended):
+            return snapshot
+        return dataclasses.replace(snapshot, ended=readable, ended_within=kept_for)
 
     @contextlib.contextmanager
     def _source(self, parts: Sequence[str]) -> Iterator[Union[clients.Clients, pbs_python.Bridged]]:

@@ -15,22 +15,29 @@ if MYPY:
 #: All that is ever printed of a job, which leaves out its environment and command line.
 JOB_ATTRIBUTES = (
     "Account_Name",
+    "Execution_Time",
     "Hold_Types",
     "Job_Name",
     "Job_Owner",
     "Resource_List",
     "comment",
+    "comp_time",
+    "depend",
     "etime",
     "exec_gpus",
     "exec_host",
+    "exit_status",
     "job_state",
     "qtime",
     "queue",
     "req_information",
     "request_version",
+    "resources_used",
     "start_time",
 )
-NODE_ATTRIBUTES = ("gpu_status", "gpus", "jobs", "note", "np", "power_state", "state")
+NODE_ATTRIBUTES = ("gpu_status", "gpus", "jobs", "note", "np", "power_state", "state", "status")
+#: The error of a server that has no nodes. pbs_python can give it another error's text.
+NO_NODES = 15066
 #: For each part, PBSQuery's method and the attributes to print, if not all.
 PARTS = {
     "nodes": ("getnodes", NODE_ATTRIBUTES),
@@ -85,7 +92,8 @@ def report(parts, server):
         found = getattr(query, method)()
         # A server that is lost in mid-call looks empty. Only this tells.
         number, message = pbs.error()
-        if number and "no node list" not in message:
+        has_no_nodes = part == "nodes" and (number == NO_NODES or "no node list" in message)
+        if number and not has_no_nodes:
             return "%s failed: %s (%d)" % (method, message, number)
         for name in sorted(found.keys(), key=in_order):
             print(json.dumps([part, text(name), flat(found[name], wanted)], sort_keys=True))

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 
 from gmond_batch.backends.pbs import blocks, server
 from gmond_batch.backends.pbs.blocks import Record
+from gmond_batch.backends.records import Memo
 from gmond_batch.backends.torque.bridge import JOB_ATTRIBUTES, NODE_ATTRIBUTES
-from gmond_batch.backends.xmlstream import elements
+from gmond_batch.backends.xmlstream import END, elements, markup
 from gmond_batch.commands import Command, Reply, Runner
 
 #: PBS_QSTAT_EXECONLY and its like hide jobs.
 _ENVIRONMENT = {"PBS_QSTAT_*": None}
 _PRIVATE = re.compile(rb"<(Variable_List|submit_args|job_arguments)>.*?(</\1>|\Z)", re.DOTALL)
+#: The attributes of a job that hold others.
+_GROUPS = ("Resource_List", "req_information", "resources_used")
+_PLAIN = "|".join(name for name in ("Job_Id", *JOB_ATTRIBUTES) if name not in _GROUPS)
+_ATTRIBUTE = re.compile(f"<({_PLAIN})>([^{END}]*)")
+_MEMBER = re.compile(f"<([^>/]{{1,200}})>([^{END}]*)")
 
 
 class Clients:
@@ -25,17 +33,23 @@ class Clients:
         self._running = running
         self._host = [host] if host else []
         self._at_host = [f"@{host}"] if host else []
+        self._option_s = ["-s", host] if host else []
 
     def nodes(self) -> Iterator[Record]:
-        reply = self._start("nodes", "pbsnodes", "-x", *(self._host and ["-s", *self._host]))
+        reply = self._start("nodes", "pbsnodes", "-x", *self._option_s)
         return server.node_list(reply, node_records(reply))
 
     def queues(self) -> Iterator[Record]:
         reply = self._start("queues", "qstat", "-Q", "-f", "-1", *self._at_host)
         return blocks.records(reply, "Queue: ", "qstat")
 
-    def jobs(self) -> Iterator[Record]:
-        return job_records(self._start("jobs", "qstat", "-t", "-x", *self._at_host))
+    def jobs(self, *, with_usage: bool = True) -> Iterator[Record]:
+        reply = self._start("jobs", "qstat", "-t", "-x", *self._at_host)
+        return job_records(reply, with_usage=with_usage)
+
+    def job(self, job_id: str) -> Iterator[Record]:
+        """One job. A recording answers with its whole list, so the caller must pick."""
+        return job_records(self._start("jobs", "qstat", "-x", "".join([job_id, *self._at_host])))
 
     def server(self) -> Record:
         command = Command("server", ["qstat", "-B", "-f", *self._host], _ENVIRONMENT)
@@ -51,18 +65,31 @@ def node_records(pieces: Iterable[bytes]) -> Iterator[Record]:
         yield Record(node.findtext("name") or "", values)
 
 
-def job_records(pieces: Iterable[bytes]) -> Iterator[Record]:
+def job_records(pieces: Iterable[bytes], *, with_usage: bool = True) -> Iterator[Record]:
+    """Each job. Without `with_usage`, its `resources_used` is left out."""
+    groups = [
+        (f"<{name}>", f"{END}{name}>", Memo(partial(_members, name)))
+        for name in _GROUPS
+        if with_usage or name != "resources_used"
+    ]
     # Before Torque 6, no jobs is no output.
-    for job in elements(pieces, "Data", "Job", "qstat", may_be_empty=True):
-        values = {}
-        for child in job.iterchildren("Job_Id", *JOB_ATTRIBUTES):
-            tag = child.tag
-            if tag in ("Resource_List", "req_information"):
-                for resource in child:
-                    values[f"{tag}.{resource.tag}"] = resource.text or ""
-            else:
-                values[tag] = child.text or ""
+    for job in markup(pieces, "Data", "Job", "qstat", may_be_empty=True):
+        values: dict[str, str] = {}
+        for opening, closing, members in groups:
+            if opening in job:
+                before, _, rest = job.partition(opening)
+                inside, _, after = rest.partition(closing)
+                values.update(members[inside])
+                # A resource can have the name of an attribute, such as "depend".
+                job = before + after
+        values.update(_ATTRIBUTE.findall(job))
+        if "&" in job:
+            values = {name: html.unescape(text) for name, text in values.items()}
         yield Record(values.pop("Job_Id", ""), values)
+
+
+def _members(group: str, inside: str) -> dict[str, str]:
+    return {f"{group}.{name}": text for name, text in _MEMBER.findall(inside)}
 
 
 def redact(reply: bytes) -> bytes:

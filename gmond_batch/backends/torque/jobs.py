@@ -10,32 +10,36 @@ from typing import Optional
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.causes import Causes
 from gmond_batch.backends.pbs.server import Listing
-from gmond_batch.backends.pbs.values import job_id, job_state, optional, owner, size
+from gmond_batch.backends.pbs.values import cpu_use, epoch, job_id, job_state, optional, owner, size
 from gmond_batch.backends.records import Memo, Tally
-from gmond_batch.backends.torque import slots
+from gmond_batch.backends.torque import ended, slots
 from gmond_batch.backends.values import duration, natural, or_none
-from gmond_batch.model import Cause, Job, JobState
+from gmond_batch.model import Cause, EndedJob, Job, JobState, Placement
 
 _COMPLETED = "C"
 #: The `request_version` of a job that was submitted with `-L`.
 _BY_TASK = "2"
-#: What decides the size of a job that has not started.
-_REQUEST = ("nodes", "procs", "ncpus", "gpus")
+#: What decides the size of a job that has not started. `mpp` is a Cray's.
+_REQUEST = ("nodes", "procs", "ncpus", "gpus", "gres", "mppwidth", "mppnodect")
 _REQUEST_KEYS = tuple(f"Resource_List.{name}" for name in _REQUEST)
 _TASK_REQUEST = ("task_count", "lprocs", "gpus", "memory")
 
 
 class Reader:
-    def __init__(self, queues: Sequence[Record]) -> None:
+    """With `with_usage`, running jobs get their `placements` and `cpu_use`."""
+
+    def __init__(self, queues: Sequence[Record], *, with_usage: bool = False) -> None:
         #: For each host, the cards that jobs hold. A node without `gpu_status` does not say.
         self.cards_held: defaultdict[str, set[str]] = defaultdict(set)
+        #: The completed jobs. One whose end cannot be told is `None`.
+        self.ended: list[Optional[EndedJob]] = []
+        self._with_usage = with_usage
         self._causes = Causes(queues)
         self._users = Memo(owner)
         self._queues = Memo[str, tuple[str]](lambda name: (name,))
         self._placements = Memo(slots.placement)
         self._requests = Memo(_request)
         self._texts = optional(str)
-        self._numbers = optional(natural)
         self._durations = optional(duration)
         self._sizes = optional(lambda text: size(text, slots.WORD))
 
@@ -48,43 +52,56 @@ class Reader:
         number, task = job_id(record.name)
         letter = values["job_state"]
         # The entry for a whole array only repeats its elements.
-        if letter == _COMPLETED or task == "":
+        if task == "":
+            return None
+        if letter == _COMPLETED:
+            self.ended.append(ended.job(number, task, values))
             return None
         state = job_state(letter, placed="exec_host" in values)
-        pending = state is JobState.PENDING
         if get("request_version") == _BY_TASK:
             node_count, cpus, gpus, memory = _task_request(values)
         else:
             node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
             memory = self._sizes[get("Resource_List.mem")]
         hosts: tuple[str, ...] = ()
-        if not pending and get("exec_host"):
-            hosts, cpus = self._placements[values["exec_host"]]
-            node_count = len(hosts)
-        if not pending and get("exec_gpus"):
-            gpus = self._hold_cards(values["exec_gpus"], state)
+        cause = reason = started = None
+        if state is JobState.PENDING:
+            # A job that was requeued keeps the hosts and the start of its earlier run.
+            cause, reason = self._cause(letter, task, values), self._causes.reasons[get("comment")]
+        else:
+            started = epoch(get("start_time"))
+            if get("exec_host"):
+                hosts, booked = self._placements[values["exec_host"]]
+                # A Cray's exec_host may name only the login node that runs the script.
+                cpus = max(cpus, booked) if "Resource_List.mppwidth" in values else booked
+                node_count = len(hosts)
+            if get("exec_gpus"):
+                gpus = self._hold_cards(values["exec_gpus"], state)
         if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
             memory = per_process * cpus
-        return Job(
+        job = Job(
             id=number,
             state=state,
             user=self._users[values["Job_Owner"]],
             queues=self._queues[values["queue"]],
             cpus=cpus,
             gpus=gpus,
-            cause=self._cause(letter, task, values) if pending else None,
+            cause=cause,
             task=task,
-            name=self._texts[get("Job_Name")],
+            name=get("Job_Name") or None,
             account=self._texts[get("Account_Name")],
             node_count=node_count,
             hosts=hosts,
-            submitted=self._numbers[get("qtime")],
-            eligible=self._numbers[get("etime")],
-            # A job that was requeued keeps the start of its earlier run.
-            started=None if pending else self._numbers[get("start_time")],
+            submitted=epoch(get("qtime")),
+            eligible=epoch(get("etime")),
+            started=started,
             time_limit=self._durations[get("Resource_List.walltime")],
             memory=memory,
+            reason=reason,
         )
+        if self._with_usage and state is JobState.RUNNING:
+            return job._replace(placements=_placements(job, values), cpu_use=cpu_use(values))
+        return job
 
     def _cause(self, letter: str, task: Optional[str], values: Mapping[str, str]) -> Cause:
         # Beyond an array's `%N` limit the hold is "l", or before Torque 6 has no type.
@@ -102,15 +119,28 @@ class Reader:
         return count
 
 
+def _placements(job: Job, values: Mapping[str, str]) -> Optional[tuple[Placement, ...]]:
+    if not job.gpus:
+        return ()
+    if cards := or_none(slots.cards, values.get("exec_gpus")):
+        return tuple(Placement(host, len(numbers), numbers) for host, numbers in cards.items())
+    # GPUs that only the scheduler books, as a `gres`, have no numbers.
+    hosts = tuple(job.hosts)
+    return (Placement(hosts[0], job.gpus),) if len(hosts) == 1 else None
+
+
 def _request(given: tuple[Optional[str], ...]) -> tuple[Optional[int], int, int]:
     """The nodes, slots and GPUs that a job asks for."""
-    nodes, procs, ncpus, gpus = given
+    nodes, procs, ncpus, gpus, gres, width, cray_nodes = given
     asked = slots.request(nodes) if nodes else slots.Request(0, 0, 0)
+    all_gpus = asked.gpus or natural(gpus or "0") or slots.generic_gpus(gres or "")
+    if elements := natural(width or "0"):
+        return or_none(natural, cray_nodes), elements, all_gpus
     # `procs` are slots on any number of further nodes.
     anywhere = natural(procs or "0")
     cpus = asked.slots + anywhere or natural(ncpus or "1")
     node_count = None if anywhere and cpus > 1 else asked.nodes or 1
-    return node_count, cpus, asked.gpus or natural(gpus or "0")
+    return node_count, cpus, all_gpus
 
 
 def _task_request(values: Mapping[str, str]) -> tuple[Optional[int], int, int, Optional[int]]:

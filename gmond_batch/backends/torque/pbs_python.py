@@ -20,7 +20,9 @@ NAME = "pbs_python"
 
 
 def command(interpreter: str, parts: Sequence[str], host: str) -> Command:
-    argv = [interpreter, bridge.__file__, ",".join(parts), *([host] if host else [])]
+    argv = [interpreter, bridge.__file__, ",".join(parts)]
+    if host:
+        argv.append(host)
     return Command("pbs-python", argv)
 
 
@@ -40,7 +42,12 @@ class Bridged:
     def queues(self) -> Iterator[Record]:
         return self._part("queues")
 
-    def jobs(self) -> Iterator[Record]:
+    def jobs(self, *, with_usage: bool = True) -> Iterator[Record]:
+        """The bridge always prints the jobs' usage."""
+        return self._part("jobs")
+
+    def job(self, job_id: str) -> Iterator[Record]:
+        """The bridge prints every job, so the caller must pick."""
         return self._part("jobs")
 
     def server(self) -> Record:
@@ -66,7 +73,7 @@ def _line(line: bytes) -> tuple[str, Optional[Record]]:
         if isinstance(fields, list) and len(fields) == 1:
             return fields[0], None
         part, name, attributes = fields
-        # Only text can be joined, and only proper text encoded.
+        # This raises unless the name and every value are valid text.
         "".join([name, *attributes.values()]).encode()
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise ReplyError(f"{NAME}'s output is garbled or cut short") from None

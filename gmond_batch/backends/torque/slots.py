@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from gmond_batch import limits
@@ -10,6 +11,7 @@ from gmond_batch.errors import LimitError
 
 #: The bytes in a word of a size such as `512mw`.
 WORD = 4
+_GENERIC_GPUS = re.compile(r"(?<![^+,%;\s])gpus?(?:[:=]([0-9]{1,9}))?(?![^:+,%;\s])", re.I)
 
 
 class Placement(NamedTuple):
@@ -36,6 +38,19 @@ def placement(text: str) -> Placement:
     return Placement(tuple(hosts), _within_limit(slots))
 
 
+def cards(text: str) -> dict[str, tuple[int, ...]]:
+    """The card numbers on each host in a job's `exec_gpus`: `n1-gpu/1+n1-gpu/0+n2-gpu/0-1`."""
+    placement(text)  # This refuses a range that is too long to list.
+    found: dict[str, set[int]] = {}
+    for item in text.split("+"):
+        host, _, indices = item.strip().partition("/")
+        numbers = found.setdefault(host.removesuffix("-gpu"), set())
+        for part in indices.split(","):
+            first, _, last = part.partition("-")
+            numbers.update(range(natural(first), natural(last or first) + 1))
+    return {host: tuple(sorted(numbers)) for host, numbers in found.items()}
+
+
 def booked(text: str) -> int:
     """The slots in a node's `jobs`: `0/7.s, 1/7.s`, or from Torque 5 on `0-1/7.s,2-3,5-7/9.s`.
 
@@ -58,6 +73,11 @@ def request(text: str) -> Request:
         slots += count * natural(options.get("ppn", "1"))
         gpus += count * natural(options.get("gpus", "0"))
     return Request(nodes, slots, gpus)
+
+
+def generic_gpus(gres: str) -> int:
+    """The GPUs in a job's `gres`, where qsub stores `-l gpus=4:shared` as `gpus:4:shared`."""
+    return sum(int(count or 1) for count in _GENERIC_GPUS.findall(gres))
 
 
 def _size(indices: str) -> int:

@@ -120,7 +120,7 @@ def test_other_ways_to_ask(cell, site, options, queues, gpus):
 def test_doctor_finds_a_missing_environment(cell, site):
     with Gmond(cell).add_module(site, backend="gridengine", path="/usr/lib/gridengine") as gmond:
         said = cell.run(site.command, "doctor", "--gmond-conf", gmond.conf, check=False).stdout
-    assert "FAULT gridengine: qconf exited with status 1" in said
+    assert "FAULT gridengine: qhost exited with status 1" in said
     assert f"--env 'SGE_ROOT={cell.home} SGE_CELL=lab SGE_QMASTER_PORT=16444'" in said
 
 

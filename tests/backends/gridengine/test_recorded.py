@@ -3,14 +3,19 @@ import pytest
 from gmond_batch import backends
 from gmond_batch.backends.gridengine import config
 from gmond_batch.commands import recording
-from gmond_batch.commands.recording import Recorded
+from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.metrics.samples import samples
 from gmond_batch.model import JobState
 from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
 
 CAPTURE = FIXTURES / "gridengine-8.1.9"
-RECORDED = recording.load(CAPTURE / "recording.json")
+RECORDED = recording.load(DEMO / "gridengine/recording.json")
+
+
+def captured(name):
+    """A file of the capture. Those of its recording are the demo's."""
+    return CAPTURE / name if (CAPTURE / name).exists() else DEMO / "gridengine" / name
 
 
 def poll(params=None, **replies):
@@ -23,7 +28,7 @@ def poll(params=None, **replies):
 @pytest.fixture
 def edited(tmp_path):
     def write(name, old, new, count=-1):
-        data = (CAPTURE / name).read_bytes()
+        data = captured(name).read_bytes()
         assert old in data
         (tmp_path / name).write_bytes(data.replace(old, new, count))
         return tmp_path / name
@@ -65,7 +70,7 @@ def test_the_totals_are_those_of_the_truth(hosts):
         "user_user1_jobs_pending": 2 + 11 + 1,
         "user_user2_jobs_pending": 17 + 3,
     }
-    found = values("gridengine", poll(hosts=CAPTURE / hosts), top_users=3, top_accounts=3)
+    found = values("gridengine", poll(hosts=captured(hosts)), top_users=3, top_accounts=3)
     assert subset(found, expected) == expected
     assert not [name for name in found if name.startswith("account_")]
 
@@ -212,7 +217,7 @@ def test_one_unreadable_job_is_skipped(edited):
     assert (snapshot.skipped, len(running)) == (1, 9)
 
 
-@pytest.mark.parametrize("name", ["hosts", "queues", "jobs", "host_config", "complexes"])
+@pytest.mark.parametrize("name", ["hosts", "queues", "jobs"])
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_a_reply_cut_short_fails_the_poll(tmp_path, name, share):
     data = RECORDED.replies[name.replace("_", "-")].file.read_bytes()
@@ -241,7 +246,7 @@ def test_entities_are_not_resolved(tmp_path, edited):
     doctype = f'?><!DOCTYPE x [<!ENTITY e SYSTEM "file://{tmp_path}/secret">]>'.encode()
     jobs = edited("qstat-r.xml", b"?>", doctype)
     jobs.write_bytes(jobs.read_bytes().replace(b">serial<", b">&e;<"))
-    assert next(job.name for job in poll(jobs=jobs).jobs if job.id == "3") == ""
+    assert next(job.name for job in poll(jobs=jobs).jobs if job.id == "3") == "&e;"
 
 
 def test_qmaster_down():
@@ -252,7 +257,7 @@ def test_qmaster_down():
 
 def test_sgeroot_and_qstat_work_as_in_the_old_module(tmp_path):
     def reply(file):
-        return f'test "$SGE_ROOT" = /opt/ge && cat {CAPTURE}/{file}'
+        return f'test "$SGE_ROOT" = /opt/ge && cat {captured(file)}'
 
     gc, jobs = reply("qstat-gc.xml"), reply("qstat-r.xml")
     qstat = stand_in(tmp_path, "qstat", f'if [ "$1" = -g ]; then {gc}; else {jobs}; fi')
@@ -266,4 +271,4 @@ def test_the_command_tells_whose_qstat_it_found(tmp_path):
     stand_in(tmp_path, "qstat", f"/bin/cat {CAPTURE}/qstat--version.txt.stderr >&2; exit 1")
     said = cli("metrics", env={"PATH": str(tmp_path)}).stderr.splitlines()
     assert said[0] == f"gmond-batch: {tmp_path}/qstat is the qstat of Grid Engine 8.1.9"
-    assert said[1].startswith("gmond-batch: gridengine: qconf was not found")
+    assert said[1].startswith("gmond-batch: gridengine: qhost was not found")

@@ -11,13 +11,14 @@ from gmond_batch.backends import Scope
 from gmond_batch.backends.openpbs.listing import Format
 from gmond_batch.backends.pbs import blocks
 from gmond_batch.commands.live import Live
-from gmond_batch.commands.recording import Recorded
+from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
-from gmond_batch.model import Cause, JobState, Limits, NodeState
+from gmond_batch.model import Cause, JobState, Limits, NodeState, Placement
 from tests.backends.pbs.support import Cluster, by_id, fields, install
 from tests.support import FIXTURES, cli_metrics, settings, stand_in, subset, values
 
 FOLDER = FIXTURES / "openpbs-23.06.06"
+BUSY = DEMO / "openpbs"
 ODD = [FOLDER / "odd/qstat-f-w.txt", FOLDER / "odd/client-2026-04/qstat-f-w.txt"]
 GIB = 1 << 30
 #: Fri Dec 25 04:00:45 2026 in UTC.
@@ -53,12 +54,12 @@ def host_of(cluster, *vnodes):
 def live(tmp_path, **answers):
     programs = {
         "qstat": {
-            "-B*": f"cat {FOLDER}/qstat-Bf-w.txt",
-            "-Q*": f"cat {FOLDER}/qstat-Qf-w.txt",
-            "*7?[0-9]*": answers.get("subjobs", f"cat {FOLDER}/qstat-f-t-w.txt"),
-            "-f*": f'[ "$TZ" = UTC ] && cat {FOLDER}/qstat-f-w.txt',
+            "-B*": f"cat {BUSY}/qstat-Bf-w.txt",
+            "-Q*": f"cat {BUSY}/qstat-Qf-w.txt",
+            "*7?[0-9]*": answers.get("subjobs", f"cat {BUSY}/qstat-f-t-w.txt"),
+            "-f*": f'[ "$TZ" = UTC ] && cat {BUSY}/qstat-f-w.txt',
         },
-        "pbsnodes": {"-av*": answers.get("nodes", f"cat {FOLDER}/pbsnodes-av.txt")},
+        "pbsnodes": {"-av*": answers.get("nodes", f"cat {BUSY}/pbsnodes-av.txt")},
     }
     return install(tmp_path / "bin", programs)
 
@@ -70,8 +71,7 @@ def connect(tmp_path, **params):
 # The captures
 
 
-@pytest.mark.parametrize("source", [["--replay", FOLDER], ["--demo", "--backend", "openpbs"]])
-def test_true_totals(source):
+def test_true_totals():
     expected = {
         "poll_ok": 1,
         "poll_skipped": 0,
@@ -107,7 +107,9 @@ def test_true_totals(source):
     ]:
         expected |= {f"{name}_jobs_running": running, f"{name}_jobs_pending": pending}
     expected = {f"batch_openpbs_{name}": value for name, value in expected.items()}
-    found = cli_metrics(*source, "--top-users", 9, env={"TZ": "Asia/Tokyo"})
+    found = cli_metrics(
+        "--demo", "--backend", "openpbs", "--top-users", 9, env={"TZ": "Asia/Tokyo"}
+    )
     assert subset(found, expected) == expected
     assert not [name for name in found if re.search("_queue_R[01]_", name)]
 
@@ -148,7 +150,7 @@ def test_no_jobs_is_zero(busy):
 def test_pieces_of_any_size(length):
     for file, read in [
         (ODD[0], Format("ngpus").records),
-        (FOLDER / "pbsnodes-av.txt", lambda pieces: blocks.records(pieces, "", "pbsnodes")),
+        (BUSY / "pbsnodes-av.txt", lambda pieces: blocks.records(pieces, "", "pbsnodes")),
     ]:
         whole = file.read_bytes()
         pieces = [whole[start : start + length] for start in range(0, len(whole), length)]
@@ -198,7 +200,7 @@ def test_subjobs_that_start_or_end_during_a_poll(busy, running):
 
 def test_a_subjob_is_asked_about_once_for_each_run(tmp_path):
     nodes = tmp_path / "nodes"
-    nodes.write_bytes((FOLDER / "pbsnodes-av.txt").read_bytes())
+    nodes.write_bytes((BUSY / "pbsnodes-av.txt").read_bytes())
     calls, backend = live(tmp_path, nodes=f"cat {nodes}"), connect(tmp_path)
     first, second = backend.poll(Scope(hosts=True)), backend.poll(Scope(hosts=True))
     assert first.jobs == second.jobs
@@ -212,7 +214,7 @@ def test_a_subjob_is_asked_about_once_for_each_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("answer", "started"),
-    [(f"cat {FOLDER}/qstat-f-t-w.txt; exit 153", SUBMITTED), ("echo no; exit 1", None)],
+    [(f"cat {BUSY}/qstat-f-t-w.txt; exit 153", SUBMITTED), ("echo no; exit 1", None)],
     ids=["one has ended", "nothing"],
 )
 def test_when_asking_about_subjobs_fails(tmp_path, answer, started):
@@ -291,7 +293,9 @@ def test_a_comment_with_blank_lines(busy):
 
 def test_another_name_for_gpus(busy):
     renamed = {name: busy.edited(name, b"ngpus", b"cards") for name in ("jobs", "nodes")}
-    assert busy.poll(params={"gpu_resource": "cards"}, **renamed) == busy.poll()
+    snapshot = busy.poll(Scope(hosts=True), params={"gpu_resource": "cards"}, **renamed)
+    assert values("openpbs", snapshot) == values("openpbs", busy.poll())
+    assert by_id(snapshot)["6"].placements == (Placement("node005", 3),)
     misnamed = busy.poll(params={"gpu_resource": "cards"})
     assert misnamed.warnings == ("gpu_resource: no node has cards",)
     assert not [name for name in values("openpbs", misnamed) if "gpus" in name]

@@ -13,7 +13,15 @@ from gmond_batch.commands.live import Live
 from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.model import Cause, Gpu, JobState, Limits, NodeState
-from tests.backends.pbs.support import TORQUES, Cluster, by_id, fields, install, torque_programs
+from tests.backends.pbs.support import (
+    TORQUES,
+    Cluster,
+    by_id,
+    fields,
+    install,
+    recording_of,
+    torque_programs,
+)
 from tests.support import FIXTURES, cli, cli_metrics, settings, stand_in, subset, values
 
 GIB = 1 << 30
@@ -83,7 +91,7 @@ def test_true_totals(version):
         expected[prefix + "cpus_used"] = total(group, "R", "slots")
         expected[prefix + "cpus_pending"] = total(group, "QHW", "slots")
     expected = {f"batch_torque_{name}": value for name, value in expected.items()}
-    found = cli_metrics("--replay", FIXTURES / f"torque-{version}/busy", "--top-users", 9)
+    found = cli_metrics("--replay", recording_of(f"torque-{version}/busy"), "--top-users", 9)
     assert subset(found, expected) == expected
 
 
@@ -250,12 +258,13 @@ def test_spellings_of_limits(idle, line, expected):
     assert fields(limits, expected) == expected
 
 
-def test_a_limit_that_cannot_be_read_keeps_its_queue(busy):
+def test_a_limit_that_cannot_be_read_is_not_no_limit(busy):
     queues = busy.edited("queues", b"mem = 16gb", b"mem = lots")
     snapshot = busy.poll(Scope(limits=True), queues=queues)
-    limits = snapshot.queue("batch").limits
-    assert (limits.max_memory, limits.max_running) == (None, 40)
+    assert [queue.name for queue in snapshot.queues if queue.limits is None] == ["batch"]
     assert snapshot.warnings == ("resources_max.mem of queue batch: 'lots' is not a size",)
+    server = busy.edited("server", b"vmem = 64gb", b"vmem = lots")
+    assert {queue.limits for queue in busy.poll(server=server).queues} == {None}
 
 
 # What no capture holds
@@ -485,7 +494,7 @@ def test_limits_on_size(busy):
 
 
 def test_the_commands(busy, tmp_path):
-    calls = install(tmp_path / "bin", torque_programs(busy.folder))
+    calls = install(tmp_path / "bin", torque_programs(recording_of("torque-6.1.3/busy")))
     options = ["--backend", "torque", "--qstat", tmp_path / "bin/qstat"]
     found = cli_metrics(*options, env={"PBS_QSTAT_EXECONLY": "1"})
     assert found["batch_torque_jobs_pending"] == 18
@@ -536,7 +545,8 @@ PRIVATE = (b"PBS_O_", b"job.sh", b"job_state = R", b"LATIN", b"last,")
 @pytest.mark.parametrize("version", TORQUES)
 @pytest.mark.parametrize("file", ["busy/qstat-t-x.xml", "odd-env/qstat-x.xml"])
 def test_redaction_keeps_the_figures(version, file, idle):
-    reply = (FIXTURES / f"torque-{version}" / file).read_bytes()
+    folder, _, name = file.partition("/")
+    reply = (recording_of(f"torque-{version}/{folder}") / name).read_bytes()
     redacted = idle.backend().redact("jobs", reply)
     assert b"PBS_O_" in reply
     assert not [secret for secret in PRIVATE if secret in redacted]
