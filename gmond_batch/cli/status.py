@@ -1,6 +1,6 @@
-"""Show how full the queues are, why jobs wait, which nodes are out and who uses the most.
+"""Show what needs a person, how full the cluster is, why jobs wait and who uses the most.
 
-On a terminal, long lists are cut to fit, the busiest first. Exits with 1 if a backend failed.
+On a terminal, long lists are cut to fit, the most urgent first. Exits with 1 if a backend failed.
 """
 
 from __future__ import annotations
@@ -19,10 +19,14 @@ from rich.text import Text
 
 from gmond_batch.cli import complain, options
 from gmond_batch.collector.poller import Outcome, Poller, rounds
+from gmond_batch.errors import SettingError
 from gmond_batch.screen import Page, Pen, draw
+from gmond_batch.screen.focus import EVERYTHING, Focus
 from gmond_batch.settings import GANGLIA, SETTINGS
 
-EXAMPLE = "gmond-batch status --demo --backend slurm\ngmond-batch status --watch --refresh-rate 60"
+EXAMPLE = """gmond-batch status --demo --backend slurm
+gmond-batch status --queue gpu --owner user1
+gmond-batch status --watch --refresh-rate 60"""
 
 _PIPE_WIDTH = 80
 
@@ -30,22 +34,44 @@ _PIPE_WIDTH = 80
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--watch", action="store_true", help="redraw after each poll, until Ctrl-C")
     parser.add_argument("--all", action="store_true", help="cut no list short, as in a pipe")
+    for flag, text in {
+        "--queue": "only these queues or partitions, with their jobs and nodes",
+        "--owner": "only these users' jobs (--user is who polls)",
+    }.items():
+        parser.add_argument(
+            flag, metavar="NAMES", type=_names, action="extend", default=[], help=text
+        )
     wanted = [n for n, s in SETTINGS.items() if s.group != GANGLIA or n == "gmond_conf"]
     options.add_settings(parser, wanted)
+
+
+def _names(text: str) -> list[str]:
+    if not all(names := [name.strip() for name in text.split(",")]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of names, separated by commas")
+    return names
 
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
     options.leave_root(args.user)
-    pollers = [Poller(n, b, settings) for n, b in options.chosen_backends(settings).items()]
+    focus = Focus(tuple(args.queue), tuple(args.owner))
+    pollers = [
+        Poller(name, backend, settings, records=False)
+        for name, backend in options.chosen_backends(settings).items()
+        if not (backend.per_host and focus.is_narrow)
+    ]
+    if not pollers:
+        raise SettingError("--queue and --owner need a scheduler; name one with --backend")
+    polls = (_with_queues(outcomes, focus.queues) for outcomes in rounds(pollers))
     console = Console()
     fitted = console.is_interactive and not args.all
     # Under LC_ALL=C Python writes UTF-8 all the same, which the terminal may not read.
     codesets = (console.encoding, locale.nl_langinfo(locale.CODESET))
-    board = Board(Pen(unicode=all(c.lower() == "utf-8" for c in codesets)), whole=not fitted)
+    pen = Pen(unicode=all(codeset.lower() == "utf-8" for codeset in codesets))
+    board = Board(pen, whole=not fitted, focus=focus)
     if args.watch and fitted:
-        _watch(board, rounds(pollers), console)
-    for outcomes in rounds(pollers):
+        _watch(board, polls, console)
+    for outcomes in polls:
         board.note(outcomes)
         _print(board, console, fitted)
         if not sys.stdout.isatty():
@@ -58,11 +84,29 @@ def run(args: argparse.Namespace) -> int:
     return 0 if all(outcome.ok for outcome in outcomes) else 1
 
 
+def _with_queues(outcomes: Sequence[Outcome], names: Sequence[str]) -> Sequence[Outcome]:
+    """The outcomes of the schedulers that have such a queue, or that could not be asked."""
+    known = {o.backend: [queue.name for queue in o.snapshot.queues] for o in outcomes if o.snapshot}
+    every = list(dict.fromkeys(name for queues in known.values() for name in queues))
+    for name in names:
+        if name not in every and len(known) == len(outcomes):
+            raise SettingError(f"--queue: there is no {name!r}, only {', '.join(every[:20])}")
+    return [o for o in outcomes if not names or set(names) & set(known.get(o.backend, names))]
+
+
 class Board:
     """Each backend's last figures. They outlive a failed poll for as long as they do in Ganglia."""
 
-    def __init__(self, pen: Pen, *, whole: bool, clock: Callable[[], float] = time.monotonic):
+    def __init__(
+        self,
+        pen: Pen,
+        *,
+        whole: bool,
+        clock: Callable[[], float] = time.monotonic,
+        focus: Focus = EVERYTHING,
+    ) -> None:
         self.pen = pen
+        self._focus = focus
         self._whole = whole
         self._clock = clock
         #: Each page, and when it expires.
@@ -79,7 +123,15 @@ class Board:
             if page and outcome.snapshot is None and self._clock() < expiry:
                 warnings.append("the figures are those of the last good poll, at the time above")
             else:
-                page = Page(self.pen, name, outcome.snapshot, whole=self._whole)
+                page = Page(
+                    self.pen,
+                    name,
+                    outcome.snapshot,
+                    whole=self._whole,
+                    sums=outcome.sums,
+                    poll_seconds=outcome.seconds,
+                    focus=self._focus,
+                )
                 expiry = self._clock() + outcome.lifetime if outcome.snapshot else 0.0
             page.errors, page.warnings = errors, warnings
             pages[name] = page, expiry

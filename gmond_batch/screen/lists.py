@@ -1,36 +1,40 @@
-"""Queues, nodes that are out, users and cards, each with the most telling row first."""
+"""Queues, users, accounts and cards, each with the most telling row first."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Callable, Optional
 
 from rich.text import Text
 
 from gmond_batch.metrics.colours import COLOURS, Colour
-from gmond_batch.metrics.figures import Figures, Values
-from gmond_batch.model import Gpu, Node, NodeState
-from gmond_batch.screen.listing import Column, Listing, Row
+from gmond_batch.metrics.figures import Figures
+from gmond_batch.metrics.sums import Sums, Values
+from gmond_batch.model import Gpu
+from gmond_batch.screen.listing import Column, Listing, Need, Row
 from gmond_batch.screen.pen import Pen, duration, number, size, style, tinted
+from gmond_batch.screen.totals import open_to_all
+from gmond_batch.screen.trouble import nodes_out
+
+__all__ = ["accounts", "cards", "nodes_out", "queues", "users"]
 
 _BAR = 10
 _NAME, _FULLNESS = Column("", "name"), Column("", "bar")
-_WORST_FIRST = (NodeState.DOWN, NodeState.OFFLINE, NodeState.DRAINING)
-#: The nodes that a row names, before it only counts the rest.
-_NAMED = 2
+#: So many of the busiest queues get room before the users do.
+_MAIN_QUEUES = 4
 
 _Cell = Callable[[Values], Text]
 
 
-def queues(pen: Pen, found: Figures) -> Listing:
+def queues(pen: Pen, found: Sums | Figures, noun: str = "queue") -> Listing:
     def has(key: str) -> bool:
         return any(key in values for values in found.queues.values())
 
-    def demand(name: str) -> float:
+    def demand(name: str) -> tuple[bool, float]:
         values = found.queues[name]
         taken = values.get("cpus_total", 0) - values.get("cpus_free", 0)
-        return values.get("cpus_used", taken) + values.get("cpus_pending", 0)
+        cpus = values.get("cpus_used", taken) + values.get("cpus_pending", 0)
+        return not _is_empty(values), cpus
 
     columns: list[tuple[Column, _Cell]] = [(_FULLNESS, lambda q: _fullness(pen, q, found.cluster))]
     for label in ("CPUs", "GPUs"):
@@ -38,20 +42,26 @@ def queues(pen: Pen, found: Figures) -> Listing:
         if kind == "cpus" or has("gpus_total") or has("gpus_used"):
             columns.append((Column(label), _if_any(kind, _share(kind))))
         if has(f"{kind}_free"):
-            columns.append((Column("Free"), _if_any(kind, _figure(f"{kind}_free"))))
+            columns.append((Column("Free"), _if_any(kind, _free(kind))))
     columns += [
         (Column("Run"), _figure("jobs_running")),
         (Column("Pend"), _figure("jobs_pending")),
         (Column("For room"), _figure("pending_capacity")),
         (Column("Wait"), _wait),
     ]
-    rows = []
+    rows: list[Row] = []
     for name in sorted(found.queues, key=demand, reverse=True):
         values, title = found.queues[name], pen.foreign(name)
         if values.get("state_open") == 0:
             title.append(" (closed)", style(Colour.BLOCKED))
-        rows.append(Row([title, *(cell(values) for _, cell in columns)]))
-    return Listing("queue", [_NAME, *(column for column, _ in columns)], rows)
+        need = Need.MAIN if len(rows) < _MAIN_QUEUES else Need.USEFUL
+        cells = [title, *(cell(values) for _, cell in columns)]
+        rows.append(Row(cells, need=Need.SPARE if _is_empty(values) else need))
+    return Listing(noun, [_NAME, *(column for column, _ in columns)], rows)
+
+
+def _is_empty(queue: Values) -> bool:
+    return queue.get("jobs_running") == 0 and queue.get("jobs_pending") == 0
 
 
 def _fullness(pen: Pen, queue: Values, cluster: Values) -> Text:
@@ -61,7 +71,17 @@ def _fullness(pen: Pen, queue: Values, cluster: Values) -> Text:
         return Text()
     # A queue that owns no nodes shows its share of the cluster, and nothing about the rest.
     rest = (total - used - (free or 0), None if free is None else Colour.SET_ASIDE)
-    return pen.bar([(used, Colour.WORKING), (free or 0, Colour.FREE), rest], _BAR)
+    withheld = queue.get("cpus_withheld", 0)
+    shares = [(used, Colour.WORKING), ((free or 0) - withheld, Colour.FREE)]
+    return pen.bar([*shares, (withheld, Colour.BLOCKED), rest], _BAR)
+
+
+def _free(kind: str) -> _Cell:
+    def cell(values: Values) -> Text:
+        free = open_to_all(values, kind)
+        return tinted(number(free), Colour.FREE, free)
+
+    return cell
 
 
 def _figure(key: str) -> _Cell:
@@ -88,25 +108,7 @@ def _wait(queue: Values) -> Text:
     return tinted(duration(queue.get("wait_oldest")), Colour.WAITING, queue.get("wait_oldest"))
 
 
-def nodes_out(pen: Pen, nodes: Sequence[Node], *, grouped: bool) -> Listing:
-    """With `grouped`, nodes that are out in the same way for the same reason share a row."""
-    groups: defaultdict[tuple[NodeState, str, str], list[str]] = defaultdict(list)
-    for node in sorted((n for n in nodes if not n.state.in_service), key=lambda n: n.name):
-        groups[node.state, node.reason, "" if grouped else node.name].append(node.name)
-    rows = []
-    for key in sorted(groups, key=lambda key: (_WORST_FIRST.index(key[0]), -len(groups[key]))):
-        (state, reason, _), names = key, groups[key]
-        more = f" +{len(names) - _NAMED}" if len(names) > _NAMED else ""
-        cells = [
-            pen.foreign(" ".join(names[:_NAMED]) + more),
-            Text(state.value, style(COLOURS[f"nodes_{state.value}"])),
-            pen.foreign(reason) if reason else Text("none given", "dim"),
-        ]
-        rows.append(Row(cells, len(names)))
-    return Listing("node out", [_NAME, Column("State", "word"), Column("Reason", "name")], rows)
-
-
-def users(pen: Pen, found: Figures) -> Listing:
+def users(pen: Pen, found: Sums | Figures) -> Listing:
     keys = {"CPUs": "cpus_used", "GPUs": "gpus_used", "Run": "jobs_running", "Pend": "jobs_pending"}
     if not any(values.get("gpus_used") for values in found.users.values()):
         del keys["GPUs"]
@@ -121,6 +123,24 @@ def users(pen: Pen, found: Figures) -> Listing:
         for name, values in found.users.items()
     ]
     return Listing("user", [_NAME, _FULLNESS, *map(Column, keys)], rows, enough=5)
+
+
+def accounts(pen: Pen, found: Sums) -> Listing:
+    """Those with a fair share. Without one, the users tell as much."""
+    keys = {"CPUs": "cpus_used", "Run": "jobs_running", "Pend": "jobs_pending"}
+    rows = [
+        Row(
+            [
+                pen.foreign(name),
+                *(_figure(key)(values) for key in keys.values()),
+                *(Text(f"{values[key]:.0f}%") for key in ("share_allowed", "share_used")),
+            ],
+            need=Need.SPARE,
+        )
+        for name, values in found.accounts.items()
+        if "share_allowed" in values and "share_used" in values
+    ]
+    return Listing("account", [_NAME, *map(Column, [*keys, "Share", "Usage"])], rows, enough=5)
 
 
 def cards(pen: Pen, gpus: Sequence[Gpu]) -> Listing:

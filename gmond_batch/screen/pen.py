@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Optional
 
 from rich.cells import cell_len
@@ -10,9 +11,12 @@ from rich.text import Text
 
 from gmond_batch.metrics.colours import Colour
 from gmond_batch.metrics.samples import as_text
+from gmond_batch.model import NodeState
 from gmond_batch.text import printable
 
 UNKNOWN = "?"
+#: For a scheduler whose words for the states of nodes are ours.
+NO_WORDS: Mapping[NodeState, str] = MappingProxyType({})
 
 #: The parts of a bar. One without a colour is left blank.
 Shares = Sequence[tuple[float, Optional[Colour]]]
@@ -37,6 +41,10 @@ def number(value: Optional[float]) -> str:
     return UNKNOWN if value is None else as_text(round(value, 2))
 
 
+def counted(amount: float, noun: str) -> str:
+    return f"{number(amount)} {noun}" if amount == 1 else f"{number(amount)} {noun}s"
+
+
 def duration(seconds: Optional[float]) -> str:
     """In its two largest units."""
     if seconds is None:
@@ -53,7 +61,8 @@ def size(count: Optional[float]) -> str:
         return UNKNOWN
     power = max([0, *(power for power in range(6) if count >= 1024**power)])
     scaled = count / 1024**power
-    return f"{scaled:.{int(0 < scaled < 10)}f}{' KMGTP'[power]}".rstrip()
+    decimals = 1 if 0 < scaled < 10 else 0
+    return f"{scaled:.{decimals}f}{' KMGTP'[power]}".rstrip()
 
 
 def tinted(text: str, colour: Optional[Colour], value: Optional[float]) -> Text:
@@ -81,7 +90,7 @@ class Pen(NamedTuple):
         if cells:
             cells[cells.index(max(cells))] += width - sum(cells)
         drawn = (
-            (_GLYPHS[colour][not self.unicode] * count, style(colour))
+            (_GLYPHS[colour][0 if self.unicode else 1] * count, style(colour))
             for count, (_, colour) in zip(cells, parts)
         )
         return Text.assemble(*drawn)

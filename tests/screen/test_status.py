@@ -21,13 +21,12 @@ from rich.console import Console
 
 from gmond_batch.cli.status import Board
 from gmond_batch.collector.poller import Outcome
-from gmond_batch.commands.recording import DEMO
 from gmond_batch.metrics.colours import Colour
 from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Queue, Snapshot
 from gmond_batch.screen import Page, Pen, draw
 from gmond_batch.screen.pen import duration
 from gmond_batch.settings import BACKENDS
-from tests.support import COMMAND, ROOT, cli, cli_metrics, wait_for
+from tests.support import COMMAND, FIXTURES, ROOT, cli, cli_metrics, wait_for
 
 ASCII = Pen(unicode=False)
 RUNNING, PENDING = JobState.RUNNING, JobState.PENDING
@@ -82,18 +81,19 @@ def large(name="queue{:03}", reason="fan {}"):
 
 def test_it_answers_each_question():
     assert words(lines(CLUSTER))[1:] == [
+        "Broken 1 job: 4",
+        "2 nodes out State Reason",
+        "n3 down power supply",
+        "n2 drained none given",
         "CPUs 50 #######...------ 22 used, 8 free, 20 unavailable",
         "GPUs 4 ####++++++++++++ 1 used, 3 free (3 stranded), 0 unavailable",
-        "Nodes 4 ########----!!!! 2 busy, 1 offline, 1 down",
+        "Nodes 4 ########----!!!! 2 busy, 1 drained, 1 down",
         "Jobs 9 3 running, 6 pending",
         "Pending 6 3 wait for room, 0 on policy, 2 held, 1 broken",
         "For room 3 median 2h05m, 90th percentile 2h05m, longest 2h05m",
-        "2 queues CPUs Free GPUs Free Run Pend For room Wait",
+        "2 partitions CPUs Free GPUs Free Run Pend For room Wait",
         "gpu ########## 10/10 0 1/4 3 1 3 3 2h05m",
         "cpu (closed) ###..----- 12/40 8 2 3 0",
-        "2 nodes out State Reason",
-        "n3 down power supply",
-        "n2 offline none given",
         "3 users CPUs GPUs Run Pend",
         "u2 ## 12 0 2 0",
         "u1 ## 10 1 1 3",
@@ -121,13 +121,13 @@ def test_an_empty_cluster():
 
 
 def test_a_hundred_queues_fit_a_screen_and_say_what_is_cut():
-    shown = lines(large(), height=23)
+    shown = lines(large(reason="fan"), height=23)
     assert len(shown) == 23
     text = "\n".join(shown)
     queues = re.findall(r"(?m)^queue(\d+)", text)
     assert queues[:3] == ["099", "098", "097"]
-    assert f"{len(queues)} of 100 queues" in text
-    assert f"{5 * text.count(' +3 ')} of 50 nodes out" in text
+    assert f"{len(queues)} of 100 partitions" in text
+    assert "dqueue[000-049] down fan" in words(shown)
     assert re.search(r"\d of 100 users.*\nuqueue099", text)
 
 
@@ -135,7 +135,8 @@ def test_without_a_height_nothing_is_cut():
     name = "a_queue_with_a_very_long_name_{:03}_that_would_crowd_out_the_figures"
     text = "\n".join(lines(large(name, reason="word " * 40 + "end")))
     assert all(f"\n{name.format(i)}\n" in text for i in range(100))
-    assert len(re.findall(r"\bend\b", text)) == 50
+    assert len(re.findall(r"\bend\b", text)) == 1
+    assert all(f"d{name.format(i)}" in text.replace("\n", "") for i in range(50))
 
 
 @given(
@@ -182,7 +183,7 @@ def test_figures_outlive_a_failed_poll_but_not_their_lifetime():
         return draw(ASCII, board.pages(), Console(), 80).plain
 
     assert "left out: 2" in shown(0, good)
-    assert re.search(r"error: no controller\n.*last good poll.*\n.*22 used", shown(89, failed))
+    assert re.search(r"(?s)error: no controller\n.*last good poll.*22 used", shown(89, failed))
     assert shown(91) == shown(92, failed) == "slurm\nerror: no controller"
     assert "error" not in shown(100, good)
     assert re.fullmatch("slurm\nerror: the poll is overdue.*", shown(191))
@@ -193,7 +194,7 @@ def test_figures_outlive_a_failed_poll_but_not_their_lifetime():
 
 @pytest.fixture
 def recording(tmp_path):
-    return shutil.copytree(DEMO / "slurm", tmp_path / "slurm")
+    return shutil.copytree(FIXTURES / "slurm-22.05", tmp_path / "slurm")
 
 
 def break_squeue(recording):
@@ -234,7 +235,8 @@ def test_every_scheduler_shows_its_metrics(backend):
     found = cli_metrics("--demo", "--backend", backend)
     figures = {name.removeprefix(f"batch_{backend}_"): value for name, value in found.items()}
     assert done.returncode == 0
-    assert "{cpus_used} used, {cpus_free} free".format(**figures) in done.stdout
+    free = figures["cpus_free"] - figures.get("cpus_withheld", 0)
+    assert f"{figures['cpus_used']} used, {free} free" in done.stdout
     assert "{jobs_running} running, {jobs_pending} pending".format(**figures) in done.stdout
     assert all(cell_len(line) <= 80 and line.isprintable() for line in done.stdout.splitlines())
 
