@@ -68,10 +68,8 @@ def unlisted(backend: Backend, name: str, wanted: ids.JobId, snapshot: Snapshot)
         )
         return Explanation(name, Standing.UNKNOWN, summary, notes=tuple(notes))
     if snapshot.jobs_error:
-        summary = (
-            f"Job {name} is hidden from {backend.runner.user}, or does not exist: "
-            f"{backend.title} does not show this user every job. Its owner can ask."
-        )
+        summary = f"Job {name} is hidden from {backend.runner.user}, or does not exist."
+        notes.insert(0, f"{snapshot.jobs_error}.")
         return Explanation(name, Standing.HIDDEN, summary, notes=tuple(notes))
     summary = f"Job {name} is unknown to {backend.title}: it ended a while ago, or never existed."
     return Explanation(name, Standing.UNKNOWN, summary, notes=tuple(notes))

@@ -25,6 +25,7 @@ _ADVICE = {
     Cause.HELD: "It can start once its hold is released, its dependency met or its time reached.",
     Cause.BROKEN: "Mend the cause, or delete the job and submit it anew.",
 }
+HIDDEN_LINE = "Not known, since other jobs are hidden."
 NEVER_FITS = "Ask for less, or for other nodes: it would not fit these even if they were all idle."
 
 
@@ -107,7 +108,7 @@ def _stopped_queues(job: Job, snapshot: Snapshot, queue_word: str) -> list[str]:
 def _place_by_age(job: Job, snapshot: Snapshot, backend: Backend) -> str:
     """Without priorities we know only who came first."""
     if snapshot.jobs_error:
-        return hidden_line(backend.title)
+        return HIDDEN_LINE
     queues = set(job.queues)
     rivals = [
         other
@@ -130,10 +131,6 @@ def in_line(ahead: int, waiting: int, where: str, order: str) -> str:
     if waiting <= 1:
         return f"It is the only job that waits for room{place}."
     return f"Number {ahead + 1:,} of {waiting:,} jobs that wait for room{place}, by {order}."
-
-
-def hidden_line(title: str) -> str:
-    return f"Not known: {title} hides other users' jobs."
 
 
 def _forecast(details: Details, cause: Cause, title: str, now: float) -> Optional[str]:
