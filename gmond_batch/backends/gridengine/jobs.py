@@ -148,7 +148,7 @@ class _Reader:
             time_limit=time_limit,
             memory=memory,
             reason=letters if cause else None,
-            placements=placements if state is JobState.RUNNING else None,
+            placements=placements if hosts else None,
             indices=None if task else tasks,
         )
 

@@ -26,7 +26,7 @@ _TASK_REQUEST = ("task_count", "lprocs", "gpus", "memory")
 
 
 class Reader:
-    """With `with_usage`, running jobs get their `placements` and `cpu_use`."""
+    """With `with_usage`, running jobs get their `cpu_use`."""
 
     def __init__(self, queues: Sequence[Record], *, with_usage: bool = False) -> None:
         #: For each host, the cards that jobs hold. A node without `gpu_status` does not say.
@@ -64,7 +64,7 @@ class Reader:
             node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
             memory = self._sizes[get("Resource_List.mem")]
         hosts: tuple[str, ...] = ()
-        cause = reason = started = None
+        cause = reason = started = placements = usage = None
         if state is JobState.PENDING:
             # A job that was requeued keeps the hosts and the start of its earlier run.
             cause, reason = self._cause(letter, task, values), self._causes.reasons[get("comment")]
@@ -77,9 +77,12 @@ class Reader:
                 node_count = len(hosts)
             if get("exec_gpus"):
                 gpus = self._hold_cards(values["exec_gpus"], state)
+            if state is JobState.RUNNING:
+                placements = _placements(gpus, hosts, get("exec_gpus")) if gpus else ()
+                usage = cpu_use(values) if self._with_usage else None
         if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
             memory = per_process * cpus
-        job = Job(
+        return Job(
             id=number,
             state=state,
             user=self._users[values["Job_Owner"]],
@@ -98,10 +101,9 @@ class Reader:
             time_limit=self._durations[get("Resource_List.walltime")],
             memory=memory,
             reason=reason,
+            placements=placements,
+            cpu_use=usage,
         )
-        if self._with_usage and state is JobState.RUNNING:
-            return job._replace(placements=_placements(job, values), cpu_use=cpu_use(values))
-        return job
 
     def _cause(self, letter: str, task: Optional[str], values: Mapping[str, str]) -> Cause:
         # Beyond an array's `%N` limit the hold is "l", or before Torque 6 has no type.
@@ -119,14 +121,13 @@ class Reader:
         return count
 
 
-def _placements(job: Job, values: Mapping[str, str]) -> Optional[tuple[Placement, ...]]:
-    if not job.gpus:
-        return ()
-    if cards := or_none(slots.cards, values.get("exec_gpus")):
+def _placements(
+    gpus: int, hosts: Sequence[str], exec_gpus: Optional[str]
+) -> Optional[tuple[Placement, ...]]:
+    if cards := or_none(slots.cards, exec_gpus):
         return tuple(Placement(host, len(numbers), numbers) for host, numbers in cards.items())
     # GPUs that only the scheduler books, as a `gres`, have no numbers.
-    hosts = tuple(job.hosts)
-    return (Placement(hosts[0], job.gpus),) if len(hosts) == 1 else None
+    return (Placement(hosts[0], gpus),) if len(hosts) == 1 else None
 
 
 def _request(given: tuple[Optional[str], ...]) -> tuple[Optional[int], int, int]:
