@@ -54,4 +54,6 @@ def _node(queue, name, jobs, out):
         "Gres": "(null)",
         "GresUsed": "gpu:0",
         "Reason": "none",
+        **dict.fromkeys(["User", "TimeStamp"], "Unknown"),
+        **dict.fromkeys(["NodeHost", "NodeAddr"], name),
     }

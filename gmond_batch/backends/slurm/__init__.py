@@ -1,23 +1,38 @@
-"""Slurm, through sinfo and squeue: two processes and four requests a poll."""
+"""Slurm, through scontrol and squeue: three processes and five requests in every poll."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope, only_own_jobs
 from gmond_batch.backends.records import Tally
-from gmond_batch.backends.slurm import jobs, limits, nodes, table
-from gmond_batch.commands import Command, NotRecorded, Runner
+from gmond_batch.backends.slurm import cards, config, extras, jobs, limits, table, untracked
+from gmond_batch.backends.slurm.config import Config
+from gmond_batch.backends.slurm.machine import Machine, MachineReader
+from gmond_batch.commands import Runner
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model import Job, JobState, Node, NodeState, Queue, Snapshot
+from gmond_batch.model import Job, JobState, NodeState, Placement, Queue, Snapshot
 from gmond_batch.settings import Settings
 
 #: For how many seconds the configuration is trusted: as a rule, and when jobs seem to be missing.
 _CONFIG_AGE, _DOUBTED_CONFIG_AGE = 3600, 60
+#: Slurm works fair share out this often.
+_SHARES_AGE = 300
+#: What squeue says of a job or a user that it does not know.
+_NO_SUCH = (b"Invalid job id", b"Invalid user")
+
+_HIDDEN_CLOUD = (
+    "Slurm hides cloud nodes while they are powered down, so the totals lack them; to show them, "
+    "add cloud to PrivateData in slurm.conf"
+)
+_UNTRACKED_GPUS = (
+    "Slurm does not say which jobs hold some of the GPUs, so their queues' and users' GPUs are "
+    "not known yet; add gres/gpu to AccountingStorageTRES in slurm.conf"
+)
 
 
 class Slurm(Backend):
@@ -25,15 +40,31 @@ class Slurm(Backend):
     telltale = "squeue"
     queue_word = "partition"
     state_words = MappingProxyType({NodeState.OFFLINE: "drained"})
+    remedies = MappingProxyType(
+        {
+            "health": "check that {user} can run sdiag",
+            "fair share": "check that {user} can run sshare",
+            "licences": "check that {user} can run scontrol show licenses",
+            "configuration": "check that {user} can run scontrol show config",
+            "node settings": "check that {user} can run scontrol show node",
+        }
+    )
     variables = ("SLURM_CONF", "SLURM_CONF_SERVER")
     books_memory = True
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
-        self._node_fields = nodes.FIELDS
-        self._config: dict[str, str] = {}
-        self._config_error = ""
-        self._config_read = float("-inf")
+        # Counted in polls, so that a poll makes under seven requests on average at any rate.
+        self._every_other_poll = 1.5 * settings.refresh_rate
+        every_tenth_poll = max(10 * settings.refresh_rate, _SHARES_AGE)
+        self._machine = MachineReader(self)
+        self._untracked = untracked.UntrackedGpus(runner, every=4 * settings.refresh_rate)
+        self._locator = cards.Locator(runner)
+        self._config = self.part("configuration", config.read, _CONFIG_AGE, keep=True)
+        self._limits = self.part("queue limits", self._with_limits, 0)
+        self._health = self.part("health", extras.diagnosis, self._every_other_poll)
+        self._licenses = self.part("licences", extras.licenses, every_tenth_poll)
+        self._shares = self.part("fair share", extras.shares, every_tenth_poll)
 
     def programs(self) -> tuple[str, ...]:
         return ("squeue", "sinfo", "scontrol")
@@ -43,85 +74,145 @@ class Slurm(Backend):
         return path and f"{path} is Slurm's"
 
     def controller(self) -> Optional[str]:
-        self._refresh_config()
-        return self._config.get("SlurmctldHost[0]", "").partition("(")[0] or None
+        return self._site().get("SlurmctldHost[0]", "").partition("(")[0] or None
+
+    def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
+        return self._locator.locate(jobs)
+
+    def redact(self, name: str, reply: bytes) -> bytes:
+        if name.startswith(cards.REPLY):
+            return cards.redact(reply)
+        return untracked.redact(reply) if name.startswith(untracked.REPLY) else reply
 
     def poll(self, scope: Scope) -> Snapshot:
-        node_tally, job_tally = Tally("sinfo"), Tally("squeue")
-        hosts, queues = self._nodes(node_tally)
-        listed = self._jobs(job_tally) if scope.jobs else None
-        if not hosts and any(job.state is JobState.RUNNING for job in listed or ()):
+        began = self.runner.now()
+        machine = self._machine.read()
+        snapshot = Snapshot(
+            taken=began,
+            nodes=machine.cluster.nodes,
+            queues=machine.cluster.queues,
+            skipped=machine.skipped,
+        )
+        if scope.jobs:
+            snapshot = self._with_jobs(snapshot, machine, scope)
+        # The waits and rates are those of the moment of the list, however long the rest takes.
+        snapshot = replace(snapshot, taken=self.runner.now())
+        site = self._site()
+        if machine.has_unlisted_nodes and site.hides_cloud_nodes:
+            snapshot = replace(snapshot, warnings=(*snapshot.warnings, _HIDDEN_CLOUD))
+        if scope.limits and (queues := self._limits.get(snapshot.queues, machine)):
+            snapshot = replace(snapshot, queues=queues)
+        if scope.extras:
+            snapshot = self._with_extras(snapshot, scope)
+        return replace(snapshot, version=site.version, errors=self.part_errors())
+
+    def _site(self, max_age: Optional[float] = None) -> Config:
+        return self._config.get(self.runner, max_age=max_age) or Config()
+
+    def _config_error(self) -> Optional[str]:
+        """Why the configuration is not known. A recording may lack it without any fault."""
+        return None if self._config.value else self._config.error
+
+    def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
+        tally = Tally("squeue")
+        listed, ended = listing = self._list_jobs(machine, scope, tally)
+        if not snapshot.nodes and any(job.state is JobState.RUNNING for job in listed):
             raise ReplyError("sinfo's output is cut short: it lists no node, although jobs run")
-        self._refresh_config()
-        hidden = None if listed is None else self._why_hidden(listed, hosts)
-        queues += _partitions_without_nodes(queues, listed or ())
-        if scope.limits:
-            queues = self._with_limits(queues, hosts)
-        return Snapshot(
-            taken=self.runner.now(),
-            version=self._config.get("SLURM_VERSION"),
-            jobs=None if hidden else listed,
-            nodes=hosts,
-            queues=queues,
-            skipped=node_tally.skipped + job_tally.skipped,
-            jobs_error=hidden,
+        snapshot = replace(
+            snapshot,
+            queues=[*snapshot.queues, *_unlisted_partitions(snapshot.queues, listed)],
+            skipped=snapshot.skipped + tally.skipped,
+        )
+        if scope.narrow:
+            return replace(snapshot, jobs=listed, ended=ended, jobs_error=self._private_jobs())
+        if self._sees_no_others(listing):
+            if hidden := self._why_hidden(listing, snapshot, scope):
+                return replace(snapshot, jobs_error=hidden)
+            if self._private_jobs():
+                ended = None  # Others' jobs may have just ended, and nothing would show it.
+        site = self._site()
+        if site.omits_gpus and machine.cluster.whole_gpus:
+            just_ended = [job for job in ended or () if job.ended >= snapshot.taken - 1]
+            listed = self._untracked.count(listed, just_ended, machine.cluster)
+            if None in map(attrgetter("gpus"), listed):
+                snapshot = replace(snapshot, warnings=(_UNTRACKED_GPUS,))
+        if site.min_job_age is None:
+            return replace(snapshot, jobs=listed)
+        return replace(snapshot, jobs=listed, ended=ended, ended_within=site.min_job_age)
+
+    def _list_jobs(self, machine: Machine, scope: Scope, tally: Tally) -> jobs.Listing:
+        argv = ["squeue", "--states=all"]
+        if scope.job:
+            argv.append(f"--jobs={scope.job}")
+        elif scope.owner:
+            argv.append(f"--user={scope.owner}")
+        command = table.command("jobs", argv, jobs.BRIEF_FIELDS if scope.brief else jobs.FIELDS)
+        in_service = {node.name for node in machine.cluster.nodes if node.state.in_service}
+        with self.runner.start(command) as reply:
+            try:
+                return jobs.read(reply, int(self.runner.now()), tally, in_service)
+            except CommandError:
+                if scope.narrow and any(words in reply.ending.stderr for words in _NO_SUCH):
+                    return jobs.Listing([], [])
+                raise
+
+    def _sees_no_others(self, listing: jobs.Listing) -> bool:
+        user = self.runner.user
+        return all(j.user == user for j in listing.jobs) and all(
+            j.user == user for j in listing.ended or ()
         )
 
-    def _nodes(self, tally: Tally) -> tuple[list[Node], list[Queue]]:
-        command = table.command("nodes", ["sinfo", "--Node"], self._node_fields)
-        try:
-            with self.runner.start(command) as reply:
-                return nodes.parse(reply, tally)
-        except table.UnknownField:
-            if self._node_fields is nodes.OLD_FIELDS:
-                self._node_fields = nodes.FIELDS
-                raise
-            self._node_fields = nodes.OLD_FIELDS
-            tally.read = tally.skipped = 0
-            return self._nodes(tally)
-
-    def _jobs(self, tally: Tally) -> list[Job]:
-        with self.runner.start(table.command("jobs", ["squeue"], jobs.FIELDS)) as reply:
-            return jobs.parse(reply, int(self.runner.now()), tally)
-
-    def _with_limits(self, queues: list[Queue], hosts: Sequence[Node]) -> list[Queue]:
-        if self._config_error and not self._config:
-            # Without the configuration, a limit that is inherited would read as none.
-            raise CommandError(self._config_error)
-        try:
-            return limits.read(self.runner, queues, hosts, self._config)
-        except NotRecorded:
-            return queues
-
-    def _refresh_config(self, age: float = _CONFIG_AGE) -> None:
-        if self.runner.elapsed() - self._config_read < age:
-            return
-        self._config_read = self.runner.elapsed()
-        command = Command("config", ["scontrol", "show", "config"], table.ENVIRONMENT)
-        try:
-            text = self.runner.run(command).decode(errors="replace")
-        except CommandError as error:
-            self._config_error = "" if isinstance(error, NotRecorded) else str(error)
-        else:
-            self._config = dict(re.findall(r"(?m)^(\S+) *= (.*)$", text))
-            self._config_error = ""
-
-    def _why_hidden(self, listed: Sequence[Job], hosts: Sequence[Node]) -> Optional[str]:
+    def _private_jobs(self, max_age: Optional[float] = None) -> Optional[str]:
+        """What to tell a user from whom Slurm may be hiding jobs."""
         user = self.runner.user
-        if not only_own_jobs(listed, user, cpus_booked=sum(node.cpus_used for node in hosts)):
+        if user == "root" or not self._site(max_age).lists("PrivateData", "jobs"):
             return None
-        self._refresh_config(_DOUBTED_CONFIG_AGE)
-        if "jobs" in self._config.get("PrivateData", "").split(","):
-            return (
-                f"Slurm hides other users' jobs from {user} (PrivateData=jobs); to show them: "
-                f"sacctmgr add user {user} account=root adminlevel=operator"
-            )
-        if self._config_error and not self._config:
-            return f"nodes are busy with jobs that Slurm may be hiding: {self._config_error}"
+        return (
+            f"Slurm hides other users' jobs from {user} (PrivateData=jobs); to show them: "
+            f"sacctmgr add user {user} account=root adminlevel=operator"
+        )
+
+    def _why_hidden(self, listing: jobs.Listing, snapshot: Snapshot, scope: Scope) -> Optional[str]:
+        user = self.runner.user
+        if only_own_jobs(listing.jobs, user, cpus_booked=snapshot.cpus_used or 0):
+            private = self._private_jobs(_DOUBTED_CONFIG_AGE)
+            if not private and (error := self._config_error()):
+                return f"nodes are busy with jobs that Slurm may be hiding: {error}"
+            return private
+        private = self._private_jobs()
+        # sdiag counts hidden jobs too. Those that have left its count are still listed as ended.
+        if private and scope.extras and (self._site().min_job_age or 0) >= extras.COUNT_AGE:
+            diagnosis = self._health.get(self.runner, max_age=0)
+            counted = diagnosis.jobs if diagnosis else 0
+            others = counted - sum(job.tasks for job in listing.ended or ())
+            if only_own_jobs(listing.jobs, user, total=others):
+                return private
         return None
 
+    def _with_limits(self, queues: Sequence[Queue], machine: Machine) -> list[Queue]:
+        if error := self._config_error():
+            # Without the configuration, a limit that is inherited would read as none.
+            raise CommandError(error)
+        nodes = machine.cluster.nodes
+        return limits.read(self.runner, queues, nodes, self._site(), machine.partitions)
 
-def _partitions_without_nodes(queues: Sequence[Queue], listed: Sequence[Job]) -> list[Queue]:
+    def _with_extras(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
+        diagnosis = self._health.get(self.runner)
+        # A site without licences is asked seldom.
+        license_age = None if self._licenses.value == [] else self._every_other_poll
+        wants_shares = not scope.brief or self.settings.top_accounts > 0
+        shares = None
+        if wants_shares and self._site().has_fair_share:
+            shares = self._shares.get(self.runner)
+        return replace(
+            snapshot,
+            server=diagnosis.server if diagnosis else None,
+            licenses=self._licenses.get(self.runner, max_age=license_age),
+            shares=shares or None,
+        )
+
+
+def _unlisted_partitions(queues: Sequence[Queue], listed: Sequence[Job]) -> list[Queue]:
     """sinfo lists nodes, so a partition with none shows only through its jobs."""
     named = {name for names in set(map(attrgetter("queues"), listed)) for name in names}
     return [Queue(name, nodes=()) for name in sorted(named - {queue.name for queue in queues})]

@@ -1,183 +1,279 @@
-"""squeue's table as jobs."""
+"""squeue's table as jobs.
+
+This is most of a poll's own work, so each record is split only into what differs from job to job.
+The rest stays one string, which is parsed once for all the jobs that share it.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
 
-from gmond_batch.backends.records import Memo, Tally, new_job
-from gmond_batch.backends.slurm import table, tres
+from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.backends.slurm import reasons, table, tres
 from gmond_batch.backends.slurm.hostlist import HostList
-from gmond_batch.backends.values import duration, natural, range_size
+from gmond_batch.backends.values import duration, natural, or_none, range_size
 from gmond_batch.commands import Reply
-from gmond_batch.model import Cause, Job, JobState
+from gmond_batch.model import Cause, EndedJob, Job, JobEnd, JobState
 
 REQUIRED = ("JobID", "ArrayTaskID", "State", "Reason", "Partition", "UserName", "NumCPUs")
-#: What differs from job to job.
+#: What only a job record or a screen needs.
+_DETAILS = ("Name", "TimeLimit", "exit_code")
+#: What differs from job to job. Its TRES do, as they hold its memory.
 _OWN = (
-    *("Name", "JobID", "ArrayJobID", "ArrayTaskID", "NodeList"),
-    *("SubmitTime", "EligibleTime", "StartTime"),
+    *("JobID", "ArrayJobID", "ArrayTaskID", "NodeList", "tres-alloc"),
+    *("SubmitTime", "EligibleTime", "StartTime", "EndTime"),
 )
-_GPU_FIELDS = ("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket")
-#: What many jobs share. It stays one string, which is parsed once for all of them.
+_REQUESTS = ("tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket")
+#: What many jobs share.
 _SHARED = (
-    *("State", "Reason", "Partition", "UserName", "Account", "TimeLimit"),
-    *("NumCPUs", "NumNodes", "NumTasks", "Sockets", *_GPU_FIELDS),
+    *("State", "Reason", "Partition", "UserName", "Account", "Licenses", "NumCPUs"),
+    *("NumNodes", "NumTasks", "Sockets", *_REQUESTS),
 )
-FIELDS = (*_OWN, *_SHARED)
+BRIEF_FIELDS = (*_OWN, *_SHARED)
+FIELDS = (*_DETAILS, *BRIEF_FIELDS)
 
-#: `None` is a job that has ended.
-_STATES: dict[str, Optional[JobState]] = {
+_STATES = {
     **dict.fromkeys(["RUNNING", "CONFIGURING", "RESIZING", "SIGNALING"], JobState.RUNNING),
     **dict.fromkeys(["POWER_UP_NODE", "UPDATE_DB"], JobState.RUNNING),
     **dict.fromkeys(["PENDING", "REQUEUED", "REQUEUE_FED", "EXPEDITING"], JobState.PENDING),
     **dict.fromkeys(["REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"], JobState.PENDING),
     **dict.fromkeys(["SUSPENDED", "STOPPED"], JobState.SUSPENDED),
     **dict.fromkeys(["COMPLETING", "STAGE_OUT"], JobState.EXITING),
-    **dict.fromkeys(["COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED"]),
-    **dict.fromkeys(["BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED", "LAUNCH_FAILED"]),
 }
-_HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
-
-#: A partly held array gets a merged reason; the first of these that matches a part of it wins.
-_CAUSES = {
-    Cause.BROKEN: r"DependencyNeverSatisfied|ReqNodeNotAvail|BadConstraints|Invalid|JobLaunchFail"
-    r"|Partition\w*Limit|PartitionConfig|JobHoldMaxRequeue|(?i:launch.fail|user.env.retrieval)",
-    Cause.HELD: r"JobHeld|Dependency|BeginTime|ReservationDeleted|(?i:job.requeued.in.held)",
-    # Max...PerAccount are QOS limits too, although their names do not say so.
-    Cause.POLICY: r"Assoc|QOS|JobArrayTaskLimit|PartitionDown|PartitionInactive|Reservation"
-    r"|Max\w+PerAcc",
+_ENDS: dict[str, Optional[JobEnd]] = {
+    "COMPLETED": JobEnd.COMPLETED,
+    **dict.fromkeys(["FAILED", "OUT_OF_MEMORY", "NODE_FAIL"], JobEnd.FAILED),
+    **dict.fromkeys(["BOOT_FAIL", "LAUNCH_FAILED"], JobEnd.FAILED),
+    **dict.fromkeys(["TIMEOUT", "DEADLINE"], JobEnd.TIMEOUT),
+    **dict.fromkeys(["CANCELLED", "PREEMPTED"], JobEnd.CANCELLED),
+    # It has started on another cluster of the federation.
+    "REVOKED": None,
 }
 
+_Types = tuple[tuple[str, float], ...]
 
-class _Kind(NamedTuple):
+
+class Listing(NamedTuple):
+    jobs: list[Job]
+    #: `None` for a recording that did not ask for them.
+    ended: Optional[list[EndedJob]]
+
+
+class _Profile(NamedTuple):
     """The shared fields, parsed."""
 
+    word: str
     #: `None` for a job that has ended, and for one whose state we have not met.
     state: Optional[JobState]
-    state_is_new: bool
+    cause: Optional[Cause]
+    reason: Optional[str]
     #: Whether the scheduler has yet to look at it, as just after a release.
     unseen: bool
-    cause: Optional[Cause]
     user: str
     queues: tuple[str, ...]
     account: Optional[str]
     cpus: int
-    gpus: Optional[int]
     node_count: Optional[int]
-    time_limit: Optional[int]
-    memory: Optional[int]
+    #: As it asked for them. Its TRES know better, where they list GPUs.
+    gpus: Optional[int]
+    gpu_types: _Types
+    licenses: tuple[tuple[str, int], ...]
 
 
 def parse(reply: Reply, now: int, tally: Tally) -> list[Job]:
+    return read(reply, now, tally, in_service=()).jobs
+
+
+def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Listing:
+    """`in_service` has the names of the nodes that are in service."""
     separator, fields = table.layout(reply, REQUIRED)
-    kinds: Memo[Any, _Kind]
+    detailed = tuple(fields) != BRIEF_FIELDS
+    cause_of = Memo[tuple[str, str], Cause](lambda key: reasons.cause(*key, in_service))
+    profiles: Memo[Any, _Profile]
     rows: Iterable[Sequence[Any]]
-    if tuple(fields) == FIELDS:
-        rows = table.heads_and_tails(reply, len(_OWN))
-        kinds = Memo(lambda tail: _kind(tail.split(separator)))
+    if tuple(fields) in (FIELDS, BRIEF_FIELDS):
+        rows = table.heads_and_tails(reply, len(fields) - len(_SHARED))
+        profiles = Memo(lambda tail: _profile(tail.split(separator), cause_of))
     else:  # A recording with other fields. Those that it lacks are unknown.
         rows = (
-            [*(row.get(field, "") for field in _OWN), tuple(map(row.get, _SHARED))]
+            [*(row.get(field, "") for field in _DETAILS + _OWN), tuple(map(row.get, _SHARED))]
             for row in table.rows(reply)
         )
-        kinds = Memo(_kind)
-    arrays, host_lists = Memo(_array), Memo(HostList)
-    pending = JobState.PENDING
+        profiles = Memo(lambda values: _profile(values, cause_of))
+    arrays, host_lists, booked = Memo(_array), Memo(HostList), Memo(_booked_gpus)
+    time_limits, memories = Memo(_time_limit), Memo(tres.memory)
+    ended: list[EndedJob] = []
+    pending, new = JobState.PENDING, tuple.__new__
 
     def job(row: Sequence[Any]) -> Optional[Job]:
-        name, serial, array, indices, hosts, submitted, eligible, started, shared = row
-        kind = kinds[shared]
-        state, is_new, unseen, cause, user, queues, account, cpus, gpus, nodes, limit, memory = kind
+        name = limit = memory = status = None
+        if detailed:
+            name, limit, status, *row = row
+        serial, array, indices, hosts, allocated, submitted, eligible, started, end, shared = row
+        # fmt: off
+        (word, state, cause, reason, unseen, user, queues, account, cpus, node_count, gpus, types,
+         licenses) = profiles[shared]
+        # fmt: on
         if not serial.isdigit():
             raise ValueError("a JobID is not a number")
+        tasks, task, indices = arrays[indices]
+        submitted = int(submitted) if submitted.isdigit() else None
         if state is None:
-            if not is_new:
+            if word in _ENDS:
+                if (how := _ENDS[word]) and end.isdigit():
+                    ended.append(
+                        EndedJob(
+                            id=array or serial,
+                            end=how,
+                            user=user,
+                            ended=int(end),
+                            submitted=submitted,
+                            # A job that was cancelled while it waited shows a start too.
+                            started=int(started) if hosts and started.isdigit() else None,
+                            host=hosts if hosts and "[" not in hosts and "," not in hosts else None,
+                            tasks=tasks,
+                            task=task,
+                            reason=_ending(word, status),
+                        )
+                    )
                 return None
-            state, cause = (JobState.RUNNING, None) if hosts else (pending, cause)
-        tasks, task = arrays[indices]
+            state = pending
+            if hosts:
+                state, cause, reason, types, licenses = JobState.RUNNING, None, None, (), ()
+        if "gres/gpu" in allocated:
+            # They come after its memory, so this end of the list is the same for many jobs.
+            gpus, types = booked[allocated[allocated.index("gres/gpu") :], gpus, types, state]
+        if detailed:
+            limit, memory = time_limits[limit], memories[allocated]
+        eligible = int(eligible) if eligible.isdigit() else now if unseen and eligible else None
+        # That of a pending job is a forecast.
+        started = int(started) if state is not pending and started.isdigit() else None
+        # With keywords, a Job takes as long to make as the whole record takes to read.
         # fmt: off
-        return new_job((
+        return new(Job, (
             array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
-            account, nodes, host_lists[hosts] if hosts else (),
-            int(submitted) if submitted.isdigit() else None,
-            int(eligible) if eligible.isdigit() else now if unseen and eligible else None,
-            # That of a pending job is a forecast.
-            int(started) if state is not pending and started.isdigit() else None,
-            limit, memory,
+            account, node_count, host_lists[hosts] if hosts else (), submitted, eligible, started,
+            limit, memory, reason, types, licenses, None, None, indices,
         ))
         # fmt: on
 
-    return tally.parse(job, rows)
+    jobs = tally.parse(job, rows)
+    return Listing(jobs, ended if "EndTime" in fields else None)
 
 
-def _kind(values: Sequence[Optional[str]]) -> _Kind:
+def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Cause]) -> _Profile:
     if len(values) != len(_SHARED):
         raise ValueError("a record has too few or too many fields")
-    known = {field: value for field, value in zip(_SHARED, values) if value is not None}
-    word, account, limit = known["State"], known.get("Account"), known.get("TimeLimit", "")
-    if not re.fullmatch("[A-Z_]+", word):
-        raise ValueError(f"{word[:40]!r} is not a job state")
-    waits = _STATES.get(word, JobState.PENDING) is JobState.PENDING
-    nodes, tasks, sockets = (
-        _optional_count(known.get(field, "")) for field in ("NumNodes", "NumTasks", "Sockets")
-    )
-    return _Kind(
-        state=_STATES.get(word),
-        state_is_new=word not in _STATES,
-        unseen=waits and known["Reason"] == "None",
-        cause=_cause(word, known["Reason"]) if waits else None,
-        user=known["UserName"],
-        queues=tuple(dict.fromkeys(filter(None, known["Partition"].split(",")))),
+    word, reason, partitions, user, account, licenses, cpus, nodes, tasks, sockets, *asked = values
+    # `REQUIRED` has these.
+    assert not (word is None or reason is None or partitions is None)
+    assert not (user is None or cpus is None)
+    state = _state(word)
+    waits = state is JobState.PENDING or (state is None and word not in _ENDS)
+    node_count = _count(nodes)
+    gpus, types = _asked_gpus(tuple(asked), node_count or 1, _count(tasks), _count(sockets))
+    return _Profile(
+        word=word,
+        state=state,
+        cause=cause_of[word, reason] if waits else None,
+        reason=reason if waits and reason not in ("", "None") else None,
+        unseen=waits and reason == "None",
+        user=user,
+        queues=_queues(partitions),
         account=None if account == "(null)" else account,
-        cpus=_count(known["NumCPUs"]),
-        gpus=_gpus(tuple(map(known.get, _GPU_FIELDS)), nodes or 1, tasks or 1, sockets or 1),
-        node_count=nodes,
-        time_limit=duration(limit) if limit[:1].isdigit() else None,
-        memory=_memory(known.get("tres-alloc", "")),
+        cpus=tres.count(cpus),
+        node_count=node_count,
+        gpus=gpus,
+        gpu_types=types if waits else (),
+        licenses=_licenses(licenses) if waits else (),
     )
+
+
+def _state(word: str) -> Optional[JobState]:
+    if word not in _STATES and not re.fullmatch("[A-Z_]+", word):
+        raise ValueError(f"{word[:40]!r} is not a job state")
+    return _STATES.get(word)
 
 
 @lru_cache(maxsize=1024)
-def _cause(state: str, reason: str) -> Cause:
-    for cause, pattern in _CAUSES.items():
-        if re.search(f"(?:^|,)(?:{pattern})", reason):
-            return cause
-    return Cause.HELD if state in _HELD_STATES else Cause.CAPACITY
-
-
-def _count(text: str) -> int:
-    """A pending job may ask for a range, `2-4`, and large counts can come as `2K`."""
-    least = text.partition("-")[0]
-    return natural(least[:-1]) * 1024 if least.endswith("K") else natural(least)
-
-
-def _optional_count(text: str) -> Optional[int]:
-    return None if text in ("", "N/A", "*") else _count(text)
+def _queues(partitions: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, partitions.split(","))))
 
 
 @lru_cache(maxsize=4096)
-def _gpus(lists: tuple[Optional[str], ...], nodes: int, tasks: int, sockets: int) -> Optional[int]:
-    allocated, per_job, per_node, per_task, per_socket = lists
-    if allocated and (gpus := tres.tres_gpus(allocated)):
-        return gpus
-    if per_job is None or per_node is None or per_task is None:
-        return None
-    return (
-        tres.gres_gpus(per_job)
-        or tres.gres_gpus(per_node) * nodes
-        or tres.gres_gpus(per_task) * tasks
-        or tres.gres_gpus(per_socket or "") * sockets * nodes
-    )
+def _count(text: Optional[str]) -> Optional[int]:
+    return None if not text or text in ("N/A", "*") else tres.count(text)
 
 
-_memory = lru_cache(maxsize=4096)(tres.memory)
+@lru_cache(maxsize=4096)
+def _asked_gpus(
+    requests: tuple[Optional[str], ...], nodes: int, tasks: Optional[int], sockets: Optional[int]
+) -> tuple[Optional[int], _Types]:
+    """How many GPUs a job's options ask for, and those of them that name a type."""
+    if None in requests[:-1]:
+        return None, ()
+    for request, times in zip(requests, (1, nodes, tasks or 1, (sockets or 1) * nodes)):
+        each = tres.gres_gpu_types(request or "")
+        if any(each.values()):
+            types = tuple((name, count * times) for name, count in each.items() if name and count)
+            return sum(each.values()) * times, types
+    return 0, ()
 
 
-def _array(indices: str) -> tuple[int, Optional[str]]:
-    """How many tasks a row stands for, and the index if it is a single one."""
+def _booked_gpus(key: tuple[str, Optional[int], _Types, JobState]) -> tuple[Optional[int], _Types]:
+    """A job's GPUs by its TRES, which name only the types that are tracked, and by its request."""
+    allocated, asked, asked_types, state = key
+    gpus = tres.tres_gpus(allocated)
+    if not gpus:
+        return asked, asked_types
+    if state is not JobState.PENDING:
+        return gpus, ()
+    left: float = gpus
+    types = []
+    for name, count in {**dict(asked_types), **tres.tres_gpu_types(allocated)}.items():
+        if count := min(count, left):
+            types.append((name, count))
+            left -= count
+    return gpus, tuple(types)
+
+
+@lru_cache(maxsize=1024)
+def _licenses(text: Optional[str]) -> tuple[tuple[str, int], ...]:
+    """The seats of `solver:2,matlab@flex`. Of alternatives, `a:1|b:1`, the first counts."""
+    if not text or text in ("(null)", "N/A"):
+        return ()
+    seats: dict[str, int] = {}
+    for item in filter(None, re.split("[,;]", text.partition("|")[0])):
+        match = re.fullmatch(r"(?s)(.+)[:*=](\d{1,10})", item, re.ASCII)
+        name, count = (match[1], int(match[2])) if match else (item, 1)
+        seats[name] = seats.get(name, 0) + count
+    return tuple(seats.items())
+
+
+def _array(indices: str) -> tuple[int, Optional[str], Optional[str]]:
+    """How many tasks a record stands for, the index of a single one, and those of several."""
     if indices in ("", "N/A"):
-        return 1, None
-    return range_size(indices.partition("%")[0]), indices if indices.isdigit() else None
+        return 1, None, None
+    if indices.isdigit():
+        return 1, indices, None
+    unthrottled = indices.partition("%")[0]
+    return range_size(unthrottled), None, unthrottled
+
+
+def _time_limit(text: Optional[str]) -> Optional[int]:
+    return duration(text) if text and text[:1].isdigit() else None
+
+
+@lru_cache(maxsize=1024)
+def _ending(state: str, wait_status: Optional[str]) -> str:
+    status = or_none(natural, wait_status)
+    if state != "FAILED" or not status:
+        return state
+    code, signal = divmod(status, 256)
+    if not signal and code < 256:
+        return f"{state}, exit status {code}"
+    # Anything else is one of Slurm's own error numbers.
+    return state if code else f"{state}, signal {signal & 0x7F}"

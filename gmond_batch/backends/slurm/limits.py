@@ -4,60 +4,50 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Optional
 
 from gmond_batch.backends.records import UNREADABLE
-from gmond_batch.backends.slurm import table, tres
+from gmond_batch.backends.slurm import nodes, scontrol, tres
 from gmond_batch.backends.values import duration, natural
-from gmond_batch.commands import Command, Runner
+from gmond_batch.commands import Runner
 from gmond_batch.errors import ReplyError
 from gmond_batch.limits import MIB
 from gmond_batch.model import Limits, Node, Queue
 
-Record = Mapping[str, str]
+Record = scontrol.Record
 
 _UNSET = ("", "N", "N/A", "NONE", "UNLIMITED", "INFINITE")
 
 
 def read(
-    runner: Runner, queues: Sequence[Queue], hosts: Sequence[Node], config: Record
+    runner: Runner,
+    queues: Sequence[Queue],
+    hosts: Sequence[Node],
+    config: Record,
+    partitions: Optional[Mapping[str, Record]] = None,
 ) -> list[Queue]:
-    """The queues with their limits, and the partitions that sinfo misses as they have no nodes."""
+    """The queues with their limits, and the partitions that sinfo misses as they have no nodes.
+
+    `partitions` are scontrol's records, if this poll has asked for them already.
+    """
     known = {queue.name: queue for queue in queues}
-    partitions = _show(runner, "partitions", "PartitionName", "partition")
+    partitions = partitions or scontrol.partitions(runner)
     for queue in queues:
         if queue.nodes and queue.name not in partitions:
             raise ReplyError(f"scontrol's output is cut short: it lacks the partition {queue.name}")
     qos = _enforced_qos(runner, partitions, config)
     cpus = {host.name: host.cpus for host in hosts}
     for name, partition in partitions.items():
-        members = (known[name].nodes or ()) if name in known else ()
+        members = known[name].nodes if name in known else ()
         try:
-            state = partition["State"]
-            limits = _limits(partition, qos.get(name, {}), config, [cpus[n] for n in members])
+            queue = nodes.queue(name, partition["State"], members)
+            node_cpus = [cpus[member] for member in members or ()]
+            limits = _limits(partition, qos.get(name, {}), config, node_cpus)
         except UNREADABLE as error:
             raise ReplyError(f"scontrol's output is garbled: partition {name} ({error})") from None
-        enabled, started = state in ("UP", "DOWN"), state in ("UP", "DRAIN")
-        known[name] = Queue(
-            name, enabled, started, nodes=members, limits=limits, attributes=partition
-        )
+        known[name] = replace(queue, limits=limits, attributes=partition)
     return list(known.values())
-
-
-def _show(runner: Runner, name: str, first_key: str, *what: str) -> dict[str, Record]:
-    """The records of `scontrol show`, by name."""
-    argv = ["scontrol", "--all", "--local", "--oneliner", "show", *what]
-    text = runner.run(Command(name, argv, table.ENVIRONMENT)).decode(errors="replace")
-    if not text.endswith("\n"):
-        raise ReplyError("scontrol's output is cut short: it ends in mid-line")
-    records: dict[str, Record] = {}
-    for line in text.split("\n"):
-        if line.startswith(f"{first_key}="):
-            # A QOS goes on with limits for each account and user, under the same keys.
-            own = line.partition(" Account Limits")[0]
-            record = dict(re.findall(r"(?<!\S)(\w+)=(\S*)", own))
-            records[_without_count(record[first_key])] = record
-    return records
 
 
 def _enforced_qos(
@@ -68,7 +58,9 @@ def _enforced_qos(
     if not named or "limits" not in config.get("AccountingStorageEnforce", "").split(","):
         return {}
     wanted = sorted(set(named.values()))
-    found = _show(runner, "qos", "QOS", "assoc_mgr", "flags=qos", f"qos={','.join(wanted)}")
+    command = scontrol.command("qos", "show", "assoc_mgr", "flags=qos", f"qos={','.join(wanted)}")
+    listed = scontrol.records(scontrol.whole_text(runner.run(command)), "QOS", "UsageRaw")
+    found = {_without_count(name): record for name, record in listed.items()}
     for name in wanted:
         if name not in found:
             raise ReplyError(f"scontrol's output is cut short: it lacks the QOS {name}")

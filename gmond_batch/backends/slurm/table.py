@@ -28,6 +28,9 @@ ENVIRONMENT: Mapping[str, Optional[str]] = {
     # Otherwise a long list of array tasks is cut.
     "SLURM_BITSTR_LEN": "0",
 }
+#: Where every time is an epoch, the zone does not matter. Without one, the C library looks at
+#: /etc/localtime for each time that it prints, which is a sixth of squeue's CPU.
+POLL_ENVIRONMENT: Mapping[str, Optional[str]] = {**ENVIRONMENT, "TZ": "UTC0"}
 
 
 class UnknownField(CommandError):
@@ -45,9 +48,8 @@ def command(name: str, argv: Sequence[str], fields: Sequence[str]) -> Command:
     separator = draw_separator()
     columns = ",".join(f"{field}:{separator}" for field in fields)
     notes = {"separator": separator, "fields": list(fields)}
-    return Command(
-        name, [*argv, "--all", "--local", "--noheader", "-O", columns], ENVIRONMENT, notes
-    )
+    argv = [*argv, "--all", "--local", "--noheader", "-O", columns]
+    return Command(name, argv, POLL_ENVIRONMENT, notes)
 
 
 def rows(reply: Reply, required: Sequence[str] = ()) -> Iterator[dict[str, str]]:

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import re
-from typing import Optional
+from collections.abc import Iterator
+from typing import NamedTuple, Optional
 
 from gmond_batch.backends.values import natural
 from gmond_batch.limits import MIB
 
 _AMOUNT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([KMGTP]?)", re.ASCII)
-_REMARK = re.compile(r"\([^()]*\)")
+#: An entry of a GRES list, and the remark in parentheses that may follow it.
+_ENTRY = re.compile(r"([^,()]+)(?:\(([^()]*)\))?")
+
+
+class Gres(NamedTuple):
+    name: str
+    #: Empty if it has none.
+    type: str
+    amount: int
+    remark: str
 
 
 def amounts(tres: str) -> dict[str, str]:
@@ -38,12 +48,39 @@ def tres_gpus(tres: str) -> int:
     return sum(natural(amount) for name, amount in found.items() if name.startswith("gres/gpu:"))
 
 
+def tres_gpu_types(tres: str) -> dict[str, int]:
+    """The GPUs of a TRES list by type, for the types that AccountingStorageTRES names."""
+    return {
+        name.removeprefix("gres/gpu:"): natural(amount)
+        for name, amount in amounts(tres).items()
+        if name.startswith("gres/gpu:")
+    }
+
+
+def gres_entries(gres: str) -> Iterator[Gres]:
+    """The entries of a GRES list, spelt `gpu:2`, `gres:gpu:a100:2` or `gres/gpu:a100=2`."""
+    for entry, remark in _ENTRY.findall(gres.replace("(null)", "")):
+        name, *words = re.split("[:=]", re.sub("^gres[:/]", "", entry.strip()))
+        # Without a count it is one card; a type may begin with a digit, as in "2080ti".
+        amount = count(words.pop()) if words and re.fullmatch(r"\d+K?", words[-1]) else 1
+        types = [word for word in words if word != "no_consume"]
+        yield Gres(name, types[0] if types else "", amount, remark)
+
+
+def gres_gpu_types(gres: str) -> dict[str, int]:
+    """The GPUs of a GRES list by type. Those without one are under the empty name."""
+    found: dict[str, int] = {}
+    for entry in gres_entries(gres):
+        if entry.name == "gpu":
+            found[entry.type] = found.get(entry.type, 0) + entry.amount
+    return found
+
+
 def gres_gpus(gres: str) -> int:
-    """The GPUs of a GRES list, spelt `gpu:2`, `gres:gpu:a100:2` or `gres/gpu:a100=2`."""
-    total = 0
-    for item in _REMARK.sub("", gres).split(","):
-        name, *details = re.split("[:=]", re.sub("^gres[:/]", "", item.strip()))
-        if name == "gpu":
-            # Without a count it is one card; a type may begin with a digit, as in "2080ti".
-            total += natural(details[-1]) if details and details[-1].isdigit() else 1
-    return total
+    return sum(gres_gpu_types(gres).values())
+
+
+def count(text: str) -> int:
+    """A pending job may ask for a range, `2-4`, and large counts can come as `2K`."""
+    least = text.partition("-")[0]
+    return natural(least[:-1]) * 1024 if least.endswith("K") else natural(least)

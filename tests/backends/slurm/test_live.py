@@ -80,7 +80,7 @@ def test_a_daemonised_gmond_serves_the_jobs_and_rides_out_a_freeze(slurm, gmond,
         checks.figures_become_unknown(gmond, "slurm", *names)
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1})
     assert [line for line in syslog if "gmond-batch" in line] == [
-        "<27>gmond-batch: slurm: sinfo did not finish within 3 s",
+        "<27>gmond-batch: slurm: scontrol did not finish within 3 s",
         "<30>gmond-batch: slurm: polling works again",
     ]
 

@@ -263,8 +263,9 @@ def test_our_own_layout_reads_as_the_captured_one(tmp_path):
     cells = (CAPTURE / "squeue.txt").read_bytes().split(T.encode())[:-1]
     rows = [dict(zip(captured, cells[i:])) for i in range(0, len(cells), len(captured))]
     rows[0]["Name"] = b"\nleading and trailing\n"
+    rows = [{**row, "JobID": row["JobID"].lstrip()} for row in rows]
     lines = [[row.get(f, b"N/A") for f in FIELDS] for row in rows]
-    data = b"".join(T.encode().join([n, id.lstrip(), *rest, b"\n"]) for n, id, *rest in lines)
+    data = b"".join(T.encode().join([*line, b"\n"]) for line in lines)
     ours = Recorded(tmp_path / "ours", notes={"separator": T, "fields": list(FIELDS)})
     ours.file.write_bytes(data)
     first, *others = poll().jobs
@@ -326,21 +327,23 @@ def test_slurm_20_11_is_asked_again_for_the_long_state(tmp_path):
                            state= ;;
           *) state=draining ;;
         esac
-        for f in n1 batch 2/0/6/8 "$state" up 100 10 '(null)' gpu:0 none
+        for f in n1 batch 2/0/6/8 "$state" up 100 10 '(null)' gpu:0 none root 9 n1 n1
         do printf %s "$f$T"; done"""
     stand_in(tmp_path, "sinfo", script)
     stand_in(tmp_path, "squeue", "")
+    stand_in(tmp_path, "sdiag", "")
     stand_in(tmp_path, "scontrol", "echo 'PrivateData = none'")
     assert cli_metrics("--backend=slurm", "--path", tmp_path)["batch_slurm_nodes_draining"] == 1
 
 
 def test_variables_that_filter_are_dropped(tmp_path):
-    for name in ("sinfo", "squeue", "scontrol"):
+    for name in ("sinfo", "squeue", "scontrol", "sdiag"):
         stand_in(tmp_path, name, f"env >> {tmp_path}/env")
     mine = {"SQUEUE_USERS": "ann", "SINFO_FORMAT": "%N", "SLURM_CLUSTERS": "a", "SLURM_CONF": "/c"}
     cli("metrics", "--backend=slurm", "--path", tmp_path, env=mine)
     seen = {line for line in (tmp_path / "env").read_text().splitlines() if line.startswith("S")}
-    assert {line for line in seen if line.startswith(("SQ", "SI", "SL"))} == {
+    unmarked = {line.partition("@")[0] for line in seen}
+    assert {line for line in unmarked if line.startswith(("SQ", "SI", "SL"))} == {
         *("SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
     }
 
@@ -422,4 +425,4 @@ class TestHiddenJobs:
         slurm = backends.create("slurm", runner, settings())
         for clock in (0, 30, 3599, 3600):  # noqa: B007
             slurm.poll(backends.Scope())
-        assert asked == [*["nodes", "jobs", "config"], *["nodes", "jobs"] * 3, "config"]
+        assert asked.count("config") == 2

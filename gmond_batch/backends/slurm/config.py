@@ -1,0 +1,52 @@
+"""What `scontrol show config` says of how the site is set up."""
+
+from __future__ import annotations
+
+import re
+from typing import Optional
+
+from gmond_batch.backends.slurm import table
+from gmond_batch.commands import Command, Runner
+
+
+class Config(dict[str, str]):
+    """The settings by name. It is empty if they are not known."""
+
+    def lists(self, setting: str, word: str) -> bool:
+        return word in self.get(setting, "").split(",")
+
+    @property
+    def version(self) -> Optional[str]:
+        return self.get("SLURM_VERSION")
+
+    @property
+    def hides_cloud_nodes(self) -> bool:
+        """Whether cloud nodes are left out of every list while they are powered down."""
+        release = re.match(r"(\d\d)\.", self.version or "")
+        return bool(release and int(release[1]) < 23) and not self.lists("PrivateData", "cloud")
+
+    @property
+    def omits_gpus(self) -> bool:
+        """Whether jobs' TRES are known to leave out their GPUs."""
+        tracked = "AccountingStorageTRES"
+        return tracked in self and not self.lists(tracked, "gres/gpu")
+
+    @property
+    def has_fair_share(self) -> bool:
+        return self.get("PriorityType", "priority/basic") != "priority/basic"
+
+    @property
+    def min_job_age(self) -> Optional[float]:
+        """For how many seconds an ended job stays listed."""
+        seconds = re.match(r"\d{1,10}\b", self.get("MinJobAge", ""), re.ASCII)
+        return (int(seconds[0]) or _FOR_EVER) if seconds else None
+
+
+#: What MinJobAge=0 counts as.
+_FOR_EVER = 365 * 24 * 3600
+
+
+def read(runner: Runner) -> Config:
+    command = Command("config", ["scontrol", "show", "config"], table.ENVIRONMENT)
+    text = runner.run(command).decode(errors="replace")
+    return Config(re.findall(r"(?m)^(\S+) *= (.*)$", text))

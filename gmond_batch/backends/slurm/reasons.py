@@ -1,0 +1,89 @@
+"""Slurm's reasons for a job's wait, as causes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+
+from gmond_batch.backends.slurm import hostlist
+from gmond_batch.errors import Error
+from gmond_batch.model import Cause
+
+_HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+
+_BROKEN = (
+    # A limit on the size of one job never passes. "Minutes" is no minimum.
+    r"(?:Assoc|QOS)\w{0,40}(?:PerJob|PerNode|Min(?!ute|s))",
+    "DependencyNeverSatisfied",
+    "BadConstraints",
+    "Invalid",
+    r"Partition\w{0,40}Limit",
+    "PartitionConfig",
+    "MaxMemPerLimit",
+    "(?:QOS|Account)NotAllowed",
+    "Job's (?:QOS|account) not ",
+    r"uid \d+ not in group ",
+    "JobLaunchFail",
+    "JobHoldMaxRequeue",
+    "(?i:launch.fail|user.env.retrieval)",
+    "BurstBufferOperation",
+    r"burst_buffer/\w+: JobHeldAdmin",
+    "FrontEndDown",
+    "License request .* no longer valid",
+)
+_HELD = (
+    "JobHeld",
+    "Dependency",
+    "BeginTime",
+    "(?i:job.requeued.in.)",
+    "Reservation(?:Deleted|Invalid)",
+    "Reservation .* (?:was deleted|is invalid)",
+)
+_POLICY = (
+    "Assoc",
+    "QOS",
+    # These are limits of a QOS too, although their names do not say so.
+    r"Max\w{0,40}(?:PerAcc|RunMinsPerUser)",
+    "AccountingPolicy",
+    "JobArrayTaskLimit",
+    "Partition(?:Down|Inactive)",
+    "Reservation(?:,|$)",
+    "ReqNodeNotAvail, Reserved for maintenance",
+    "MaxPoweredUpNodes",
+)
+
+_UNAVAILABLE = "ReqNodeNotAvail, UnavailableNodes:"
+_REASON = re.compile("(?:QOS)?[A-Z][a-z][A-Za-z]*")
+#: Slurm's own reasons are far shorter. Only a list of nodes can be longer.
+_LONGEST = 2000
+
+
+def cause(state: str, reason: str, in_service: Container[str] = ()) -> Cause:
+    """`in_service` has the names of the nodes that are in service."""
+    if reason.startswith(_UNAVAILABLE):
+        hosts, reason = _split_hosts(reason.removeprefix(_UNAVAILABLE), in_service)
+        # Slurm also says this of a job that is merely in line for a healthy node.
+        if not all(host in in_service for host in hosts):
+            return Cause.BROKEN
+    if _matches(_BROKEN, reason):
+        return Cause.BROKEN
+    if state in _HELD_STATES or _matches(_HELD, reason):
+        return Cause.HELD
+    return Cause.POLICY if _matches(_POLICY, reason) else Cause.CAPACITY
+
+
+def _matches(patterns: tuple[str, ...], reason: str) -> bool:
+    """A partly held array has a merged reason, with commas between its parts."""
+    return bool(re.search(f"(?:^|,)(?:{'|'.join(patterns)})", reason[:_LONGEST]))
+
+
+def _split_hosts(text: str, in_service: Container[str]) -> tuple[list[str], str]:
+    """The hosts of a list, and the reasons that a merged array has appended to it."""
+    try:
+        names = hostlist.expand(text)
+    except Error:
+        return [text], ""
+    merged = []
+    while len(names) > 1 and names[-1] not in in_service and _REASON.fullmatch(names[-1]):
+        merged.append(names.pop())
+    return names, ",".join(merged)

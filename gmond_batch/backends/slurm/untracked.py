@@ -1,0 +1,145 @@
+"""Jobs' GPUs where AccountingStorageTRES lacks gres/gpu, as it does by default.
+
+squeue then shows only what a job's options asked for. That misses the GPUs that come with
+`--exclusive` or `--ntasks-per-gpu`. The nodes' bookings tell most of those, and scontrol is asked
+about a few single jobs.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Optional
+
+from gmond_batch.backends.slurm import nodes, scontrol, tres
+from gmond_batch.commands import Runner
+from gmond_batch.errors import Error
+from gmond_batch.model import EndedJob, Job, JobState
+
+#: How many jobs may be asked about in one go.
+_BURST = 8
+#: What the name of such a reply begins with.
+REPLY = "gpus of "
+
+_FIELD = re.compile(rb"(?<!\S)(?:JOB_GRES|NumTasks|NtasksPerTRES)=[^\s=]*")
+
+_Key = tuple[Optional[str], Optional[int], Optional[int]]
+
+
+class UntrackedGpus:
+    def __init__(self, runner: Runner, every: float) -> None:
+        """On average, one job is asked about in `every` seconds."""
+        self._runner = runner
+        self._every = every
+        self._allowance = 0.0
+        self._allowed_at = float("-inf")
+        self._answers: dict[_Key, Optional[int]] = {}
+
+    def count(
+        self, jobs: Sequence[Job], ended: Sequence[EndedJob], cluster: nodes.Cluster
+    ) -> list[Job]:
+        """The jobs with their true GPUs, or with `None` where that cannot be told yet.
+
+        `ended` are those that may have ended after the nodes were listed.
+        """
+        now = self._runner.elapsed()
+        self._allowance = min(self._allowance + (now - self._allowed_at) / self._every, _BURST)
+        self._allowed_at = now
+        if self._answers:
+            listed = set(map(_key, jobs))
+            self._answers = {key: gpus for key, gpus in self._answers.items() if key in listed}
+        changed = {job.host for job in ended if job.host}
+        true = self._running(jobs, changed, cluster) | self._pending(jobs, cluster)
+        counted = list(jobs)
+        for index, gpus in true.items():
+            counted[index] = jobs[index]._replace(gpus=gpus)
+        return counted
+
+    def _running(
+        self, jobs: Sequence[Job], changed: set[str], cluster: nodes.Cluster
+    ) -> dict[int, Optional[int]]:
+        booked = cluster.whole_gpus
+        hosts = {i: list(job.hosts) for i, job in enumerate(jobs) if job.hosts}
+        hosts = {i: names for i, names in hosts.items() if not booked.keys().isdisjoint(names)}
+        sharers = Counter(name for names in hosts.values() for name in names)
+        cpus_used = {node.name: node.cpus_used for node in cluster.nodes}
+        true: dict[int, Optional[int]] = {}
+        unexplained: defaultdict[str, float] = defaultdict(float, booked)
+        for index, names in hosts.items():
+            job = jobs[index]
+            gpus = job.gpus or 0
+            # The CPUs agree only if the lists of nodes and of jobs saw the same thing.
+            if (
+                job.state is JobState.RUNNING
+                and all(sharers[name] == 1 and name not in changed for name in names)
+                and job.cpus == sum(cpus_used.get(name, 0) for name in names)
+            ):
+                gpus = true[index] = sum(booked.get(name, 0) for name in names)
+            for name in names:
+                unexplained[name] -= booked.get(name, 0) if index in true else gpus / len(names)
+        suspects = [
+            index
+            for index, names in hosts.items()
+            if index not in true
+            and jobs[index].gpus == 0
+            and all(unexplained[name] >= 1 for name in names)
+        ]
+        rivals = Counter(name for index in suspects for name in hosts[index])
+        # The only suspect on its nodes needs no asking, unless some allowance is left over.
+        for index in sorted(suspects, key=lambda i: -max(rivals[name] for name in hosts[i])):
+            names = hosts[index]
+            if changed.intersection(names) and _key(jobs[index]) not in self._answers:
+                continue
+            true[index] = self._ask(jobs[index])
+            if true[index] is None and all(rivals[name] == 1 for name in names):
+                true[index] = round(sum(unexplained[name] for name in names))
+        return true
+
+    def _pending(self, jobs: Sequence[Job], cluster: nodes.Cluster) -> dict[int, Optional[int]]:
+        """Only a job that shows no GPU, in a partition where every node has some, is suspect."""
+        with_gpus = cluster.whole_gpus.keys()
+        gpu_queues = {q.name for q in cluster.queues if q.nodes and with_gpus >= set(q.nodes)}
+        return {
+            index: gpus
+            for index, job in enumerate(jobs)
+            if job.gpus == 0 and job.state is JobState.PENDING and gpu_queues.issuperset(job.queues)
+            if (gpus := self._ask(job))
+        }
+
+    def _ask(self, job: Job) -> Optional[int]:
+        if self._allowance >= 1 and _key(job) not in self._answers:
+            self._allowance -= 1
+            what = ("--details", "show", "job", str(job.serial))
+            try:
+                output = self._runner.run(scontrol.command(f"{REPLY}{job.serial}", *what))
+                self._answers[_key(job)] = _gpus(job, output)
+            except (Error, ValueError):
+                # It may have just left the list. Whatever the cause, one wait in a poll is enough.
+                self._allowance = 0
+        return self._answers.get(_key(job))
+
+
+def _key(job: Job) -> _Key:
+    return job.serial, job.submitted, job.started
+
+
+def redact(output: bytes) -> bytes:
+    """Just the fields that are read. The others tell a job's command line."""
+    return b"\n".join(b" ".join(_FIELD.findall(line)) for line in output.split(b"\n"))
+
+
+def _gpus(job: Job, output: bytes) -> Optional[int]:
+    """A job's name can imitate a field, so one that has several values is not known."""
+    values = defaultdict(set)
+    # The record of an array's pending tasks comes with those of the tasks that have started.
+    for field in _FIELD.findall(output):
+        key, _, value = field.decode(errors="replace").partition("=")
+        values[key].add(value)
+    if job.state is not JobState.PENDING:
+        return tres.gres_gpus(*values["JOB_GRES"]) if len(values["JOB_GRES"]) == 1 else None
+    if len(values["NumTasks"]) == len(values["NtasksPerTRES"]) == 1:
+        tasks, each = tres.count(*values["NumTasks"]), tres.count(*values["NtasksPerTRES"])
+        return math.ceil(tasks / each) if each else None
+    return None
