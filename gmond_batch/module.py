@@ -146,6 +146,8 @@ class Worker(object):
     def __init__(self, params, terminal=False):
         # type: (Dict[str, str], bool) -> None
         self.cache = Cache()
+        self.thread = threading.Thread(target=self._work, name="batch_metrics")
+        self.thread.daemon = True
         self._params = params
         self._terminal = terminal
         self._collector = None  # type: Optional[Collector]
@@ -157,9 +159,7 @@ class Worker(object):
     def start(self, wait):
         # type: (float) -> List[Message]
         """Start, and return gmond's descriptors for what the first poll gave within `wait`."""
-        thread = threading.Thread(target=self._work, name="batch_metrics")
-        thread.daemon = True
-        thread.start()
+        self.thread.start()
         deadline = clock() + wait
         # Not an Event: most Pythons time those by the wall clock, which can step.
         while not self._settled and clock() < deadline:
@@ -276,7 +276,7 @@ class Collector(object):
         self.patience = PATIENCE
         self._tick = 0.2
         self._unsent = b""
-        self._last_words = b""
+        self._last_output = b""
         env = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
         if account:
             env.update(HOME=account.pw_dir, USER=account.pw_name, LOGNAME=account.pw_name)
@@ -354,7 +354,7 @@ class Collector(object):
             if self._stdout.fileno() in ready:
                 data = os.read(self._stdout.fileno(), 1 << 16)
                 if not data:
-                    raise Failure(self._epitaph())
+                    raise Failure(self._exit_reason())
                 return data
             if ready:
                 written = os.write(self._stdin.fileno(), self._unsent[: select.PIPE_BUF])
@@ -374,14 +374,14 @@ class Collector(object):
             message = None
         if isinstance(message, dict) and message.get("protocol") == PROTOCOL:
             return message
-        self._last_words = line.strip()[:500] or self._last_words
+        self._last_output = line.strip()[:500] or self._last_output
         return None
 
-    def _epitaph(self):
+    def _exit_reason(self):
         # type: () -> str
         status = self._process.returncode if self._has_ended(1) else 0
         how = "died of signal %d" % -status if status < 0 else "ended with status %d" % status
-        words = native(re.sub(b"[^ -~]", b"?", self._last_words).decode())
+        words = native(re.sub(b"[^ -~]", b"?", self._last_output).decode())
         return "the collector %s%s" % (how, words and ": " + words)
 
     def _has_ended(self, wait):
@@ -580,16 +580,7 @@ def main(words):
         return 0
     os.environ.pop("JOURNAL_STREAM", None)
     try:
-        params = parse_flags(words)
-        worker = Worker(params, terminal=True)
-        worker.start(seconds(params.get("timeout"), 120))
-        while True:
-            for name in worker.cache.names():
-                value = worker.cache.read(name)
-                print("%-56s %s" % (name, "nan" if value is None else value))
-            print()
-            sys.stdout.flush()
-            pause(max(seconds(params.get("refresh_rate"), 30), 0.1))
+        _keep_printing(parse_flags(words))
     except Failure as error:
         print("gmond-batch: %s" % error, file=sys.stderr)
         return 2
@@ -598,6 +589,25 @@ def main(words):
     except EnvironmentError:  # Nobody reads us any more.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
+    return 0
+
+
+def _keep_printing(params):
+    # type: (Dict[str, str]) -> None
+    worker = Worker(params, terminal=True)
+    try:
+        worker.start(seconds(params.get("timeout"), 120))
+        while True:
+            for name in worker.cache.names():
+                value = worker.cache.read(name)
+                print("%-56s %s" % (name, "nan" if value is None else value))
+            print()
+            sys.stdout.flush()
+            pause(max(seconds(params.get("refresh_rate"), 30), 0.1))
+    finally:
+        # Python 2 takes its modules apart under a thread that still runs, which then complains.
+        worker.stop()
+        worker.thread.join(5)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ BACKENDS = {
     "torque": "gmond_batch.backends.torque:Torque",
     "openpbs": "gmond_batch.backends.openpbs:OpenPbs",
     "gridengine": "gmond_batch.backends.gridengine:GridEngine",
+    "htcondor": "gmond_batch.backends.htcondor:HtCondor",
     "nvidia": "gmond_batch.backends.nvidia:Nvidia",
 }
 #: The settings that select a backend without `backend` naming it.
@@ -202,7 +203,8 @@ class Settings:
     sgeroot: str = _setting(
         SCHEDULER, _DIR, "", "Grid Engine's SGE_ROOT; implies the gridengine backend")
     qstat: str = _setting(
-        SCHEDULER, _FILE, "", "the qstat to run; the other commands are looked for beside it")
+        SCHEDULER, Syntax("PROGRAM", str), "",
+        "the qstat to run; the other commands are looked for beside it")
     sge_queue_names: bool = _setting(
         SCHEDULER, SWITCH, "yes", "also publish Grid Engine's queues under the old module's names")
     gpu_resource: str = _setting(
@@ -302,6 +304,8 @@ def overlay(installed: Mapping[str, str], flags: Mapping[str, str]) -> dict[str,
     replaced = set()
     if any(parse(name, flags[name])[1] for name in flags.keys() & {"replay", "demo"}):
         replaced = {"backend", "replay", "demo", *IMPLIES}
+        # Another cluster's recording must not be joined with this one's readings.
+        replaced.update(name for name, setting in SETTINGS.items() if setting.group == WASTE)
     elif "backend" in flags:
         named = _backends(flags["backend"])
         replaced = {name for name, backend in IMPLIES.items() if backend not in named}

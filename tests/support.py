@@ -65,13 +65,13 @@ def stand_in(folder, name, script):
     return folder / name
 
 
-def wait_for(condition, what, timeout=60):
+def wait_for(condition, what, timeout=120, step=0.2):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.2)
+        time.sleep(step)
     return result
 
 

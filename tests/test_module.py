@@ -1,8 +1,10 @@
 """The file that gmond loads, on each Python that a loader may have, without gmond."""
 
 import ast
+import itertools
 import json
 import math
+import re
 import shutil
 import subprocess
 import sys
@@ -98,7 +100,13 @@ def test_it_serves_a_poll_and_cleans_up(load, python):
 
 
 def test_run_directly_it_prints_in_a_loop(python):
-    flags = ["--demo", "--refresh-rate", "0.2", "--no-sge-queue-names", f"--command={COLLECTOR}"]
+    flags = [
+        f"--replay={FIXTURES / 'slurm-22.05'}",
+        "--refresh-rate",
+        "0.2",
+        "--no-sge-queue-names",
+        f"--command={COLLECTOR}",
+    ]
     command = [python, "-B", ROOT / "gmond_batch/module.py", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as module:
         lines = (line.split() for line in module.stdout)
@@ -117,9 +125,11 @@ def test_in_its_package_it_finds_the_collector_itself():
 
 def test_health_then_totals_then_whole_queues_are_registered(load):
     names = list(load(replay=FIXTURES / "slurm-22.05", max_registered=60).ask())
+    subjects = ["".join(re.findall(r"_queue_([a-z]+)_", name)) for name in names]
     assert names[:2] == ["batch_collector_ok", "batch_slurm_poll_ok"]
-    assert (len(names), names[37]) == (1 + 4 + 33 + 2 * 10, "batch_slurm_users_active")
-    assert {name.split("_")[3] for name in names[38:]} == {"batch", "debug"}
+    # No third queue fits, so the first of the newer stats take the room that is left.
+    assert [subject for subject, _ in itertools.groupby(subjects)] == ["", "batch", "debug", ""]
+    assert (len(names), names[-2]) == (60, "batch_slurm_poll_partial")
 
 
 def test_cards_are_registered_only_without_push(load):
@@ -163,7 +173,8 @@ def test_a_collector_that_cannot_start_is_named_once_and_retried(load, tmp_path,
 
 
 def test_neither_start_nor_callbacks_wait_for_a_scheduler_that_hangs(load, tmp_path):
-    stand_in(tmp_path, "sinfo", "sleep 600")
+    for program in ("scontrol", "sinfo"):
+        stand_in(tmp_path, program, "sleep 600")
     module = load(backend="slurm", path=tmp_path, startup_wait=0.5)
     wait_for(lambda: module.ask()["batch_collector_ok"], "the collector")
     assert module.ask() == {"batch_collector_ok": 1, "batch_slurm_poll_ok": 0}
@@ -174,10 +185,16 @@ def test_after_a_failure_values_stand_and_then_turn_nan(load, tmp_path):
     module = load(replay=folder, refresh_rate=2)
     assert module.ask()["batch_slurm_jobs_running"] == 22
     (folder / "squeue.txt").unlink()
-    found = wait_for(lambda: (v := module.ask())["batch_slurm_poll_ok"] == 0 and v, "the failure")
-    assert found["batch_slurm_jobs_running"] == 22 or found["batch_slurm_poll_age"] >= 6
-    wait_for(lambda: math.isnan(module.ask()["batch_slurm_jobs_running"]), "the values to expire")
-    assert module.ask()["batch_slurm_poll_age"] >= 6
+
+    def expired():
+        found = module.ask()
+        if found["batch_slurm_poll_age"] < 5:
+            assert found["batch_slurm_jobs_running"] == 22
+        return math.isnan(found["batch_slurm_jobs_running"]) and module.log()
+
+    wait_for(expired, "the values to expire")
+    found = module.ask()
+    assert (found["batch_slurm_poll_ok"], found["batch_slurm_poll_age"] >= 6) == (0, True)
     assert len(module.log()) == 1
 
 

@@ -10,7 +10,7 @@ from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 from gmond_batch.backends.parts import Part
 from gmond_batch.commands import Runner
 from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Snapshot
-from gmond_batch.model.explanation import Details
+from gmond_batch.model.explanation import Details, Explanation
 from gmond_batch.settings import Settings
 
 V = TypeVar("V")
@@ -107,6 +107,12 @@ class Backend(ABC):
     def details(self, job: Job, snapshot: Snapshot) -> Details:
         """Ask why a pending job waits. This is for a person's question, never for a poll."""
         return Details()
+
+    def explain(self, job_id: str) -> Explanation:
+        """Ask what became of a job, or why it waits. The id is as a person types it."""
+        from gmond_batch.backends.explain import explain  # A collector never needs it.
+
+        return explain(self, job_id)
 
     def recall(self, number: str) -> Sequence[EndedJob]:
         """Ask how a job ended that is no longer listed. This too is never for a poll."""

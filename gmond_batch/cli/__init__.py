@@ -13,7 +13,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Callable, Optional
+from typing import Any, Callable, Optional
 
 from gmond_batch import __version__
 from gmond_batch.errors import Error, SettingError
@@ -23,6 +23,9 @@ PROGRAM = "gmond-batch"
 COMMANDS = {
     "metrics": "print every metric, and send nothing",
     "status": "show the cluster on one screen",
+    "why": "say why a job waits, and when it may start",
+    "waste": "show who holds GPUs and CPUs that they do not use",
+    "check": "a Nagios and Icinga plugin",
     "install": "put the module into gmond, or write a service",
     "uninstall": "remove what install wrote",
     "run": "publish everything without the module",
@@ -30,7 +33,8 @@ COMMANDS = {
     "graphs": "put graphs into ganglia-web, or write a Grafana dashboard",
     "capture": "record one poll, for a bug report",
     "glue": "print GLUE attributes for a BDII (info-dynamic-pbs)",
-    "usage": "report finished Slurm jobs (slurm_meter)",
+    "usage": "report finished Slurm jobs (slurm_meter), or total them",
+    "help": "describe a command, or the settings",
     "collect": "the module's child process; not for use by hand",
 }
 
@@ -43,10 +47,22 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         overview.error("name a command first")
     # A poll makes a great many objects, which the default would scan over and over.
     gc.set_threshold(200_000)
-    command = importlib.import_module(f"{__name__}.{words[0]}")
-    parser = make_parser(f"{PROGRAM} {words[0]}", command.__doc__, command.EXAMPLE)
+    parser = parser_of(words[0])
+    return guarded(lambda: _command(words[0]).run(parser.parse_args(words[1:])))
+
+
+def parser_of(name: str) -> argparse.ArgumentParser:
+    """The parser of one of `COMMANDS`, or of the program itself for an empty name."""
+    if not name:
+        return _overview()
+    command = _command(name)
+    parser = make_parser(f"{PROGRAM} {name}", command.__doc__, command.EXAMPLE)
     command.configure(parser)
-    return guarded(lambda: command.run(parser.parse_args(words[1:])))
+    return parser
+
+
+def _command(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 def make_parser(program: str, description: Optional[str], example: str) -> argparse.ArgumentParser:
@@ -74,7 +90,7 @@ def guarded(action: Callable[[], int], program: str = PROGRAM) -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        # Without this, Python would try the dead output once more as it exits.
+        # Without this, Python would write to the closed output once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return 141
@@ -90,6 +106,6 @@ def complain(message: str, program: str = PROGRAM) -> None:
 def _overview() -> argparse.ArgumentParser:
     listing = "".join(f"\n  {name:10} {summary}" for name, summary in COMMANDS.items())
     about = f"A cluster's batch system in Ganglia.\n\ncommands:{listing}"
-    parser = make_parser(PROGRAM, about, f"{PROGRAM} status --demo\n{PROGRAM} install --help")
+    parser = make_parser(PROGRAM, about, f"{PROGRAM} status --demo\n{PROGRAM} help install")
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
     return parser

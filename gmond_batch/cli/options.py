@@ -3,29 +3,53 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
-from collections.abc import Collection
+import sys
+import textwrap
+from collections.abc import Collection, Sequence
 from typing import Optional
 
 from gmond_batch import accounts, backends
 from gmond_batch.cli import complain
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, pyconf
-from gmond_batch.settings import SETTINGS, SWITCH, Settings, flag, overlay, parse, sift
+from gmond_batch.settings import SETTINGS, SWITCH, Setting, Settings, flag, overlay, parse, sift
+from gmond_batch.text import printable
 
 
-def add_settings(parser: argparse.ArgumentParser, only: Collection[str] = SETTINGS) -> None:
-    groups: dict[str, argparse._ArgumentGroup] = {}
-    for setting in (SETTINGS[name] for name in only):
-        if setting.group not in groups:
-            groups[setting.group] = parser.add_argument_group(f"settings for {setting.group}")
-        group, name = groups[setting.group], setting.name
-        text = setting.meaning + (f" [{setting.default}]" if setting.default else "")
-        if setting.kind is SWITCH:
-            group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=text)
-        else:
-            group.add_argument(flag(name), metavar=setting.kind.metavar, help=text)
+def add_settings(
+    parser: argparse.ArgumentParser, only: Collection[str] = SETTINGS, *, explained: bool = False
+) -> None:
+    """Add a flag for each setting. Unless they are `explained`, the help only names them."""
+    topics: dict[str, list[Setting]] = {}
+    for name in only:
+        topics.setdefault(SETTINGS[name].group, []).append(SETTINGS[name])
+    if not explained:
+        listing = "\n".join(_brief(topic, members) for topic, members in topics.items())
+        group = parser.add_argument_group("settings (see `gmond-batch help settings`)", listing)
+    for topic, members in topics.items():
+        if explained:
+            group = parser.add_argument_group(f"for {topic}")
+        for setting in members:
+            text = setting.meaning + (f" [{setting.default}]" if setting.default else "")
+            text = text if explained else argparse.SUPPRESS
+            name = flag(setting.name)
+            if setting.kind is SWITCH:
+                group.add_argument(name, action=argparse.BooleanOptionalAction).help = text
+            else:
+                group.add_argument(name, metavar=setting.kind.metavar, help=text)
     parser.usage = parser.usage or "%(prog)s [options]"
+
+
+def _brief(topic: str, members: Sequence[Setting]) -> str:
+    flags = []
+    for setting in members:
+        flags.append(flag(setting.name))
+        if setting.kind is SWITCH:
+            flags.append(flag(f"no_{setting.name}"))
+    line = f"for {topic}: {' '.join(flags)}"
+    return textwrap.fill(line, 76, subsequent_indent="    ", break_on_hyphens=False)
 
 
 def flag_params(args: argparse.Namespace) -> dict[str, str]:
@@ -40,9 +64,9 @@ def flag_params(args: argparse.Namespace) -> dict[str, str]:
 
 
 def add_textfile(parser: argparse.ArgumentParser) -> None:
-    """Kept for release 1.0, in which `add_settings` did not add this flag."""
-    if not parser._option_string_actions.get("--textfile"):
-        add_settings(parser, ["textfile"])
+    """Add `--textfile`, unless `add_settings` has."""
+    with contextlib.suppress(argparse.ArgumentError):
+        parser.add_argument("--textfile", metavar="FILE", help=SETTINGS["textfile"].meaning)
 
 
 def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Settings:
@@ -88,5 +112,11 @@ def leave_root(user: Optional[str]) -> None:
 def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:
     """The backends that the settings name, else those found on this host."""
     if not settings.names_a_source:
-        settings = backends.with_detected(settings, complain)
+        settings = backends.with_detected(settings, _mention)
     return backends.connect(settings)
+
+
+def _mention(evidence: str) -> None:
+    """This is no fault, so it goes only to a person, and never into cron's mail."""
+    if sys.stderr.isatty():
+        print(f"Found what to poll: {printable(evidence)}.", file=sys.stderr)

@@ -9,7 +9,6 @@ import argparse
 import os
 import signal
 import sys
-from pathlib import Path
 
 from gmond_batch.cli import complain, options
 from gmond_batch.collector.log import Log
@@ -19,6 +18,7 @@ from gmond_batch.module import SEVERITIES
 
 EXAMPLE = """\
 gmond-batch run --backend slurm --job-metrics monarch
+gmond-batch run --backend slurm --listen :9780
 gmond-batch run --backend slurm --no-push --textfile /var/lib/prometheus/node-exporter/batch.prom"""
 
 
@@ -30,11 +30,10 @@ def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args, beside_module=True)
     if not settings.names_a_source:
         raise SettingError("name what to publish, as in: gmond-batch run --backend slurm")
-    if not settings.push and not args.textfile:
-        raise SettingError("with push = no and no --textfile there is nothing to do")
+    if not (settings.push or settings.textfile or settings.listen):
+        raise SettingError("with push = no and no --textfile or --listen there is nothing to do")
     options.leave_root(settings.user)
-    textfile = Path(args.textfile) if args.textfile else None
-    service = Service(settings, Log(_write, settings.log_level), textfile)
+    service = Service(settings, Log(_write, settings.log_level))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: service.stop())
     service.run()

@@ -10,6 +10,13 @@ from gmond_batch.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
 
+#: A count or a time, which differs from poll to poll. The digits in node002 or job 7 are neither.
+_VARYING = re.compile(
+    r"(?<![\w.-])\d[\d,.]*(?= (?:m?s|seconds?|minutes?|hours?|of|[a-z]*(?:job|record)s?)\b)"
+    r"|(?<= of )\d[\d,]*(?![\w.-])"
+    r"|(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d+)?"
+)
+
 
 class Log:
     def __init__(self, write: Callable[[str, str], None], least: str = "info") -> None:
@@ -33,7 +40,7 @@ class Log:
 
     def _say_new(self, level: str, topic: str, messages: Iterable[str]) -> None:
         # A message that differs only in a count or a time tells nothing new.
-        gists = {re.sub(r"\d+", "0", message): message for message in messages}
+        gists = {_VARYING.sub("0", message): message for message in messages}
         for gist, message in gists.items():
             if gist not in self._standing.get((level, topic), ()):
                 self.say(level, message)

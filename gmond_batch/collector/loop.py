@@ -28,28 +28,34 @@ class Loop:
         #: The backends not to poll for now.
         self.paused: set[str] = set()
         self._log = log
-        self._pollers = pollers(backends, settings, brief=True)
+        self._pollers = pollers(backends, settings, brief=True, background=True)
         self._health = {name: Health(name) for name in backends}
         self._standing: dict[str, Outcome] = {}
         self._finished: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
         # Waiting is left to select and sleep: most Pythons time a lock by the wall clock.
-        self._bell, self._rope = os.pipe()
+        self._wakeup_reader, self._wakeup_writer = os.pipe()
 
     def start(self) -> None:
-        threading.excepthook = _give_up
+        threading.excepthook = _exit_on_failure
         for poller in self._pollers:
             threading.Thread(target=self._keep_polling, args=[poller], daemon=True).start()
 
+    def allow_files(self) -> None:
+        """Let the pollers keep their state. Until then they write nothing."""
+        for poller in self._pollers:
+            if poller.finder:
+                poller.finder.saves = True
+
     def wake(self) -> None:
         """End the current `wait`. Any thread or signal handler may call this."""
-        os.write(self._rope, b".")
+        os.write(self._wakeup_writer, b".")
 
     def wait(self, timeout: float, also: Optional[int] = None) -> tuple[list[Outcome], bool]:
         """The polls that end within `timeout`, and whether the file `also` can be read."""
-        files = [self._bell] if also is None else [self._bell, also]
+        files = [self._wakeup_reader] if also is None else [self._wakeup_reader, also]
         readable = select.select(files, [], [], max(timeout, 0))[0]
-        if self._bell in readable:
-            os.read(self._bell, 4096)
+        if self._wakeup_reader in readable:
+            os.read(self._wakeup_reader, 4096)
         outcomes = []
         while not self._finished.empty():
             outcomes.append(self._finished.get())
@@ -78,7 +84,7 @@ class Loop:
                 pause(1)
                 continue
             # The jobs are let go at once: they are most of our memory.
-            outcome = dataclasses.replace(poller.poll(), snapshot=None)
+            outcome = dataclasses.replace(poller.poll(), snapshot=None, sums=None)
             self._finished.put(outcome)
             self.wake()
             due = outcome.ended - outcome.seconds + outcome.interval
@@ -96,8 +102,8 @@ class Loop:
         self._log.say("debug", f"{name}: the poll took {outcome.seconds:.3f} s")
 
 
-def _give_up(failure: threading.ExceptHookArgs) -> None:
-    """A collector that has lost a thread would seem alive. Dead, it is started again."""
+def _exit_on_failure(failure: threading.ExceptHookArgs) -> None:
+    """A collector that has lost a thread would seem alive, so it exits and is started again."""
     cause = describe(failure.exc_value) if failure.exc_value else "a thread ended"
     os.write(2, f"{cause}\n".encode())
     os._exit(1)

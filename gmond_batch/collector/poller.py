@@ -24,6 +24,7 @@ from gmond_batch.metrics.topics import health, trouble
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 from gmond_batch.text import printable
+from gmond_batch.waste import Finder
 
 #: After two slow polls in a row, a scheduler rests this many times as long as it took to answer.
 REST = 3
@@ -84,12 +85,20 @@ class Poller:
         *,
         scope: Optional[Scope] = None,
         records: bool = True,
+        background: bool = False,
     ) -> None:
-        """Without `records` it builds no job records, whatever `job_metrics` says."""
+        """Without `records` it builds no job records, whatever `job_metrics` says.
+
+        With `background`, a poll does not wait for gmetad: a later one picks up its readings.
+        """
         self.name = name
         self._records = records and settings.job_metrics != "off"
         self.scope = scope or Scope(hosts=self._records)
         self._backend = backend
+        #: A script may bring a backend of its own, which has only `poll`.
+        self.finder: Optional[Finder] = None
+        if isinstance(backend, Backend):
+            self.finder = Finder(backend, background=background, clock=clock)
         self._settings = settings
         self._clock = clock
         self._reporter: Optional[Reporter] = None
@@ -100,18 +109,20 @@ class Poller:
         gc.collect()
         began = self._clock()
         try:
-            snapshot = self._backend.poll(self.scope)
+            snapshot = (self.finder or self._backend).poll(self.scope)
             summed = sums(snapshot)
             found = samples(self.name, snapshot, self._settings, summed)
             timed = self._timed(began)
             records, left_out = self._job_records(snapshot, timed)
         except Exception as error:
             return dataclasses.replace(self._timed(began), error=describe(error))
-        warnings = [*snapshot.warnings, *(f"{p}: {why}" for p, why in snapshot.errors.items())]
+        warnings = list(snapshot.warnings)
         if snapshot.reservations_error and not snapshot.errors:
             warnings.append(snapshot.reservations_error)
         if left_out:
             warnings.append(f"{left_out} jobs get no record, as they are past max_job_metrics")
+        # These come last, which is how `doctor` tells them from the others.
+        warnings += [f"{part}: {cause}" for part, cause in snapshot.errors.items()]
         return dataclasses.replace(
             timed,
             error=snapshot.jobs_error,
@@ -144,7 +155,11 @@ class Poller:
 
 
 def pollers(
-    backends: Mapping[str, Backend], settings: Settings, *, brief: bool = False
+    backends: Mapping[str, Backend],
+    settings: Settings,
+    *,
+    brief: bool = False,
+    background: bool = False,
 ) -> list[Poller]:
     """A poller for each. Pass `brief` if nobody will look at the Snapshots.
 
@@ -155,7 +170,9 @@ def pollers(
     for name, backend in backends.items():
         records = name == first and settings.job_metrics != "off"
         scope = Scope(hosts=records, brief=brief and not records)
-        found.append(Poller(name, backend, settings, scope=scope, records=records))
+        found.append(
+            Poller(name, backend, settings, scope=scope, records=records, background=background)
+        )
     return found
 
 

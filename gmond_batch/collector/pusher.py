@@ -5,21 +5,28 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Optional
 
 from gmond_batch.collector.poller import Outcome
-from gmond_batch.errors import SettingError
+from gmond_batch.collector.publisher import Bulletin
+from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, describe, sender
 from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.catalogue import Sample
 
-#: Seconds: four of gmetad's usual polls. It keeps an old value if it misses the new one.
+#: Seconds: four of gmetad's usual polls. It keeps an old value if it misses the NaN.
 _WITHDRAWN = 60
+#: Seconds by which a figure outlives its NaN's due time. gmetad writes 0 for one that expires.
+_OVERLAP = 2
 
 
 class Pusher:
-    def __init__(self, gmond_conf: str, registered: Container[str] = ()) -> None:
+    """The output for all that gmond has not registered."""
+
+    def __init__(
+        self, gmond_conf: str, registered: Container[str] = (), refresh_rate: float = 1
+    ) -> None:
         """Raises `errors.Error` if gmond.conf names no channel that we could use."""
         gmond = conf.read(gmond_conf)
         if not gmond.channels:
@@ -27,6 +34,8 @@ class Pusher:
             raise SettingError(f"{gmond_conf} has no udp_send_channel{cause}")
         self._sender = sender.Sender(gmond.channels, gmond.spoof)
         self._registered = registered
+        self._refresh_rate = refresh_rate
+        self._pushed: dict[str, Outcome] = {}
         self._waiting: dict[str, Iterator[Metric]] = {}
         self._changed = threading.Condition()
         threading.Thread(target=self._keep_sending, daemon=True).start()
@@ -35,22 +44,42 @@ class Pusher:
     def trouble(self) -> Optional[str]:
         return self._sender.trouble
 
+    def publish(self, bulletin: Bulletin) -> None:
+        backend, standing = bulletin.backend, bulletin.standing
+        self.push_health(backend, list(bulletin.health), self._refresh_rate)
+        # Figures and NaNs share a topic, so that the older never overtakes the newer.
+        if standing is None:
+            self._submit(backend, self._as_nan(bulletin.unknown))
+        elif standing is not self._pushed.get(backend):
+            self._pushed[backend] = standing
+            self.push(standing, bulletin.unknown)
+        if self.trouble:
+            raise Error(self.trouble)
+
+    def close(self) -> None:
+        """What was pushed expires by itself."""
+
     def push_health(self, backend: str, health: list[Sample], interval: float) -> None:
         samples = self._unregistered(health)
         self._submit(f"{backend} health", describe.pushed(samples, interval, 3 * interval + 1))
 
-    def push(self, outcome: Outcome) -> None:
+    def push(self, outcome: Outcome, unknown: Sequence[Sample] = ()) -> None:
         samples = self._unregistered(outcome.samples or ())
         # Nothing may expire only because a long list takes a while to come round again.
-        lifetime = outcome.remaining(time.monotonic())
-        lifetime += sender.seconds_for(len(samples) + len(outcome.records))
-        figures = describe.pushed(samples, outcome.interval, max(lifetime, 1))
-        self._submit(outcome.backend, itertools.chain(figures, outcome.records))
+        lifetime = max(outcome.remaining(time.monotonic()), 0) + _OVERLAP
+        lifetime += sender.seconds_for(len(samples) + len(unknown) + len(outcome.records))
+        figures = describe.pushed(samples, outcome.interval, lifetime)
+        nans = self._as_nan(unknown, lifetime)
+        self._submit(outcome.backend, itertools.chain(figures, nans, outcome.records))
 
     def withdraw(self, backend: str, unknown: list[Sample]) -> None:
-        """Replace what gmond holds under these names with a NaN, for long enough for gmetad."""
-        samples = [s._replace(value="nan") for s in self._unregistered(unknown)]
-        self._submit(f"{backend} withdrawal", describe.pushed(samples, 1, _WITHDRAWN))
+        """Replace what gmond holds under these names with a NaN, once."""
+        self._submit(f"{backend} withdrawal", self._as_nan(unknown))
+
+    def _as_nan(self, unknown: Sequence[Sample], lifetime: float = 0) -> Iterator[Metric]:
+        samples = self._unregistered(unknown)
+        least = max(3 * self._refresh_rate, _WITHDRAWN) + sender.seconds_for(len(samples))
+        return describe.unknown(samples, self._refresh_rate, max(lifetime, least))
 
     def _unregistered(self, samples: Iterable[Sample]) -> list[Sample]:
         return [sample for sample in samples if sample.name not in self._registered]

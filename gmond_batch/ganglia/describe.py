@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from gmond_batch.ganglia.wire import Kind, Metric
+from gmond_batch.ganglia.wire import Metadata, Metric
 from gmond_batch.metrics.samples import as_text
 from gmond_batch.metrics.stat import Level, Sample
 
@@ -15,8 +15,14 @@ def pushed(samples: Iterable[Sample], interval: float, lifetime: float) -> Itera
     tmax, dmax = max(60, math.ceil(2 * interval)), math.ceil(lifetime)
     for sample in samples:
         stat = sample.stat
-        kind = Kind(stat.type, stat.unit, stat.slope, tmax, dmax, _groups(sample), stat.meaning)
+        kind = Metadata(stat.type, stat.unit, stat.slope, tmax, dmax, _groups(sample), stat.meaning)
         yield Metric(sample.name, as_text(sample.value, _digits(sample)), kind)
+
+
+def unknown(samples: Iterable[Sample], interval: float, lifetime: float) -> Iterator[Metric]:
+    """A NaN under each name, which only a double can be."""
+    nans = (s._replace(value="nan", stat=s.stat._replace(type="double")) for s in samples)
+    return pushed(nans, interval, lifetime)
 
 
 def descriptor(sample: Sample) -> dict[str, str]:

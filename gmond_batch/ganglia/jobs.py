@@ -12,7 +12,8 @@ from urllib.parse import quote
 
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import sender
-from gmond_batch.ganglia.wire import Kind, Metric
+from gmond_batch.ganglia.wire import Metadata, Metric
+from gmond_batch.limits import MIB
 from gmond_batch.metrics import names
 from gmond_batch.model import Cause, Job, JobState, NodeState, Snapshot
 from gmond_batch.settings import Settings
@@ -20,7 +21,7 @@ from gmond_batch.settings import Settings
 #: Of a name and its value together. At 938, gmond cuts its line and all its XML is malformed.
 MAX_BYTES = 900
 #: Of one encoded value. Five of them and the fixed keys still leave room for a host.
-_MAX_TEXT, _MAX_HOST = 100, 64
+_MAX_TEXT, _MAX_HOST, _MAX_ID = 100, 64, 40
 #: gmetad decodes entities and writes them out raw, so no escape is safe; the rest end a value.
 _SAFE = "!#$()*+,-./:?@[\\]^_`{|}~"
 _PLAIN = re.compile(f"[A-Za-z0-9{re.escape(_SAFE)}]*")
@@ -101,7 +102,7 @@ class Reporter:
         ]
         # A record must ride out one lost poll.
         dmax = math.ceil(2 * interval + delay + sender.seconds_for(len(records)))
-        text = Kind(dmax=dmax, tmax=max(60, math.ceil(2 * interval)))
+        text = Metadata(dmax=dmax, tmax=max(60, math.ceil(2 * interval)))
         count, dialect = text._replace(type="uint32", units="jobs"), self._dialect
         metrics = [
             Metric(dialect.heartbeat, str(now), text),
@@ -125,8 +126,9 @@ class Reporter:
         chosen: dict[str, Job] = {}
         for job in (*running, *sorted(pending, key=_place_in_line)):
             rival = chosen.setdefault(self._id(job), job)
-            # In Slurm one task inherits its array's number, and may run while another waits.
-            if rival.state is not job.state and job.serial:
+            # One task can inherit its array's number, and run while another waits. And where
+            # each queue counts its own jobs, a number repeats between queues.
+            if job.serial and (rival.state is not job.state or rival.queues != job.queues):
                 chosen.setdefault(job.serial, job)
         return chosen
 
@@ -140,13 +142,14 @@ class Reporter:
 
     def _records(self, job_id: str, job: Job, closing: str) -> list[tuple[str, str]]:
         dialect, running = self._dialect, job.state is JobState.RUNNING
-        job_id = (job_id if job_id.isascii() and job_id.isalnum() else names.safe(job_id))[:40]
+        if len(job_id) > _MAX_ID or not (job_id.isascii() and job_id.isalnum()):
+            job_id = names.safe(job_id, longest=_MAX_ID)
         hosts = self._hosts(job) if running else []
         node_count = len(hosts) or job.node_count or 1
         # `status` must stand before `nodes`, and every part repeats all the keys.
         head = f" name={encode(job.name)}" if job.name else ""
         head += _request(job.queues, job.user, job.time_limit, job.memory)
-        head += f" ppn={-(-job.cpus // node_count)} status={'R' if running else 'Q'}"
+        head += f" ppn={math.ceil(job.cpus / node_count)} status={'R' if running else 'Q'}"
         if running and job.started:
             head += f" start_timestamp={job.started}"
         if job.submitted and not dialect.integer_ids:
@@ -236,5 +239,5 @@ def _clock_time(seconds: Optional[int]) -> str:
 
 
 def _size(size: Optional[int]) -> str:
-    """As Torque writes it, within the archiver's ten characters."""
-    return f"{-(-size >> 20)}mb" if size else ""
+    """In megabytes, to fit the archiver's ten characters."""
+    return f"{math.ceil(size / MIB)}mb" if size else ""

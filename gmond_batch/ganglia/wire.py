@@ -11,7 +11,7 @@ _SLOPES = {"zero": 0, "positive": 1, "negative": 2, "both": 3}
 _number = struct.Struct(">I").pack
 
 
-class Kind(NamedTuple):
+class Metadata(NamedTuple):
     """All of a metric's metadata but its name."""
 
     type: str = "string"
@@ -26,10 +26,14 @@ class Kind(NamedTuple):
     title: str = ""
 
 
+#: Its name in release 1.0.
+Kind = Metadata
+
+
 class Metric(NamedTuple):
     name: str
     value: str
-    kind: Kind
+    kind: Metadata
 
 
 class Encoder:
@@ -51,7 +55,7 @@ class Encoder:
 
 
 @functools.lru_cache(maxsize=512)
-def _encoded(kind: Kind, spoof: Optional[str]) -> tuple[bytes, bytes]:
+def _encoded(kind: Metadata, spoof: Optional[str]) -> tuple[bytes, bytes]:
     """What stands before, and after, the second copy of the name."""
     extras = [("SPOOF_HOST", spoof)]
     extras += [("GROUP", group) for group in kind.groups.split(",")]

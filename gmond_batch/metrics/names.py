@@ -12,15 +12,15 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]")
 _HASHED = re.compile(r"\.h[0-9a-f]{10}\Z")
 
 
-def safe(subject: str, taken: Container[str] = ()) -> str:
+def safe(subject: str, taken: Container[str] = (), longest: int = MAX_SUBJECT) -> str:
     """A queue's, user's or account's name as part of a metric's. Distinct names stay distinct."""
-    plain = 0 < len(subject) <= MAX_SUBJECT and not _UNSAFE.search(subject)
+    plain = 0 < len(subject) <= longest and not _UNSAFE.search(subject)
     if plain and subject not in taken and not _HASHED.search(subject):
         return subject
     import hashlib  # Slow to import, and seldom needed.
 
     digest = hashlib.sha256(subject.encode(errors="surrogatepass")).hexdigest()[:10]
-    return f"{_UNSAFE.sub('_', subject[: MAX_SUBJECT - 12])}.h{digest}"
+    return f"{_UNSAFE.sub('_', subject[: longest - 12])}.h{digest}"
 
 
 def prefix(backend: str, level: Level, subject: str = "") -> str:

@@ -9,37 +9,8 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from gmond_batch.metrics import names
-from gmond_batch.metrics.cards import MEGABYTE
-from gmond_batch.metrics.stat import Level, Sample, Series
+from gmond_batch.metrics.stat import Level, Sample, Series, Stat
 from gmond_batch.text import printable
-
-_CARD = {
-    "num": Series("cards"),
-    "use_num": Series("busy_cards"),
-    "util": Series("utilization_ratio", over=100),
-    "mem_util": Series("memory_utilization_ratio", over=100),
-    "encoder_util": Series("encoder_utilization_ratio", over=100),
-    "decoder_util": Series("decoder_utilization_ratio", over=100),
-    "fan": Series("fan_speed_ratio", over=100),
-    "power_violation_report": Series("power_capped_ratio", over=100),
-    "fb_memory": Series("memory_used_bytes", times=MEGABYTE["fb_memory"]),
-    "mem_total": Series("memory_size_bytes", times=MEGABYTE["mem_total"]),
-    "bar1_memory": Series("bar1_used_bytes", times=MEGABYTE["bar1_memory"]),
-    "bar1_max_memory": Series("bar1_size_bytes", times=MEGABYTE["bar1_max_memory"]),
-    "temp": Series("temperature_celsius"),
-    "shutdown_temp": Series("shutdown_temperature_celsius"),
-    "slowdown_temp": Series("slowdown_temperature_celsius"),
-    "graphics_clock_report": Series("graphics_clock_hertz", times=1e6),
-    "sm_clock_report": Series("sm_clock_hertz", times=1e6),
-    "mem_clock_report": Series("memory_clock_hertz", times=1e6),
-    "max_graphics_clock": Series("max_graphics_clock_hertz", times=1e6),
-    "max_sm_clock": Series("max_sm_clock_hertz", times=1e6),
-    "max_mem_clock": Series("max_memory_clock_hertz", times=1e6),
-    "power_usage_report": Series("power_watts"),
-    "power_man_limit": Series("power_limit_watts"),
-    "ecc_sb_error": Series("corrected_errors_total"),
-    "ecc_db_error": Series("uncorrected_errors_total"),
-}
 
 #: The levels whose subject is a label, and what their help text ends in.
 _SUBJECTS = {
@@ -55,7 +26,7 @@ _SHARED = "; what several queues share counts in each"
 
 def series_of(stat: Stat, level: Level, backend: str = "") -> Series:
     """A stat's series at a level, under its full name. Only a card's name has the backend in it."""
-    series = stat.series or _CARD.get(stat.key) or Series(stat.key)
+    series = stat.series or Series(stat.key)
     if level is Level.CARD:
         return series._replace(name=f"batch_{backend}_{series.name}")
     scope = f"{level.value}_" if level in _SUBJECTS else ""

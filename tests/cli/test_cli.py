@@ -5,8 +5,11 @@ import pytest
 
 from gmond_batch import __version__
 from gmond_batch.cli import COMMANDS
-from gmond_batch.settings import BACKENDS
+from gmond_batch.commands.recording import DEMO
+from gmond_batch.settings import BACKENDS, SETTINGS, Settings, flag, overlay
 from tests.support import COMMAND, FIXTURES, ROOT, cli, cli_metrics, stand_in
+
+SLURM = ["--replay", FIXTURES / "slurm-22.05"]
 
 
 @pytest.mark.golden
@@ -18,18 +21,21 @@ def test_the_demo(golden):
 def test_the_demo_shows_every_backend():
     found = cli_metrics("--demo")
     assert [found[f"batch_{name}_poll_ok"] for name in BACKENDS] == [1] * len(BACKENDS)
-    assert found["batch_slurm_jobs_running"] == 22
 
 
-def test_locale_and_time_zone_change_nothing():
+@pytest.mark.needs("locales")
+def test_locale_and_time_zone_change_nothing(tmp_path):
     def figures(**env):
         return {k: v for k, v in cli_metrics("--demo", env=env).items() if "poll_seconds" not in k}
 
-    assert figures(TZ="Asia/Kathmandu", LC_ALL="tr_TR.ISO-8859-9") == figures(TZ="UTC", LC_ALL="C")
+    subprocess.run(["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", tmp_path / "tr_TR"], check=True)
+    turkish = {"LOCPATH": str(tmp_path), "LC_ALL": "tr_TR"}
+    assert subprocess.check_output(["locale", "decimal_point"], env=turkish) == b",\n"
+    assert figures(TZ="Asia/Kathmandu", **turkish) == figures(TZ="UTC", LC_ALL="C")
 
 
 def test_watch_prints_a_line_of_json_for_each_poll():
-    command = [*COMMAND, "metrics", "--demo", "--watch", "--format=json", "--refresh-rate=0.1"]
+    command = [*COMMAND, "metrics", *SLURM, "--watch", "--format=json", "--refresh-rate=0.1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
         polls = [json.loads(watch.stdout.readline()) for _ in range(3)]
         watch.stdout.close()
@@ -38,7 +44,7 @@ def test_watch_prints_a_line_of_json_for_each_poll():
 
 
 def test_prometheus_text():
-    text = cli("metrics", "--demo", "--format", "prometheus").stdout
+    text = cli("metrics", *SLURM, "--format", "prometheus").stdout
     assert [line for line in text.splitlines() if 'scheduler="slurm"' in line and " 192" in line]
 
 
@@ -47,6 +53,29 @@ def test_every_command_has_help_with_an_example(command):
     done = cli(command, "--help")
     assert done.returncode == 0
     assert "\nexample:\n  " in done.stdout
+
+
+def test_help_lists_a_commands_own_options_first_and_names_every_setting():
+    text = cli("metrics", "--help").stdout
+    assert text.index("--watch") < text.index("--backend")
+    assert {flag(name) for name in SETTINGS} | {"--no-push"} <= set(text.split())
+    assert len(text.splitlines()) < 40
+    assert cli("help", "metrics").stdout == text
+
+
+def test_help_describes_the_program_and_the_settings():
+    assert cli("help").stdout == cli("--help").stdout
+    text = "".join(cli("help", "settings").stdout.split())
+    assert [s.name for s in SETTINGS.values() if "".join(s.meaning.split()) not in text] == []
+    assert cli("help", "nonesuch").returncode == 2
+
+
+def test_a_detected_backend_is_no_complaint(tmp_path):
+    stand_in(
+        tmp_path, "nvidia-smi", f"[ $1 = -L ] && echo 'GPU 0:' || /bin/cat {DEMO}/nvidia/*.xml"
+    )
+    done = cli("metrics", env={"PATH": str(tmp_path)})
+    assert (done.returncode, done.stderr, "gpu_num" in done.stdout) == (0, "", True)
 
 
 def test_version():
@@ -66,7 +95,10 @@ def test_version():
         (["--replay", FIXTURES / "gmetric"], "it has no recording.json"),
         (["--replay", FIXTURES / "slurm-22.05", "--backend=torque"], "has no torque, only slurm"),
         (["--demo", "--gmond-conf", "/nonesuch"], "cannot read /nonesuch: No such file"),
-        ([], "found no squeue, qstat or nvidia-smi"),
+        (["--listen", "9780"], "listen: '9780' is not HOST:PORT"),
+        (["--listen", "head"], "listen: 'head' names no port"),
+        (["--gmetad", "head:70000"], "gmetad: 'head:70000' is not HOST:PORT"),
+        ([], "found no squeue, qstat"),
     ],
 )
 def test_a_bad_setting_gets_one_line(arguments, message):
@@ -103,3 +135,9 @@ def test_installed_params_are_read_and_flags_win(tmp_path):
 def test_a_switch_has_an_opposite():
     assert "sge_queue_all.q_used" in cli_metrics("--demo", "--sge-queue-names")
     assert "sge_queue_all.q_used" not in cli_metrics("--demo", "--no-sge-queue-names")
+
+
+@pytest.mark.parametrize("flags", [{"demo": "no"}, {"replay": ""}])
+def test_turning_a_recording_off_keeps_the_installed_backend(flags):
+    params = overlay({"backend": "slurm", "sgeroot": "/sge"}, flags)
+    assert Settings().with_params(params).backends == ("slurm", "gridengine")

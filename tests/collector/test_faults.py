@@ -22,7 +22,7 @@ JOBS = "qstat-r.xml"
 class Cluster:
     """gmond with our module, over stand-ins that print a captured Grid Engine."""
 
-    def __init__(self, host, site):
+    def __init__(self, host, site, **params):
         self.host = host
         self.data = shutil.copytree(DEMO / "gridengine", host.folder / "data")
         self.bin = host.folder / "bin"
@@ -33,7 +33,7 @@ class Cluster:
         self.jobs_come_from(f"cat {JOBS}")
         self.command = self.bin / "gmond-batch"
         self.command.symlink_to(site.command)
-        params = {"backend": "gridengine", "path": self.bin, "timeout": 2, "command": self.command}
+        params |= {"backend": "gridengine", "path": self.bin, "command": self.command}
         self.gmond = Gmond(host).add_module(site, **params)
 
     def jobs_come_from(self, script):
@@ -83,20 +83,30 @@ def cluster(running):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("trap '' TERM; sleep 600 & wait", "qstat did not finish within 2 s"),
         (f"head -c 5000 {JOBS}; kill -9 $$", "qstat died of signal 9"),
         (f"head -c 5000 {JOBS}", "garbled or cut short"),
         ("echo '<job_info>'; exec yes '<a>b</a>'", "a record of over 8 MiB"),
     ],
-    ids=["hangs and ignores SIGTERM", "dies in mid-output", "stops short", "prints without end"],
+    ids=["dies in mid-output", "stops short", "prints without end"],
 )
 def test_a_command_that(cluster, script, message):
     cluster.jobs_come_from(script)
     found = cluster.gmond.shows({"batch_gridengine_poll_ok": 0, "batch_collector_ok": 1})
-    running = found["batch_gridengine_jobs_running"]
-    assert running == 10 or math.isnan(running)
+    assert found["batch_gridengine_jobs_running"] != 0
+    checks.turns_nan(cluster.gmond, "batch_gridengine_jobs_running", "sge_queue_all.q_used")
     wait_for(lambda: message in cluster.gmond.log(), "the log")
     checks.gmond_goes_on(cluster.gmond)
+
+
+def test_a_command_that_hangs_and_ignores_sigterm(host, site):
+    cluster = Cluster(host, site, timeout=3)
+    cluster.jobs_come_from("trap '' TERM; sleep 602 & wait")
+    with cluster.gmond.start() as gmond:
+        (sleeper, *_) = wait_for(lambda: host.pids("sleep", "602"), "the command")
+        cluster.jobs_come_from(f"cat {JOBS}")
+        wait_for(lambda: "qstat did not finish within 3 s" in gmond.log(), "the log")
+        wait_for(lambda: sleeper not in host.pids(), "the command to be killed")
+        gmond.shows(HEALTHY)
 
 
 def test_a_command_that_leaves_a_child_holding_its_pipe(cluster):
@@ -185,10 +195,19 @@ def test_1000_queues_that_come_and_go(host, site):
         (folder / "draft").replace(folder / "sinfo.txt")
         return {f"batch_slurm_queue_a{n}_cpus_total": 16 for n in numbers}
 
-    expected = make_queues(range(1000))
+    missing = make_queues(range(1000))
     with Gmond(host).add_module(site, replay=folder).start() as gmond:
-        gmond.shows(expected | {"batch_slurm_poll_ok": 1}, timeout=120)
+
+        def all_have_come():
+            """gmond drops packets while it writes its XML, so they need not all come at once."""
+            for name, value in gmond.values().items():
+                if missing.get(name) == value:
+                    del missing[name]
+            return not missing
+
+        wait_for(all_have_come, "every queue", timeout=600, step=3)
         checks.gmond_goes_on(gmond)
-        gmond.shows(make_queues([1000]), timeout=120)
-        wait_for(lambda: "batch_slurm_queue_a999_cpus_total" not in gmond.values(), "expiry", 120)
+        gmond.shows(make_queues([1000]), timeout=600)
+        last = "batch_slurm_queue_a999_cpus_total"
+        wait_for(lambda: last not in gmond.values(), "the others to expire", timeout=600, step=3)
         assert math.isnan(gmond.values()["batch_slurm_queue_a0_cpus_total"])

@@ -11,8 +11,9 @@ from gmond_batch.settings import BACKENDS
 from tests.ganglia.test_conf import SPELLINGS
 from tests.lab import checks
 from tests.lab.ganglia import Gmetad, Gmond
-from tests.support import ROOT, wait_for
+from tests.support import FIXTURES, ROOT, wait_for
 
+SLURM = FIXTURES / "slurm-22.05"
 OTHER_MODULE = """
 import ctypes, decimal, sys, threading, time
 import ganglia
@@ -58,7 +59,7 @@ MODULES = {
 
 
 def test_the_loader_runs_other_peoples_modules_beside_ours(host, site):
-    gmond = Gmond(host).add_module(site, demo="yes", backend="slurm")
+    gmond = Gmond(host).add_module(site, replay=SLURM)
     host.folder.chmod(0o777)
     farewell = host.folder / "farewell"
     for name, source in MODULES.items():
@@ -126,7 +127,7 @@ def test_a_replay_of_every_backend_is_served_whole(host, site, push):
 
 
 def test_without_push_it_is_a_classic_module(host, site):
-    params = {"demo": "yes", "backend": "slurm", "push": "no", "startup_wait": 30}
+    params = {"replay": SLURM, "push": "no", "startup_wait": 30}
     with Gmond(host).add_module(site, **params).start() as gmond:
         gmond.shows({"batch_slurm_jobs_running": 22, "batch_slurm_queue_secret_cpus_used": 3})
         assert {metric.get("DMAX") for metric in gmond.metrics().values()} == {"0"}
@@ -175,7 +176,7 @@ def test_gmetric_reads_our_spellings_as_we_do(host):
 
 def test_two_clusters_under_one_gmetad(host, site):
     with Gmond(host, 8649, "east") as east, Gmond(host, 8659, "west") as west:
-        east.add_module(site, demo="yes", backend="slurm").start()
+        east.add_module(site, replay=SLURM).start()
         west.add_module(site, demo="yes", backend="gridengine").start()
         with Gmetad(east, west).start() as gmetad:
             gmetad.shows({"batch_slurm_jobs_running": 22, "sge_queue_all.q_used": 19})
@@ -193,7 +194,7 @@ class TestRun:
         (host.folder / "remote.conf").write_text(
             "udp_send_channel { host = 127.0.0.1 port = 8649 }"
         )
-        flags = ["--demo", "--backend=slurm", "--refresh-rate=1", "--job-metrics=toga"]
+        flags = [f"--replay={SLURM}", "--refresh-rate=1", "--job-metrics=toga"]
         return [site.command, "run", *flags, "--gmond-conf", host.folder / "remote.conf"]
 
     def test_it_survives_restarts_of_gmond_and_stops_on_sigterm(self, host, site):
@@ -221,7 +222,7 @@ class TestRun:
             gmond.shows({"batch_torque_poll_ok": 0})
 
     def test_it_refuses_what_the_module_publishes(self, host, site):
-        with Gmond(host).add_module(site, demo="yes", backend="slurm", max_registered=9) as gmond:
+        with Gmond(host).add_module(site, replay=SLURM, max_registered=9) as gmond:
             gmond.start().shows({"batch_slurm_queue_gpu_gpus_used": 11})
             done = host.run(*self.command(host, site), check=False)
         assert done.returncode == 1

@@ -83,3 +83,26 @@ def test_messages_come_once_for_each_change():
         log.state("slurm", error, mended="back")
         log.warnings("slurm", ["12 left out"])
     assert lines == ["12 left out", "down 5 s", "garbled\\n", "back", "down 5 s"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_news"),
+    [
+        ("node001 is lost", "node002 is lost", True),
+        ("node001 jobs fail", "node002 jobs fail", True),
+        ("gpu-1 of rack 1", "gpu-2 of rack 1", True),
+        ("cannot read job 7", "cannot read job 8", True),
+        ("cannot send to 10.0.0.1 port 8649", "cannot send to 10.0.0.2 port 8649", True),
+        ("qstat exited with status 1", "qstat exited with status 255", True),
+        ("1,200 jobs get no record", "31 jobs get no record", False),
+        ("the file is 16 minutes old", "the file is 17 minutes old", False),
+        ("it lists 4 of 9", "it lists 5 of 12", False),
+        ("[2026-12-25T10:00:01.5] refused", "[2026-12-26T10:00:31.2] refused", False),
+    ],
+)
+def test_a_name_with_other_digits_is_news_but_a_count_or_a_time_is_not(first, second, is_news):
+    lines = []
+    log = Log(lambda level, text: lines.append(text))
+    log.warnings("slurm", [first])
+    log.warnings("slurm", [second])
+    assert lines == ([first, second] if is_news else [first])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from gmond_batch import backends
 from gmond_batch.backends.slurm.hostlist import HostList
+from gmond_batch.commands.recording import DEMO
 from gmond_batch.ganglia.jobs import DIALECTS, Reporter
 from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Snapshot
 from tests.support import FIXTURES, cli, cli_metrics, settings
@@ -68,7 +69,7 @@ def test_slurm():
 
 
 def test_grid_engine():
-    found = published(captured("gridengine-8.1.9"))
+    found = published(captured(DEMO / "gridengine"))
     jobs = records(found)
     assert (found["zplugin_monarch_rj"], found["zplugin_monarch_qj"]) == ("10", "40")
     assert set(jobs) == {
@@ -83,7 +84,7 @@ def test_grid_engine():
 
 @pytest.mark.parametrize("version", ["4.2.10", "6.1.3"])
 def test_torque(version):
-    found = published(captured(f"torque-{version}/busy"))
+    found = published(captured(DEMO / "torque" if version == "6.1.3" else f"torque-{version}/busy"))
     jobs = records(found)
     assert (found["zplugin_monarch_rj"], found["zplugin_monarch_qj"]) == ("12", "18")
     started = {*["0", "1", "3", "4", "5", "6", "7", "8", "9", "10", "11-1", "11-2"]}
@@ -97,7 +98,7 @@ def test_torque(version):
 
 
 def test_openpbs():
-    found = published(captured("openpbs-23.06.06"))
+    found = published(captured(DEMO / "openpbs"))
     jobs = records(found)
     assert (found["zplugin_monarch_rj"], found["zplugin_monarch_qj"]) == ("9", "37")
     assert sum(job["status"] == "R" for job in jobs.values()) == 9

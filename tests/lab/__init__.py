@@ -34,6 +34,8 @@ def lab(kind, *arguments):
         running = Lab(HERE / f"{kind}.sh", folder)
         try:
             running.control("up", *arguments)
+            # The collector keeps its state there.
+            running.run("mount", "-t", "tmpfs", "tmpfs", "/var/tmp")
             yield running
         finally:
             running.control("down")

@@ -30,10 +30,10 @@ def figures_become_unknown(gmond, backend, registered, pushed):
     """A gap in the graphs, and never a 0 on the way there."""
     gmond.shows({f"batch_{backend}_poll_ok": 0, "batch_collector_ok": 1})
 
-    def gone():
+    def unknown():
         values = gmond.values()
         assert 0 not in (values[registered], values.get(pushed))
-        return math.isnan(values[registered]) and pushed not in values
+        return math.isnan(values[registered]) and math.isnan(values.get(pushed, 0))
 
-    wait_for(gone, "the figures to expire")
+    wait_for(unknown, "the figures to turn NaN")
     gmond_goes_on(gmond)

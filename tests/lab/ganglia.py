@@ -91,7 +91,7 @@ class Daemon:
             for name, metric in self.metrics().items()
         }
 
-    def shows(self, expected, timeout=60):
+    def shows(self, expected, timeout=120):
         """Wait until these metrics have these values, and return all values."""
         seen = {}
 

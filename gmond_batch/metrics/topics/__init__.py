@@ -13,10 +13,9 @@ from gmond_batch.metrics.topics import (
     rates,
     server,
     waits,
+    waste,
 )
 
 #: In the order in which their stats are published.
-TOPICS = [
-    Topic(module.STATS, module.compute)
-    for module in (jobs, waits, cpus, gpus, memory, nodes, owners, queues, licenses, rates, server)
-]
+_MODULES = (jobs, waits, cpus, gpus, memory, nodes, owners, queues, licenses, rates, server, waste)
+TOPICS = [Topic(module.STATS, module.compute) for module in _MODULES]

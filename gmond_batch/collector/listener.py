@@ -1,0 +1,116 @@
+"""/metrics over HTTP. A scrape reads the last bulletins, and never reaches the scheduler."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import threading
+import time
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Optional
+
+from gmond_batch.clock import pause
+from gmond_batch.collector.exposition import Exposition
+from gmond_batch.collector.publisher import Bulletin
+from gmond_batch.errors import failing_to
+from gmond_batch.settings import split_address
+
+#: Past this many connections the oldest is closed, so that slow clients lock nobody out.
+MOST_CLIENTS = 32
+#: Threads share the interpreter with the polls, so requests are taken no faster than this.
+REQUESTS_A_SECOND = 50
+#: Seconds for which a client may be silent, or take to read the reply.
+CLIENT_TIMEOUT = 30
+
+
+class Listener:
+    def __init__(self, address: str, refresh_rate: float) -> None:
+        self._address = address
+        self._exposition = Exposition()
+        self._socket: Optional[socket.socket] = None
+        self._clients: dict[socket.socket, None] = {}
+        self._refresh_rate = refresh_rate
+        self._noted = time.monotonic()
+
+    def open(self) -> None:
+        """Raises `errors.Error`, for instance if the port is in use."""
+        if self._socket is None:
+            with failing_to("listen on", self._address):
+                self._socket = _listening(*split_address(self._address))
+            threading.Thread(target=self._keep_accepting, args=[self._socket], daemon=True).start()
+
+    def publish(self, bulletin: Bulletin) -> None:
+        self._exposition.note(bulletin)
+        self._noted = time.monotonic()
+        self.open()
+
+    def close(self) -> None:
+        """The port is freed when the process ends."""
+
+    def text(self) -> Optional[bytes]:
+        """`None` if the publisher has fallen silent, so that nothing tells us what has expired."""
+        if time.monotonic() - self._noted > 3 * self._refresh_rate + 10:
+            return None
+        return self._exposition.text()
+
+    def _keep_accepting(self, listening: socket.socket) -> None:
+        while True:
+            pause(1 / REQUESTS_A_SECOND)
+            # The system can be out of descriptors or threads for a while.
+            with contextlib.suppress(OSError, RuntimeError):
+                client, address = listening.accept()
+                threading.Thread(target=self._serve, args=[client, address], daemon=True).start()
+                for oldest in list(self._clients)[:-MOST_CLIENTS]:
+                    oldest.shutdown(socket.SHUT_RDWR)
+
+    def _serve(self, client: socket.socket, address: Any) -> None:
+        self._clients[client] = None
+        # An exception that left this thread would end the collector, and no client may do that.
+        with client, contextlib.suppress(Exception):
+            _Handler(client, address, self)  # type: ignore[arg-type]
+        del self._clients[client]
+
+
+def _listening(host: str, port: Optional[int]) -> socket.socket:
+    if not host and socket.has_dualstack_ipv6():
+        return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listening = socket.socket(family)
+    try:
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listening.bind((host, port))
+        listening.listen()
+    except OSError:
+        listening.close()
+        raise
+    return listening
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Listener  # type: ignore[assignment]
+    timeout = CLIENT_TIMEOUT
+
+    def do_GET(self) -> None:
+        if self.path.partition("?")[0] != "/metrics":
+            self._reply(HTTPStatus.NOT_FOUND, b"The figures are at /metrics.\n")
+        elif (text := self.server.text()) is None:
+            self._reply(HTTPStatus.SERVICE_UNAVAILABLE, b"The collector has stalled.\n")
+        else:
+            self._reply(HTTPStatus.OK, text)
+
+    do_HEAD = do_GET
+
+    def version_string(self) -> str:
+        return "gmond-batch"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Clients' words do not belong in our log."""
+
+    def _reply(self, status: HTTPStatus, body: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)

@@ -1,0 +1,61 @@
+"""The outputs that the settings ask for, the same for the module's collector and the service."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from pathlib import Path
+from typing import Optional
+
+from gmond_batch.collector.publisher import Bulletin, Output, Publisher
+from gmond_batch.collector.pusher import Pusher
+from gmond_batch.errors import Error
+from gmond_batch.settings import Settings
+from gmond_batch.state import State
+
+
+def attach(
+    publisher: Publisher, settings: Settings, pusher: Optional[Output], *, alone: bool = False
+) -> None:
+    """With `alone`, raises `errors.Error` for an output that fails and leaves nothing to do."""
+    if pusher:
+        publisher.remember_in(State(settings))
+        publisher.add("pushing", pusher)
+    # Prometheus' library is slow to import.
+    if settings.textfile:
+        from gmond_batch.collector.textfile import TextFile
+
+        textfile = TextFile(Path(settings.textfile))
+        if alone:
+            textfile.write()
+        publisher.add("the textfile", textfile)
+    if settings.listen:
+        from gmond_batch.collector.listener import Listener
+
+        listener = Listener(settings.listen, settings.refresh_rate)
+        try:
+            listener.open()
+        except Error:
+            if alone and not pusher and not settings.textfile:
+                raise
+        publisher.add("/metrics", listener)
+
+
+class PatientPusher:
+    """A pusher for the module, which must go on until gmond.conf can be read."""
+
+    def __init__(self, settings: Settings, registered: Container[str]) -> None:
+        self._settings = settings
+        self._registered = registered
+        self._pusher: Optional[Pusher] = None
+
+    def publish(self, bulletin: Bulletin) -> None:
+        if self._pusher is None:
+            settings = self._settings
+            try:
+                self._pusher = Pusher(settings.gmond_conf, self._registered, settings.refresh_rate)
+            except Error as error:
+                raise Error(f"only registered metrics are published: {error}") from None
+        self._pusher.publish(bulletin)
+
+    def close(self) -> None:
+        """What was pushed expires by itself."""

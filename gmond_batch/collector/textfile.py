@@ -1,0 +1,28 @@
+"""The figures in a file, for node_exporter's textfile collector."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from gmond_batch import files
+from gmond_batch.collector.exposition import Exposition
+from gmond_batch.collector.publisher import Bulletin
+
+
+class TextFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._exposition = Exposition()
+
+    def write(self) -> None:
+        files.replace(self._path, self._exposition.text())
+
+    def publish(self, bulletin: Bulletin) -> None:
+        self._exposition.note(bulletin)
+        self.write()
+
+    def close(self) -> None:
+        # node_exporter would go on showing the last figures as if they were current.
+        with contextlib.suppress(OSError):
+            self._path.unlink()
