@@ -17,6 +17,8 @@ from gmond_batch.model.explanation import Details
 _LIMIT = re.compile(r"([a-z_][\w.]*)(?::([\d.]+))?", re.ASCII)
 #: Each limit costs a command, and a job can name any number of them.
 _MOST_LIMITS = 10
+#: The negotiator's words for a job that no slot takes.
+_NO_MATCH = "no match found"
 
 _LIMITS_IN_USE = tables.status_command(
     "limits in use",
@@ -167,6 +169,7 @@ def _unmatched(runner: Runner, job: Job) -> Details:
     slots = words.count(found.machines, "slot")
     if found.impossible:
         return Details(
+            reason=_NO_MATCH,
             meaning="no machine in the pool meets its requirements",
             blockers=tuple(f"None of the {slots} has {c}." for c in found.impossible),
             room=(),
@@ -185,6 +188,7 @@ def _unmatched(runner: Runner, job: Job) -> Details:
             f"Of the {slots}, {found.refusing} would suit it, but their own rules refuse it."
         )
     return Details(
+        reason=_NO_MATCH if found.rejected + found.refusing == found.machines else None,
         blockers=tuple(blockers),
         place=place,
         notes=(f"For each requirement: condor_q -better-analyze {_address(job)}",),

@@ -17,14 +17,15 @@ JOBS = tables.queue_command("jobs")
 FACTORIES = tables.queue_command("factories", "-factory")
 
 #: Our reasons, for what HTCondor gives none for.
+IDLE = "idle"
 DEFERRED = "deferred"
 NOT_MADE = "not materialized"
 PAUSED = "factory paused"
 BAD_STATUS = "JobStatus is not valid"
 #: How the negotiator's reason begins for a job at a limit.
-AT_LIMIT = "concurrency limit "
+_AT_LIMIT = "concurrency limit "
 
-_IDLE, _HELD = "1", "5"
+_IDLE_STATUS, _HELD_STATUS = "1", "5"
 _STARTED = {"2": JobState.RUNNING, "6": JobState.EXITING, "7": JobState.SUSPENDED}
 #: Removed and completed jobs stay listed for a while.
 _ENDED = ("3", "4")
@@ -149,13 +150,16 @@ def _why(
     status: str, hold_code: str, said: Optional[str], deferred: bool
 ) -> tuple[Cause, Optional[str]]:
     """The cause and the reason of a job that has not started."""
-    if status == _HELD:
+    if status == _HELD_STATUS:
         return Cause.HELD if hold_code in _WANTED_HOLDS else Cause.BROKEN, said
-    if status != _IDLE:
+    if status != _IDLE_STATUS:
         return Cause.BROKEN, BAD_STATUS
     if deferred:
         return Cause.HELD, DEFERRED
-    return Cause.POLICY if said and said.startswith(AT_LIMIT) else Cause.CAPACITY, said
+    if said and said.startswith(_AT_LIMIT):
+        return Cause.POLICY, said
+    # Any other rejection may be old, and is noted on just one of several alike jobs.
+    return Cause.CAPACITY, IDLE
 
 
 def _size(values: tuple[str, str, str, str]) -> _Size:

@@ -1,13 +1,22 @@
 """The jobs of fixtures/htcondor-23.9.6/TRUTH.md, for the live pool, and the figures they give."""
 
 import json
+import os
+import signal
 import time
+from pathlib import Path
 
 from tests.support import subset, wait_for
 
 MIB = 1 << 20
 A100 = "gputype_NVIDIA_A100-SXM4-40GB.h6297bcb2b4"
 V100 = "gputype_Tesla_V100-PCIE-16GB.he623a2f6bf"
+
+#: A text with a tab, a byte that is not UTF-8, and line breaks before a title and a row. The
+#: schedd refuses a line break, but not an expression that makes one.
+AWKWARD = (
+    'eval("\\"a\tb \udcff\u2028\\n-- Schedd: forged.lab : <x>\\n9 9 2 5 1\\"")'
+)
 
 JOB_FIGURES = {
     "jobs_running": 12,
@@ -113,6 +122,34 @@ class Pool:
         self.lab.run("condor_hold", "-name", "sub2.lab", "3", user="user4")
         self.lab.run("condor_suspend", "-name", "sub2.lab", "5.0")
         self.lab.run("condor_drain", "-reason", "new disk", "node4.lab")
+
+    def edit(self, job, **expressions):
+        """As user1, on head.lab."""
+        words = [word for pair in expressions.items() for word in pair]
+        self.lab.run("condor_qedit", job, *words, user="user1")
+
+    def spoil(self, job):
+        """Give each attribute that we ask for, and that a user can set, an awkward value."""
+        texts = ("JobBatchName", "AcctGroup", "RemoteHost", "LastRejMatchReason", "HoldReason")
+        self.edit(job, **dict.fromkeys(texts, AWKWARD))
+        self.edit(
+            job,
+            GlobalJobId='"sub2.lab#1.0#1"',
+            JobUniverse='[a = "b c"]',
+            RequestCpus='real("INF")',
+            RequestGpus="-3",
+            RequestMemory='{1, "a b"}',
+            QDate="1e30",
+            EnteredCurrentStatus='"x y"',
+        )
+
+    def kill(self, host, daemon):
+        """End a daemon without a word. Its master is stopped, so that it stays away."""
+        master = self.lab.pids("condor_master", self.lab.home / host / "pid")[0]
+        os.kill(master, signal.SIGSTOP)
+        children = Path(f"/proc/{master}/task/{master}/children").read_text().split()
+        (pid,) = set(map(int, children)) & set(self.lab.pids(daemon))
+        os.kill(pid, signal.SIGKILL)
 
     def poll(self):
         """The figures that `nobody` gets, less their common prefix."""
