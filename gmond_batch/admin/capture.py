@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from gmond_batch import backends
+from gmond_batch import backends, files
 from gmond_batch.collector.poller import Outcome, Poller
 from gmond_batch.commands import Runner
 from gmond_batch.commands.live import Live
 from gmond_batch.commands.recorder import Recorder
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, failing_to
 from gmond_batch.settings import Settings
+
+#: What decides the verdict on the same readings.
+_WASTE_SETTINGS = ("idle_after", "card_order")
 
 
 def prepare(folder: Path) -> None:
     """Make a new or empty folder its owner's alone."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.listdir(folder):
+    with failing_to("use", folder), files.open_folder(folder, create=True) as opened:
+        if opened.names():
             raise Error(f"{folder} is not empty; name a new folder")
-        folder.chmod(0o700)
-    except OSError as error:
-        raise Error(f"cannot use {folder}: {error.strerror}") from None
+        os.chmod(".", 0o700, dir_fd=opened.descriptor)
 
 
 def capture(name: str, settings: Settings, folder: Path) -> Outcome:
@@ -33,8 +34,18 @@ def capture(name: str, settings: Settings, folder: Path) -> Outcome:
         source, settings = recorded[name], settings.with_params(recorded[name].params)
     recorder = Recorder(source)
     backend = backends.create(name, recorder, settings)
-    outcome = Poller(name, backend, settings).poll()
-    kept = {key: getattr(settings, key) for key in backend.recorded_settings}
-    params = {key: "yes" if value is True else str(value) for key, value in kept.items() if value}
-    recorder.save(folder / name, name, params, backend.redact)
+    everything = backends.Scope(limits=True, hosts=True)
+    outcome = Poller(name, backend, settings, scope=everything, records=False).poll()
+    keys = backend.recorded_settings + (() if backend.per_host else _WASTE_SETTINGS)
+    recorder.save(folder / name, name, _params(settings, keys), backend.redact)
     return outcome
+
+
+def _params(settings: Settings, keys: Iterable[str]) -> dict[str, str]:
+    """Those that differ from their defaults, as a person would write them."""
+    values = {key: getattr(settings, key) for key in keys}
+    return {
+        key: ("yes" if value else "no") if isinstance(value, bool) else str(value)
+        for key, value in values.items()
+        if value != getattr(Settings(), key)
+    }

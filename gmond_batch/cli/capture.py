@@ -31,6 +31,8 @@ def run(args: argparse.Namespace) -> int:
         outcome = capture.capture(name, settings, args.folder)
         failure = "" if outcome.ok else f", whose poll failed: {outcome.error}"
         print(printable(f"recorded {name}{failure}"))
+        for part, why in outcome.errors.items():
+            print(printable(f"    {part} failed: {why}"))
     folder = printable(shlex.quote(str(args.folder)))
     print(
         f"\n{folder} holds the names of users, accounts, jobs and hosts, and only you can read it."

@@ -14,7 +14,7 @@ from typing import Optional
 from gmond_batch.clock import pause
 from gmond_batch.commands import Command, Ending, Output, Reply, Runner
 from gmond_batch.commands.process import DYING, Child, Stuck, stuck_processes
-from gmond_batch.errors import CommandError, SettingError
+from gmond_batch.errors import CommandError, SettingError, failing_to
 from gmond_batch.settings import Settings
 from gmond_batch.text import read_bytes
 
@@ -56,10 +56,9 @@ class Live(Runner):
 
     def open(self, name: str, path: str) -> Reply:
         try:
-            modified = os.stat(path).st_mtime
+            with failing_to("read", path, CommandError):
+                modified = os.stat(path).st_mtime
             data = read_bytes(path)
-        except OSError as error:
-            raise CommandError(f"cannot read {path}: {error.strerror}") from None
         except SettingError as error:
             raise CommandError(str(error)) from None
 
@@ -108,7 +107,7 @@ class Live(Runner):
             return {p for p in stuck_processes(self._proc) if p.group == group or p.program == name}
 
         if suspects := earlier_runs():
-            pause(DYING)
+            pause(DYING)  # One that was only just killed gets the time to go.
             if stuck := suspects & earlier_runs():
                 raise CommandError(
                     f"an earlier {program} (process {min(stuck).pid}) hangs in the kernel; "

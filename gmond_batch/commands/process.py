@@ -25,6 +25,10 @@ GRACE = 1.0
 GATHERING = 0.01
 #: How long a killed process may take to go.
 DYING = 0.5
+#: fcntl has this name only from Python 3.10 on.
+_F_SETPIPE_SZ = 1031
+#: Places in /proc/PID/stat, counted from the state.
+_GROUP, _FLAGS, _PENDING_SIGNALS = 2, 6, 28
 
 
 class Child:
@@ -32,7 +36,7 @@ class Child:
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         self.program = os.path.basename(argv[0])
-        tether, self._anchor = os.pipe()
+        child_end, self._kill_switch = os.pipe()
         try:
             self._process = subprocess.Popen(
                 argv,
@@ -40,22 +44,22 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=[tether],
+                pass_fds=[child_end],
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            os.close(self._anchor)
+            os.close(self._kill_switch)
             cause = getattr(error, "strerror", error)
             raise CommandError(f"cannot run {argv[0]}: {cause}") from None
         else:
             self.group = self._process.pid
             # When our end of this pipe closes, even by SIGKILL, the kernel kills the whole group.
             with contextlib.suppress(OSError):
-                fcntl.fcntl(tether, fcntl.F_SETSIG, signal.SIGKILL)
-                fcntl.fcntl(tether, fcntl.F_SETOWN, -self.group)
-                fcntl.fcntl(tether, fcntl.F_SETFL, os.O_ASYNC)
+                fcntl.fcntl(child_end, fcntl.F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(child_end, fcntl.F_SETOWN, -self.group)
+                fcntl.fcntl(child_end, fcntl.F_SETFL, os.O_ASYNC)
         finally:
-            os.close(tether)
+            os.close(child_end)
 
     def __enter__(self) -> Child:
         return self
@@ -63,11 +67,11 @@ class Child:
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):
             os.killpg(self.group, signal.SIGKILL)
-        os.close(self._anchor)
+        os.close(self._kill_switch)
         for pipe in (self._process.stdout, self._process.stderr):
             if pipe:
                 pipe.close()
-        # Never wait for good: a process stuck in a driver ignores even SIGKILL.
+        # The wait has a limit, as a process stuck in a driver ignores even SIGKILL.
         self._status_within(DYING)
 
     def output(self, timeout: float) -> Output:
@@ -77,9 +81,11 @@ class Child:
         late = CommandError(f"{self.program} did not finish within {timeout:g} s")
         deadline = time.monotonic() + timeout
         with contextlib.suppress(OSError):
-            # A larger pipe means fewer, larger reads. 1031 is F_SETPIPE_SZ, named from Python 3.10.
-            fcntl.fcntl(stdout, 1031, PIECE_BYTES)
-        poller, unfinished, said = select.poll(), {stdout, stderr}, b""
+            # A larger pipe means fewer, larger reads.
+            fcntl.fcntl(stdout, _F_SETPIPE_SZ, PIECE_BYTES)
+        poller = select.poll()
+        unfinished = {stdout, stderr}
+        messages = b""
         for pipe in unfinished:
             poller.register(pipe, select.POLLIN)
         while unfinished:
@@ -101,11 +107,11 @@ class Child:
                     if len(piece) < PIECE_BYTES // 4 and not ended:
                         pause(GATHERING)
                 else:
-                    said = (said + piece)[:STDERR_BYTES]
+                    messages = (messages + piece)[:STDERR_BYTES]
         status = self._status_within(max(deadline - time.monotonic(), 0.1))
         if status is None:
             raise late
-        return Ending(status, said)
+        return Ending(status, messages)
 
     def _status_within(self, seconds: float) -> Optional[int]:
         deadline, step = time.monotonic() + seconds, 0.001
@@ -133,5 +139,5 @@ def stuck_processes(proc: Path) -> Iterator[Stuck]:
             continue
         if tail.startswith(b"D"):
             fields = tail.split()
-            if int(fields[6]) & exiting_flag or int(fields[28]) & kill_bit:
-                yield Stuck(int(pid), int(fields[2]), os.fsdecode(head.partition(b"(")[2]))
+            if int(fields[_FLAGS]) & exiting_flag or int(fields[_PENDING_SIGNALS]) & kill_bit:
+                yield Stuck(int(pid), int(fields[_GROUP]), os.fsdecode(head.partition(b"(")[2]))

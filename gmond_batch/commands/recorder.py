@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Callable, Optional
 
 from gmond_batch import __version__, files, limits
 from gmond_batch.commands import Command, Ending, NotRecorded, Output, Reply, Runner
 from gmond_batch.commands.recording import FORMAT, MANIFEST
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, failing_to
 
 
 class Recorder(Runner):
@@ -24,6 +25,8 @@ class Recorder(Runner):
         self._clock = source.now()
         self._outputs: dict[str, bytearray] = {}
         self._entries: dict[str, dict[str, Any]] = {}
+        #: The replies that came from no program, and need no redacting.
+        self._own: set[str] = set()
 
     def now(self) -> float:
         self._clock = self._source.now()
@@ -46,6 +49,7 @@ class Recorder(Runner):
 
     def keep(self, name: str, reply: Callable[[], bytes]) -> None:
         self._entries[name], self._outputs[name] = {}, bytearray(reply())
+        self._own.add(name)
 
     def kept(self, name: str) -> Optional[bytes]:
         return self._source.kept(name)
@@ -57,10 +61,11 @@ class Recorder(Runner):
         params: Mapping[str, str],
         redact: Callable[[str, bytes], bytes],
     ) -> None:
-        folder.mkdir(mode=0o700)
+        """Write the recording into a new folder, which only its owner can read."""
+        contents: dict[str, bytes] = {}
         for name, output in self._outputs.items():
-            file = self._entries[name]["file"] = re.sub(r"[^\w-]", "_", name) + ".out"
-            files.replace(folder / file, redact(name, bytes(output)), 0o600)
+            file = self._entries[name]["file"] = _file_name(name, taken=contents)
+            contents[file] = bytes(output) if name in self._own else redact(name, bytes(output))
         manifest = {
             "format": FORMAT,
             "release": __version__,
@@ -70,7 +75,12 @@ class Recorder(Runner):
             "params": dict(params),
             "replies": self._entries,
         }
-        files.replace(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", 0o600)
+        contents[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
+        with failing_to("write", folder), files.open_folder(folder.parent) as parent:
+            os.mkdir(folder.name, 0o700, dir_fd=parent.descriptor)
+            with parent.subfolder(folder.name) as made:
+                for file, data in contents.items():
+                    made.replace(file, data, 0o600)
 
     def _copying(self, name: str, ask: Callable[[], Reply]) -> Reply:
         try:
@@ -106,3 +116,9 @@ class Recorder(Runner):
             status, stderr = reply.ending
             entry.update(status=status, stderr=stderr.decode(errors="replace"))
         return Ending(status, stderr)
+
+
+def _file_name(reply: str, taken: Collection[str]) -> str:
+    """A reply may be named after a queue or a host, so two names can come out alike."""
+    stem = re.sub(r"[^\w-]", "_", reply, flags=re.ASCII)[:100]
+    return f"{stem}.{len(taken)}.out" if f"{stem}.out" in taken else f"{stem}.out"

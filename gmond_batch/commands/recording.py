@@ -10,12 +10,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, BinaryIO, Optional
 
+from gmond_batch import files, limits
 from gmond_batch.commands import Command, Ending, NotRecorded, Output, Reply, Runner
 from gmond_batch.commands.process import PIECE_BYTES
-from gmond_batch.errors import CommandError, SettingError, failing_to
-from gmond_batch.text import read_bytes
+from gmond_batch.errors import CommandError, LimitError, SettingError, failing_to
 
 FORMAT = 1
 MANIFEST = "recording.json"
@@ -71,12 +71,18 @@ class Recording(Runner):
 
 def _play(recorded: Recorded) -> Output:
     if recorded.file:
-        with failing_to("read", recorded.file, CommandError), open(recorded.file, "rb") as file:
+        with failing_to("read", recorded.file, CommandError), _opened(recorded.file) as file:
             while piece := file.read(PIECE_BYTES):
                 yield piece
     if recorded.error:
         raise CommandError(recorded.error)
     return Ending(recorded.status, recorded.stderr.encode(errors="replace"))
+
+
+def _opened(path: Path) -> BinaryIO:
+    """A stranger's recording may hold a FIFO, or a link to a file that only root can read."""
+    place = files.resolve(Path(os.path.realpath(path.parent), path.name))
+    return open(files.open_regular(place), "rb")
 
 
 def find(folder: Path) -> dict[str, Recording]:
@@ -95,8 +101,12 @@ def find(folder: Path) -> dict[str, Recording]:
 
 
 def load(manifest: Path) -> Recording:
+    with failing_to("read", manifest, SettingError), _opened(manifest) as file:
+        text = file.read(limits.CONFIG_BYTES + 1)
+    if len(text) > limits.CONFIG_BYTES:
+        raise LimitError(f"{manifest} is over {limits.CONFIG_BYTES // limits.MIB} MiB")
     try:
-        data = json.loads(read_bytes(manifest))
+        data = json.loads(text)
         if data["format"] != FORMAT:
             raise SettingError(
                 f"{manifest} has format {data['format']!r}; this release reads format {FORMAT}"

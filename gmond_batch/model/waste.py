@@ -80,6 +80,8 @@ class Waste:
     low_cpu: tuple[LowCpuJob, ...] = ()
     #: How many jobs are old enough, and have no figure of their own for their use of CPUs.
     cpu_jobs_unjudged: int = 0
+    #: How many running jobs are younger than `idle_after`.
+    young_jobs: int = 0
 
     @property
     def gpus_wasted(self) -> Optional[float]:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 #: The seconds from one dump to the next.
 EVERY = 300
 #: The names of the parts that can fail.
-GMETAD, NUMBERS, WASTE = "gmetad", "card numbers", "waste"
+PARTS = GMETAD, NUMBERS, WASTE = "gmetad", "card numbers", "waste"
 #: The longest that a publisher's poll waits for a dump.
 _PATIENCE = 1.0
 

@@ -23,6 +23,7 @@ def judge(
         cpus_wasted=cpus.cpus_wasted(nodes, readings),
         low_cpu=low_cpu,
         cpu_jobs_unjudged=cpu_jobs_unjudged,
+        young_jobs=sum(0 < tenant.age < settings.idle_after for tenant in tenants),
     )
     has_source = readings.from_ganglia or readings.from_scheduler
     if not has_source or all(node.gpus_used is None for node in nodes):

@@ -1,0 +1,105 @@
+"""Conditions on stats, such as `nodes_down>10%` and `queue_*_wait_oldest>2h`."""
+
+from __future__ import annotations
+
+import difflib
+import operator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple, Optional
+
+from gmond_batch.errors import SettingError
+from gmond_batch.metrics.cards import CARD_STATS, HOST_STATS
+from gmond_batch.metrics.catalogue import SLOT_STATS, STATS
+from gmond_batch.metrics.stat import Sample
+
+_OPERATORS = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_CONDITION = re.compile(
+    r"([\w.*-]{1,300})\s*([<>!=]=|[<>=])\s*(-?(?:\d{1,20}\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*([%smhd]?)",
+    re.ASCII,
+)
+
+
+class Condition(NamedTuple):
+    text: str
+    #: A metric's name, with or without `batch_BACKEND_`. A `*` stands for any text.
+    pattern: str
+    comparison: str
+    number: float
+    #: Empty, `%`, or a unit of time.
+    unit: str
+
+    def names(self, sample: Sample) -> bool:
+        spellings = (short_name(sample), sample.name, sample.name.removeprefix("batch_"))
+        return any(fnmatchcase(name, self.pattern) for name in spellings)
+
+
+class Comparison(NamedTuple):
+    """A condition, applied to one sample."""
+
+    condition: Condition
+    sample: Sample
+    value: float
+    #: In the sample's own unit.
+    threshold: float
+
+    @property
+    def holds(self) -> bool:
+        return bool(_OPERATORS[self.condition.comparison](self.value, self.threshold))
+
+
+def parse(texts: Iterable[str]) -> list[Condition]:
+    """Each text is one or more conditions, separated by commas."""
+    return [_condition(part.strip()) for text in texts for part in text.split(",")]
+
+
+def _condition(text: str) -> Condition:
+    match = _CONDITION.fullmatch(text)
+    if not match:
+        raise SettingError(f"{text!r} is not a condition such as 'nodes_offline>0'")
+    pattern, comparison, number, unit = match.groups()
+    keys = [*STATS, *CARD_STATS, *HOST_STATS, *(stat.key for stat in SLOT_STATS.values())]
+    if not pattern.endswith("*") and not any(f"_{pattern}".endswith(f"_{key}") for key in keys):
+        ending = "_".join(pattern.lower().split("_")[-2:])
+        close = difflib.get_close_matches(ending, keys, n=1)
+        hint = f" (did you mean {close[0]}?)" if close else ""
+        raise SettingError(f"{text}: there is no stat {pattern}{hint}")
+    return Condition(text, pattern, comparison, float(number), unit)
+
+
+def compare(condition: Condition, samples: Mapping[str, Sample]) -> Iterator[Comparison]:
+    """The condition, for each number among the samples that it names. They are given by name."""
+    for sample in filter(condition.names, samples.values()):
+        if not isinstance(sample.value, str):
+            threshold = _threshold(condition, sample, samples)
+            if threshold is not None:
+                yield Comparison(condition, sample, sample.value, threshold)
+
+
+def _threshold(
+    condition: Condition, sample: Sample, samples: Mapping[str, Sample]
+) -> Optional[float]:
+    stat, unit = sample.stat, condition.unit
+    if not unit or unit == stat.unit:
+        return condition.number
+    if unit in _SECONDS and stat.unit == "seconds":
+        return condition.number * _SECONDS[unit]
+    whole = f"{stat.key.partition('_')[0]}_total"
+    if unit != "%" or whole not in STATS:
+        raise SettingError(f"{condition.text}: {stat.key} cannot be given in {unit}")
+    total = samples.get(sample.name.removesuffix(stat.key) + whole)
+    return None if total is None else condition.number * float(total.value) / 100
+
+
+def short_name(sample: Sample) -> str:
+    return sample.name.removeprefix(f"batch_{sample.backend}_")
