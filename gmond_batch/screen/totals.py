@@ -118,7 +118,7 @@ def _with_withheld(sums: Sums, nodes: Sequence[Node]) -> dict[str, Values]:
 def _kinds(
     pen: Pen, label: str, kinds: Mapping[str, Values], stat: str, most: Optional[int]
 ) -> Total:
-    """As in "a100 0/6 free, 5 asked for; v100 2/2 free". What is shortest comes first."""
+    """As in "a100 0/6 free, 5 wanted; v100 2/2 free". What is shortest comes first."""
 
     def shortage(name: str) -> float:
         asked = kinds[name].get(f"{stat}_pending", 0)
@@ -131,7 +131,7 @@ def _kinds(
         values = kinds[name]
         free, asked = open_to_all(values, stat), values.get(f"{stat}_pending")
         text = f" {number(free)}/{number(values.get(f'{stat}_total'))} free"
-        text += f", {number(asked)} asked for" if asked else ""
+        text += f", {number(asked)} wanted" if asked else ""
         colour = Colour.WAITING if shortage(name) else Colour.FREE
         parts.append(Text.assemble(pen.foreign(name), tinted(text, colour, shortage(name) or free)))
     if len(names) > len(parts):

@@ -63,7 +63,9 @@ def _failing(
     latest = max(jobs, key=lambda job: job.ended)
     names = Text(" ").join(hosts.lines(pen, list(failing), 40, whole=whole))
     age = duration(max(now - latest.ended, 0))
-    return Text.assemble(names, f": {len(jobs)} jobs of {users} failed at once, the last {age} ago")
+    return Text.assemble(
+        names, f": {len(jobs)} jobs in a row failed, of {users}; the last {age} ago"
+    )
 
 
 def _slow(pen: Pen, snapshot: Snapshot, cluster: Values, poll_seconds: float) -> Optional[Text]:

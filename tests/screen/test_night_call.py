@@ -120,7 +120,7 @@ def failures(host="node007"):
 
 def test_a_failing_node_stands_first():
     shown = screen(cluster([out(1, "disk", 60)], ended=failures()))
-    assert shown[1] == "Failing node007: 12 jobs of 2 users failed at once, the last 40s ago"
+    assert shown[1] == "Failing node007: 12 jobs in a row failed, of 2 users; the last 40s ago"
     assert "Ended 12 in the last 5m: 12 failed" in shown
 
 
@@ -167,8 +167,8 @@ def with_cards(**fields):
 
 def test_the_type_that_is_sold_out_comes_first():
     shown = screen(with_cards(licenses=[License("cad", 5, 0, 5), License("solver", 2, 2, 0)]))
-    assert "by type a100 0/6 free, 6 asked for; v100 4/4 free" in shown
-    assert "Licences solver 0/2 free, 3 asked for; cad 5/5 free" in shown
+    assert "by type a100 0/6 free, 6 wanted; v100 4/4 free" in shown
+    assert "Licences solver 0/2 free, 3 wanted; cad 5/5 free" in shown
 
 
 def test_a_cluster_in_maintenance_has_nothing_free():
@@ -192,7 +192,7 @@ def test_waste_and_fair_share():
 
 def test_one_owners_view_still_shows_a_node_that_fails_everyone():
     shown = screen(cluster([], ended=failures()), focus=Focus(owners=("user2",)))
-    assert shown[1].startswith("Failing node007: 12 jobs of 2 users")
+    assert shown[1].startswith("Failing node007: 12 jobs in a row failed, of 2 users")
 
 
 def test_a_failed_part_is_shown():

@@ -74,7 +74,7 @@ def explain_pending(backend: Backend, owner: Optional[str]) -> list[Explanation]
         answer = explain_waiting(backend, name, first, snapshot, ask=position < MOST_GROUPS)
         if others:
             jobs = words.count(sum(job.tasks for job in group if job.id != name), "more job")
-            note = f"The same reason holds for {jobs}: {words.listed(others)}."
+            note = f"The same goes for {jobs} like it: {words.listed(others)}."
             answer = answer._replace(alike=tuple(others), notes=(note, *answer.notes))
         answers.append(answer)
     return sorted(answers, key=lambda answer: _WORST_FIRST.index(answer.cause))
@@ -84,9 +84,12 @@ def _alike(pending: Sequence[Job]) -> list[list[Job]]:
     """Groups of jobs that wait for one reason and one kind of thing, each the oldest first."""
     groups: defaultdict[Hashable, list[Job]] = defaultdict(list)
     for job in sorted(pending, key=lambda job: (len(job.id), job.id)):
-        # Memory and time are left out, since workflow managers give each job its own.
-        request = (job.cpus, job.gpus, job.gpu_types, job.licenses)
-        groups[job.user, job.account, job.queues, job.cause, job.reason, request].append(job)
+        # Workflow managers give each job its own memory, so only its magnitude counts.
+        memory = (job.memory or 0).bit_length()
+        request = (job.cpus, job.gpus, job.gpu_types, job.licenses, memory)
+        # The first in a line for room is often given another reason than those behind it.
+        reason = None if job.cause is Cause.CAPACITY else job.reason
+        groups[job.user, job.account, job.queues, job.cause, reason, request].append(job)
     return sorted(groups.values(), key=lambda group: _WORST_FIRST.index(group[0].cause))
 
 

@@ -60,7 +60,9 @@ def pool_of(job: Job, snapshot: Snapshot, queue_word: str) -> Pool:
     if not members or None in members:
         return Pool("the cluster", nodes, job.node_count)
     names = {name for names in members for name in names or ()}
-    name = f"{queue_word} {words.listed(job.queues, word='or')}"
+    name = f"{queue_word} {job.queues[0]}"
+    if len(job.queues) > 1:
+        name = f"the pool of {queue_word}s {words.listed(job.queues)}"
     pool = Pool(name, [node for node in nodes if node.name in names], job.node_count)
     counts = [(q.slots.total, q.slots.used, q.slots.available) for q in queues if q.slots]
     return pool._replace(slots=Stock(*map(sum, zip(*counts)))) if counts else pool

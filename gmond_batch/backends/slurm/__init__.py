@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from operator import attrgetter
 from types import MappingProxyType
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 from gmond_batch.backends.base import Backend, Scope, only_own_jobs
 from gmond_batch.backends.records import Tally
@@ -15,8 +16,12 @@ from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
 from gmond_batch.commands import Runner
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model import Job, JobState, NodeState, Placement, Queue, Snapshot
+from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Queue, Snapshot
+from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
+
+if TYPE_CHECKING:
+    from gmond_batch.backends.slurm.explain import Explainer
 
 #: For how many seconds the configuration is trusted: as a rule, and when jobs seem to be missing.
 _CONFIG_AGE, _DOUBTED_CONFIG_AGE = 3600, 60
@@ -75,6 +80,18 @@ class Slurm(Backend):
 
     def controller(self) -> Optional[str]:
         return self._site().get("SlurmctldHost[0]", "").partition("(")[0] or None
+
+    def details(self, job: Job, snapshot: Snapshot) -> Details:
+        return self._explainer.details(job, snapshot)
+
+    def recall(self, number: str) -> Sequence[EndedJob]:
+        return self._explainer.recall(number)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        from gmond_batch.backends.slurm.explain import Explainer  # A collector never needs it.
+
+        return Explainer(self.runner)
 
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         return self._locator.locate(jobs)
