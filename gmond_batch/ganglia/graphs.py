@@ -1,34 +1,43 @@
-"""Reports and views for ganglia-web.
+"""The charts as ganglia-web's reports and views.
 
-A report can only name metrics one by one, so those of the queues are written for the queues that
-the cluster has. ganglia-web leaves out a series that has no RRD file.
+Each report is a JSON file and a PHP file that hands it to `data/gmond_batch.php`. ganglia-web can
+also draw the JSON file alone, but only from the cluster's sums, and with a legend of its own.
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Optional
 
+from gmond_batch import charts
+from gmond_batch.charts import Chart, Shape, Trace
 from gmond_batch.metrics import names
 from gmond_batch.metrics.catalogue import Level
-from gmond_batch.metrics.colours import COLOURS, Colour
-from gmond_batch.metrics.figures import Figures, Values, figures
-from gmond_batch.model import Cause, Snapshot
+from gmond_batch.metrics.sums import Sums, Values, sums
+from gmond_batch.model import Snapshot
+from gmond_batch.settings import Settings
 
 #: The folders that the files are sorted into.
 REPORTS, VIEWS = "graph.d", "views"
+RENDERER = "gmond_batch.php"
+#: In every file of ours.
+MARK = "Written by gmond-batch graphs"
+QUEUE_COLOURS = charts.SUBJECT_COLOURS
+_LONGEST_LABEL = 20
 
-#: Where queues share a graph. None of these is a `Colour`, since those stand for states.
-QUEUE_COLOURS = ("1B2A6B", "00958F", "8C564B", "F7A1CF", "A5A51F", "222222", "FFC9A3", "5E2A84")
-#: Lighter and darker shades of `Colour.WAITING`, for waits that lie within one another.
-_WAITS = {
-    "wait_oldest": ("Longest", "FAD998"),
-    "wait_p90": ("90th percentile", Colour.WAITING.value),
-    "wait_median": ("Median", "A86F00"),
-}
-_LABEL = 20
+_CALLER = """\
+<?php
+// {mark}.
+require_once __DIR__ . '/{renderer}';
+
+function graph_{name}(&$graph) {{
+  gmond_batch_draw($graph, __DIR__ . '/{name}.json');
+}}
+"""
 
 
 class Series(NamedTuple):
@@ -44,7 +53,10 @@ class Report(NamedTuple):
     #: Like the labels, this passes through a shell: letters, digits, spaces and `,._-` only.
     title: str
     unit: str
+    #: What ganglia-web draws by itself, and what the renderer draws.
     series: Sequence[Series]
+    drawing: Optional[Mapping[str, object]] = None
+    on_main_page: bool = False
 
 
 class View(NamedTuple):
@@ -54,20 +66,19 @@ class View(NamedTuple):
 
 def views(backend: str, snapshot: Snapshot, cluster: str) -> list[View]:
     """The backend's overview, and a view of each of its queues if it has any."""
-    site, whole = _plain(cluster), _Subject(backend)
     if snapshot.cards is not None:
-        return [View(f"{backend} on {site}", [_cards(backend)])]
-    found = figures(snapshot)
-    overview = [*_totals(whole, found.cluster), *_side_by_side(backend, found, site)]
-    details = [
-        report
-        for name, values in found.queues.items()
-        for report in _queue(_Subject(backend, name), values)
-    ]
-    return [
-        View(f"{backend} on {site}", [*overview, *_health(whole)]),
-        *([View(f"{backend} queues on {site}", details)] if details else []),
-    ]
+        return [_cards(backend, cluster)]
+    source = _Source(backend, sums(snapshot), cluster, Settings())
+    return source.views([charts.OVERVIEW, charts.QUEUES])
+
+
+def all_views(
+    backend: str, snapshot: Snapshot, summed: Sums, cluster: str, settings: Settings
+) -> list[View]:
+    """A view for each section of which the backend has anything to show."""
+    if snapshot.cards is not None:
+        return [_cards(backend, cluster)]
+    return _Source(backend, summed, cluster, settings).views(charts.SECTIONS)
 
 
 def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
@@ -77,15 +88,16 @@ def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
             {"metric": metric, "label": label, "color": colour, "type": shape, "line_width": "2"}
             for metric, label, colour, shape in report.series
         ]
-        yield _file(
+        yield _json_file(
             f"{REPORTS}/{report.name}_report",
             report_name=f"{report.name}_report",
             report_type="standard",
             title=report.title,
             vertical_label=report.unit,
             series=series,
+            gmond_batch=report.drawing,
         )
-    yield _file(
+    yield _json_file(
         f"{VIEWS}/view_{view.name.replace(' ', '_')}",
         view_name=view.name,
         view_type="standard",
@@ -94,8 +106,176 @@ def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
     )
 
 
-def _file(path: str, **content: object) -> tuple[str, bytes]:
-    return f"{path}.json", (json.dumps(content, indent=2) + "\n").encode()
+def all_files(found: Sequence[View], cluster: str) -> dict[str, bytes]:
+    """Every file of these views, by its path. Each comes after those that it needs."""
+    contents = {f"{REPORTS}/{RENDERER}": renderer()}
+    for view in found:
+        *reports, listing = files(view, cluster)
+        contents.update(reports)
+        for name in (f"{report.name}_report" for report in view.reports):
+            caller = _CALLER.format(mark=MARK, renderer=RENDERER, name=name)
+            contents[f"{REPORTS}/{name}.php"] = caller.encode()
+        contents.update([listing])
+    return contents
+
+
+def renderer() -> bytes:
+    return (Path(__file__).parent.parent / "data" / RENDERER).read_bytes()
+
+
+def _json_file(path: str, **content: object) -> tuple[str, bytes]:
+    return f"{path}.json", (json.dumps({"comment": MARK, **content}, indent=2) + "\n").encode()
+
+
+class _Source:
+    """One scheduler's reports, for the stats and subjects that its poll had."""
+
+    def __init__(self, backend: str, summed: Sums, cluster: str, settings: Settings) -> None:
+        self._backend = backend
+        self._site = _plain(cluster)
+        self._cluster = summed.cluster
+        self._subjects: dict[Level, Mapping[str, Values]] = {
+            Level.CLUSTER: {"": summed.cluster},
+            Level.HEALTH: {"": {}},
+            Level.QUEUE: summed.queues,
+            Level.GPU_TYPE: summed.gpu_types,
+            Level.LICENSE: summed.licenses,
+            Level.USER: dict(list(summed.users.items())[: settings.top_users]),
+            Level.ACCOUNT: dict(list(summed.accounts.items())[: settings.top_accounts]),
+        }
+        has_accounts = bool(summed.accounts) or not summed.users
+        # Users and accounts come and go, so their charts do not depend on who is there now.
+        self._compared = {
+            Level.QUEUE: bool(summed.queues),
+            Level.USER: settings.top_users > 0,
+            Level.ACCOUNT: settings.top_accounts > 0 and has_accounts,
+        }
+
+    def views(self, sections: Sequence[charts.Section]) -> list[View]:
+        found = []
+        for section in sections:
+            title = "" if section is charts.OVERVIEW else f" {section.title}"
+            if reports := list(self._reports(section.charts)):
+                found.append(View(f"{self._backend}{title} on {self._site}", reports))
+        return found
+
+    def _reports(self, wanted: Sequence[Chart]) -> Iterator[Report]:
+        """In their order, except that each subject's own charts stand together."""
+        if all(chart.level is wanted[0].level and not chart.ranked_by for chart in wanted):
+            pairs = [(c, name) for name in self._subjects[wanted[0].level] for c in wanted]
+        else:
+            pairs = [(chart, "") for chart in wanted]
+        for chart, subject in pairs:
+            if chart.ranked_by:
+                known = {key for values in self._subjects[chart.level].values() for key in values}
+                if self._compared[chart.level] and self._has(chart, {*known, *self._cluster}):
+                    yield self._comparison(chart)
+            elif self._has(chart, self._subjects[chart.level][subject]):
+                yield self._report(chart, subject)
+
+    def _has(self, chart: Chart, known: Collection[str]) -> bool:
+        if chart.unit == "GPUs" and not self._cluster.get("gpus_total"):
+            return False
+        return not chart.optional or any(trace.key in known for trace in chart.traces)
+
+    def _report(self, chart: Chart, subject: str) -> Report:
+        prefix = names.prefix(self._backend, chart.level, subject)
+        known = self._subjects[chart.level][subject]
+        own = chart.level in (Level.CLUSTER, Level.HEALTH)
+        return Report(
+            name=_identifier(prefix + chart.name),
+            title=f"{_label(self._backend if own else subject)} {chart.title}",
+            unit=chart.unit,
+            series=[
+                _series(prefix, trace)
+                for trace in chart.traces
+                if trace.key in known or not trace.optional
+            ],
+            drawing=_drawing(chart, prefix, self._publisher),
+            on_main_page=chart in charts.AT_A_GLANCE,
+        )
+
+    def _comparison(self, chart: Chart) -> Report:
+        """The renderer chooses the subjects anew for each period. `series` has those of now."""
+        subjects = self._subjects[chart.level]
+
+        def size(name: str) -> float:
+            return sum(subjects[name].get(key, 0) for key in chart.ranked_by)
+
+        busiest = sorted(subjects, key=size, reverse=True)[: len(charts.SUBJECT_COLOURS)]
+        series = [
+            _series(
+                names.prefix(self._backend, chart.level, name),
+                trace._replace(label=f"{_label(name)} {trace.label}".strip(), colour=colour),
+            )
+            for name, colour in zip(sorted(busiest), charts.SUBJECT_COLOURS)
+            for trace in chart.traces
+            if trace.key in subjects[name] or not chart.optional
+        ]
+        prefix = names.prefix(self._backend, Level.CLUSTER)
+        choice = {
+            "prefix": f"{prefix}{chart.level.value}_",
+            "ranked_by": chart.ranked_by,
+            "colours": charts.SUBJECT_COLOURS,
+        }
+        return Report(
+            # Its `series` differ between two clusters on one web server.
+            name=_identifier(f"{prefix}{chart.name}_on_{self._site.replace(' ', '_')}"),
+            title=f"{self._backend} {chart.title}",
+            unit=chart.unit,
+            series=series,
+            drawing={**_drawing(chart, "", self._publisher), "subjects": choice},
+        )
+
+    @property
+    def _publisher(self) -> str:
+        """A metric that only the host that publishes the scheduler has."""
+        return f"{names.prefix(self._backend, Level.HEALTH)}poll_ok"
+
+
+def _cards(backend: str, cluster: str) -> View:
+    """A card's own figures are on its host's page."""
+    chart = charts.CARDS
+    report = Report(
+        name=names.prefix(backend, Level.CLUSTER) + chart.name,
+        title=f"{backend} {chart.title}",
+        unit=chart.unit,
+        series=[_series("gpu_", trace) for trace in chart.traces],
+        drawing=_drawing(chart, "gpu_", publisher=""),
+    )
+    return View(f"{backend} on {_plain(cluster)}", [report])
+
+
+def _series(prefix: str, trace: Trace) -> Series:
+    shape = Shape.LINE if trace.shape is Shape.DASHES else trace.shape
+    return Series(prefix + trace.key, trace.label, trace.colour, shape.value)
+
+
+def _drawing(chart: Chart, prefix: str, publisher: str) -> dict[str, object]:
+    """Without a `publisher`, the renderer reads the sums over all hosts."""
+    traces = [
+        {
+            "metric": prefix + trace.key,
+            "less": trace.less and prefix + trace.less,
+            "label": trace.label,
+            "colour": trace.colour,
+            "shape": trace.shape.value,
+        }
+        for trace in chart.traces
+    ]
+    return {"publisher": publisher, "digits": chart.digits, "traces": traces}
+
+
+def _label(subject: str) -> str:
+    name = names.safe(subject)
+    return name if len(name) <= _LONGEST_LABEL else f"{name[:10]}..{name[-8:]}"
+
+
+def _identifier(name: str) -> str:
+    """A report's name is also that of a PHP function. Distinct names stay distinct."""
+    if name.isidentifier():
+        return name
+    return f"{re.sub(r'[.-]', '_', name)}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _plain(cluster: str) -> str:
@@ -103,109 +283,3 @@ def _plain(cluster: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9 _-]{1,60}", cluster):
         return cluster
     return names.safe(cluster).replace(".", "-")
-
-
-class _Subject(NamedTuple):
-    """A cluster, or one of its queues."""
-
-    backend: str
-    queue: Optional[str] = None
-
-    @property
-    def prefix(self) -> str:
-        if self.queue is None:
-            return names.prefix(self.backend, Level.CLUSTER)
-        return names.prefix(self.backend, Level.QUEUE, self.queue)
-
-    @property
-    def label(self) -> str:
-        name = names.safe(self.backend if self.queue is None else self.queue)
-        return name if len(name) <= _LABEL else f"{name[: _LABEL - 10]}..{name[-8:]}"
-
-    def series(self, key: str, shape: str = "stack", label: str = "") -> Series:
-        label = label or key.partition("_")[2].capitalize()
-        return Series(self.prefix + key, label, COLOURS[key].value, shape)
-
-    def stack(self, kind: str, *parts: str) -> list[Series]:
-        return [self.series(f"{kind}_{part}") for part in parts]
-
-    def report(self, name: str, title: str, unit: str, series: Sequence[Series]) -> Report:
-        return Report(self.prefix + name, f"{self.label} {title}", unit, series)
-
-
-def _totals(whole: _Subject, cluster: Values) -> Iterator[Report]:
-    uses = ("used", "free", "unavailable")
-    states = whole.stack("jobs", "running", "exiting", "suspended", "pending")
-    yield whole.report("jobs", "jobs", "jobs", states)
-    causes = whole.stack("pending", *(cause.value for cause in Cause))
-    yield whole.report("pending", "pending jobs by cause", "jobs", causes)
-    waits = [Series(whole.prefix + key, *look, "area") for key, look in _WAITS.items()]
-    yield whole.report("waits", "waits for room", "seconds", waits)
-    yield whole.report("cpus", "CPUs", "CPUs", whole.stack("cpus", *uses))
-    if cluster.get("gpus_total"):
-        # They are among the free ones, and a report cannot subtract.
-        stranded = whole.series("gpus_stranded", "line", "Free but stranded")
-        yield whole.report("gpus", "GPUs", "GPUs", [*whole.stack("gpus", *uses), stranded])
-    states = whole.stack("nodes", "busy", "draining", "idle", "offline", "down")
-    yield whole.report("nodes", "nodes", "nodes", states)
-    if "maui_ok" in cluster:
-        slots = whole.stack("reserved", "used", "free")
-        yield whole.report("reserved", "reserved slots", "CPUs", slots)
-
-
-def _side_by_side(backend: str, found: Figures, site: str) -> Iterator[Report]:
-    def size(name: str) -> tuple[float, float]:
-        queue = found.queues[name]
-        return queue.get("cpus_used", 0) + queue.get("cpus_pending", 0), queue.get("cpus_total", 0)
-
-    busiest = sorted(found.queues, key=size, reverse=True)[: len(QUEUE_COLOURS)]
-    queues = [_Subject(backend, name) for name in sorted(busiest)]
-    which = "by queue" if len(queues) == len(found.queues) else f"in {len(queues)} busy queues"
-    # A job may wait in several queues, so a stack of pending jobs would count it twice.
-    for key, title, unit, shape in [
-        ("cpus_used", "CPUs used", "CPUs", "stack"),
-        ("jobs_pending", "pending jobs", "jobs", "line"),
-        ("wait_oldest", "longest wait", "seconds", "line"),
-    ]:
-        series = [Series(q.prefix + key, q.label, c, shape) for q, c in zip(queues, QUEUE_COLOURS)]
-        if series:
-            # Unlike the other reports, these differ between two clusters on one web server.
-            name = f"{key}_by_queue_on_{site.replace(' ', '_')}"
-            yield _Subject(backend).report(name, f"{title} {which}", unit, series)
-
-
-def _queue(queue: _Subject, values: Values) -> Iterator[Report]:
-    yield queue.report(
-        "jobs", "jobs", "jobs", queue.stack("jobs", "running", "suspended", "pending")
-    )
-    for unit in ("CPUs", "GPUs"):
-        kind = unit.lower()
-        if kind == "cpus" or any(key.startswith(kind) for key in values):
-            series = queue.stack(kind, "used", "free")
-            asked = Series(
-                f"{queue.prefix}{kind}_pending", "Asked for", Colour.WAITING.value, "line"
-            )
-            yield queue.report(kind, unit, unit, [*series, asked])
-
-
-def _health(whole: _Subject) -> Iterator[Report]:
-    """Without `batch_collector_ok`, which Ganglia would add up over all the GPU hosts."""
-    working = [
-        Series(whole.prefix + "poll_ok", "Last poll succeeded", Colour.WORKING.value, "area"),
-        whole.series("poll_skipped", "line", "Records skipped"),
-    ]
-    yield whole.report("health", "collector health", "1 is yes", working)
-    times = [
-        Series(whole.prefix + "poll_seconds", "Time of a poll", Colour.WORKING.value, "area"),
-        Series(whole.prefix + "poll_age", "Age of the figures", Colour.WAITING.value, "line"),
-    ]
-    yield whole.report("polls", "poll times", "seconds", times)
-
-
-def _cards(backend: str) -> Report:
-    """Ganglia adds these up over the hosts. A card's own figures are on its host's page."""
-    series = [
-        Series("gpu_num", "All that answer", Colour.FREE.value, "area"),
-        Series("gpu_use_num", "Computing", Colour.WORKING.value, "area"),
-    ]
-    return _Subject(backend).report("cards", "cards", "GPUs", series)

@@ -1,31 +1,23 @@
 import dataclasses
 import json
+import os
 import re
 import shutil
 
-import lxml.html
 import pytest
 
 from gmond_batch.commands.recording import DEMO
 from gmond_batch.ganglia import graphs
 from gmond_batch.metrics.colours import COLOURS, Colour
+from gmond_batch.metrics.names import safe
 from gmond_batch.metrics.samples import samples
-from gmond_batch.model import Job, JobState, Node, NodeState, Queue, Reservation, Snapshot
-from tests.lab.ganglia import Gmetad, Gmond
-from tests.lab.web import HOME, Web
-from tests.support import cli, cli_metrics, settings, wait_for
+from gmond_batch.metrics.sums import sums
+from gmond_batch.model import Reservation
+from tests import needs
+from tests.ganglia.clusters import cluster, everything
+from tests.support import cli, cli_metrics, settings
 
 ODD_NAMES = ["all.q", "a b", "a_b", "../x", "'; rm $(x) :\\", "队列", "q" * 300, ""]
-
-
-def cluster(queues=("a",), gpus=2):
-    """Each queue is busier than the one before."""
-    return Snapshot(
-        taken=0,
-        jobs=[Job("1", JobState.RUNNING, "u", (q,), i + 1) for i, q in enumerate(queues)],
-        nodes=[Node("n", NodeState.BUSY, 8, 1, 7, gpus, 0, gpus)],
-        queues=[Queue(name, nodes=("n",)) for name in queues],
-    )
 
 
 def written(snapshot, name="lab"):
@@ -45,13 +37,51 @@ def titles(snapshot):
 def test_the_overview():
     assert [title.removeprefix("slurm ") for title in titles(cluster())] == [
         *("jobs", "pending jobs by cause", "waits for room", "CPUs", "GPUs", "nodes"),
+        "utilization",
         *("CPUs used by queue", "pending jobs by queue", "longest wait by queue"),
         *("collector health", "poll times"),
     ]
 
 
+def all_views(snapshot, **params):
+    found = graphs.all_views("slurm", snapshot, sums(snapshot), "lab", settings(**params))
+    return {view.name: [report.title for report in view.reports] for view in found}
+
+
+def test_a_cluster_that_has_everything():
+    found = all_views(everything(), top_users=1, top_accounts=1)
+    assert found.pop("slurm on lab")[6:13] == [
+        *("slurm utilization", "slurm memory", "slurm jobs submitted and started"),
+        *("slurm how jobs end", "slurm nodes that fail their jobs"),
+        *("slurm booked GPUs not seen at work", "slurm reserved slots"),
+    ]
+    tops = ("CPUs used", "GPUs used", "pending jobs", "wasted GPUs")
+    assert found == {
+        "slurm queues on lab": ["a jobs", "a pending jobs by cause", "a CPUs", "a GPUs"],
+        "slurm GPU types on lab": ["1g.5gb GPUs", "any GPUs"],
+        "slurm licences on lab": [
+            f"{safe('solver@flex')[:10]}..{safe('solver@flex')[-8:]} licences"
+        ],
+        "slurm users on lab": [f"slurm {top} by user" for top in tops],
+        "slurm accounts on lab": [f"slurm {top} by account" for top in (*tops, "fair share")],
+        "slurm server on lab": [
+            *("slurm scheduling cycles", "slurm depth of backfill", "slurm server threads"),
+            *("slurm messages that wait to be sent", "slurm duty cycle"),
+        ],
+    }
+
+
+def test_users_are_drawn_if_they_are_published_though_none_has_a_job_now():
+    assert list(all_views(cluster())) == ["slurm on lab", "slurm queues on lab"]
+    idle = dataclasses.replace(cluster(), jobs=[])
+    assert list(all_views(idle, top_users=1, top_accounts=1))[2:] == [
+        *("slurm users on lab", "slurm accounts on lab")
+    ]
+
+
 def test_only_what_the_cluster_has():
-    assert "gpus" not in json.dumps(written(cluster(gpus=0)))
+    without = written(cluster(gpus=0))
+    assert "gpus" not in json.dumps([(path, f.get("series")) for path, f in without.items()])
     assert "queue" not in json.dumps(written(cluster(queues=())))
     maui = dataclasses.replace(cluster(), reservations=[Reservation("r", ("a",), 2, 1)])
     assert "slurm reserved slots" in titles(maui)
@@ -64,13 +94,13 @@ def test_hidden_jobs_get_the_same_graphs():
 def test_a_hundred_queues():
     queues = [f"q{i:02}" for i in range(100)]
     overview, details = graphs.views("slurm", cluster(queues), "lab")
-    shared = [report for report in overview.reports if report.title.endswith("8 busy queues")]
+    shared = [report for report in overview.reports if report.title.endswith("by queue")]
     assert len(shared) == 3
     for report in shared:
         assert {s.label: s.colour for s in report.series} == dict(
             zip(queues[-8:], graphs.QUEUE_COLOURS)
         )
-    assert len(details.reports) == 300
+    assert len(details.reports) == 400
 
 
 def test_a_state_has_one_colour_and_no_queue_has_it():
@@ -95,6 +125,7 @@ def test_no_name_reaches_a_path_or_ganglia_webs_shell(name):
             assert re.fullmatch(r"[\w -]+", content["view_name"], re.ASCII)
             assert {item["cluster"] for item in content["items"]} == {name}
             continue
+        assert content["report_name"].isidentifier(), "it names a PHP function"
         for text in [content["title"], *(series["label"] for series in content["series"])]:
             assert re.fullmatch(r"[\w ,.-]+", text, re.ASCII)
         metrics = {series["metric"] for series in content["series"]}
@@ -148,72 +179,27 @@ def test_a_file_in_place_of_the_folder(tmp_path):
     assert (tmp_path / "web").read_text() == "mine"
 
 
-# The real thing
+def test_another_users_link_in_the_folder_is_not_followed(tmp_path):
+    needs.require("bare")
+    for name in ("web", "private"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "web/graph.d").symlink_to(tmp_path / "private")
+    os.lchown(tmp_path / "web/graph.d", 33, 33)
+    done = cli("graphs", tmp_path / "web", "--demo", "--backend", "slurm", "--cluster", "lab")
+    assert done.returncode == 1 and "another user's symbolic link" in done.stderr
+    assert not list((tmp_path / "private").iterdir())
 
 
-@pytest.mark.needs("ganglia", "web")
-def test_each_graph_has_its_data_in_a_browser(host, site):
-    """Grid Engine, since its queues have dots in their names."""
-    chosen, out = "gridengine,nvidia", host.folder / "out"
-    gmond = Gmond(host, cluster="Big Iron").add_module(site, backend=chosen, demo="yes")
-    with gmond.start(), Gmetad(gmond).start() as gmetad, Web(gmetad) as web:
-        assert web.fetch(web.url())[0][0] == 500, "the package works: the manual can be shorter"
-        web.mend()
-        web.mend()
-        advice = cli(
-            "graphs", out, "--gmond-conf", gmond.conf, "--demo", "--backend", chosen
-        ).stdout
-        host.run("sh", "-e", input="\n".join(re.findall(r"(?m)^  install .*", advice)))
-
-        reports, truth = read(out / "graph.d"), cli_metrics("--demo", "--backend", chosen)
-        urls = {}
-        for view in read(out / "views").values():
-            address = web.url(tab="v", vn=view["view_name"], r="hour")
-            wait_for(lambda a=address: b"</html>" in web.fetch(a)[0][1].lower(), "a whole page")
-            images = lxml.html.fromstring(web.browse(address)).xpath("//*[@id='view_graphs']//img")
-            shown = {re.search(r"\bg=([^&]+)", i.get("src"))[1]: i.get("src") for i in images}
-            assert list(shown) == [item["graph"] for item in view["items"]]
-            urls |= {name: web.url().rstrip("?") + source for name, source in shown.items()}
-        assert urls.keys() == reports.keys()
-
-        def wrong():
-            """The series that do not end at the true value. Times of polls need only exist."""
-            faults = []
-            for name, history in zip(list(urls), web.history(*urls.values())):
-                for series in reports[name]["series"]:
-                    value, metric = history.get(series["label"], [None])[-1], series["metric"]
-                    timed = metric.endswith(("poll_age", "poll_seconds")) and value is not None
-                    if not timed and value != pytest.approx(truth[metric]):
-                        faults.append((metric, value))
-            return faults
-
-        try:
-            wait_for(lambda: not wrong(), "gmetad to fill its files", timeout=180)
-        except TimeoutError:
-            assert wrong() == []
-        for status, body in web.fetch(*urls.values()):
-            assert (status, body[:4]) == (200, b"\x89PNG")
-        pages = [web.url(c="Big Iron"), web.url(c="Big Iron", h="head.lab.test")]
-        for status, body in web.fetch(*pages):
-            assert status == 200 and b"batch_gridengine_jobs_running" in body
-
-
-@pytest.mark.needs("ganglia", "web")
-def test_a_lost_scheduler_leaves_a_gap_and_no_zeros(host, site):
-    recording = shutil.copytree(DEMO / "slurm", host.folder / "slurm")
-    cli("graphs", host.folder / "out", "--replay", recording, "--cluster", "lab")
-    gmond = Gmond(host).add_module(site, backend="slurm", replay=recording)
-    with gmond.start(), Gmetad(gmond).start() as gmetad, Web(gmetad) as web:
-        web.mend()
-        host.run("cp", "-r", host.folder / "out/graph.d", HOME)
-
-        def history(report, label):
-            name = f"batch_slurm_{report}_report"
-            url = web.url("graph.php", c="lab", g=name, cs="-600s", ce="now")
-            return web.history(url)[0].get(label, [])
-
-        wait_for(lambda: any(history("cpus", "Free")), "the first values", timeout=180)
-        (recording / "sinfo.txt").unlink()
-        # Far longer than the last figures stand.
-        wait_for(lambda: history("health", "Last poll succeeded")[-6:] == [0] * 6, "a fault", 180)
-        assert 0 not in history("cpus", "Free")
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("", "give --install, or a DIR"),
+        ("--install --format grafana", "needs a DIR"),
+        ("--install --user nobody", "gives up root"),
+        ("web --dry-run", "go with --install"),
+    ],
+)
+def test_flags_that_do_not_go_together(tmp_path, words, advice):
+    done = cli("graphs", "--root", tmp_path, *words.split(), cwd=tmp_path)
+    assert done.returncode == 2 and advice in done.stderr
+    assert not list(tmp_path.iterdir())

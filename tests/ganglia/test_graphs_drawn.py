@@ -1,0 +1,190 @@
+"""What the real ganglia-web draws, under Apache. The RRD files that need a past are made here."""
+
+import json
+import re
+import subprocess
+import time
+
+import pytest
+
+from gmond_batch.ganglia import graphs
+from gmond_batch.metrics.sums import sums
+from gmond_batch.model import Snapshot
+from tests.ganglia.clusters import everything
+from tests.lab import lab
+from tests.lab.ganglia import Gmetad, Gmond
+from tests.lab.web import CONF, HOME, Web
+from tests.support import COMMAND, cli_metrics, settings, wait_for
+
+pytestmark = pytest.mark.needs("ganglia", "web", "apache")
+
+#: Grid Engine, since its queues have dots in their names.
+CHOSEN = ("--demo", "--backend", "gridengine,nvidia")
+CLUSTER = "Big Iron"
+STEP = 15
+GAP = None
+
+
+@pytest.fixture(scope="module")
+def web(site):
+    with lab("bare") as host:
+        gmond = Gmond(host, cluster=CLUSTER)
+        # Ganglia then files the figures under a name that no resolver knows.
+        text = gmond.conf.read_text().replace("globals {", 'globals { override_hostname = "Boss.x"')
+        gmond.conf.write_text(text)
+        gmond.add_module(site, backend=CHOSEN[-1], demo="yes")
+        with gmond.start(), Gmetad(gmond).start() as gmetad, Web(host, gmetad.rrds) as web:
+            assert web.fetch(web.url())[0][0] == 500, "the package works: it needs no edits"
+            host.run(*COMMAND, "graphs", "--install", *CHOSEN, "--gmond-conf", gmond.conf)
+            web.rrds = gmetad.rrds
+            yield web
+
+
+class Past:
+    """A cluster of its own on the web server, with a history that a test writes."""
+
+    def __init__(self, web, name):
+        self.web, self.name = web, name
+        self.start = (int(time.time()) - 3000) // 60 * 60
+        snapshot, chosen = everything(), settings(top_users=3, top_accounts=3)
+        views = graphs.all_views("slurm", snapshot, sums(snapshot), name, chosen)
+        views += graphs.views("nvidia", Snapshot(0, cards=()), name)
+        folder = web.folder / name
+        for path, content in graphs.all_files(views, name).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+        web.lab.run("cp", "-r", folder / graphs.REPORTS, HOME)
+
+    def write(self, host="head", prefix="batch_slurm_", sources=("sum",), **histories):
+        folder = self.web.rrds / self.name / host
+        folder.mkdir(parents=True, exist_ok=True)
+        commands = []
+        for key, values in {"poll_ok": [GAP], **histories}.items():
+            file = f"{prefix}{key}.rrd"
+            columns = " ".join(f"DS:{source}:GAUGE:120:U:U" for source in sources)
+            commands += [f"create {file} -b {self.start} -s {STEP} {columns} RRA:AVERAGE:0.5:1:999"]
+            rows = (
+                f"{self.start + STEP * i}:{'U' if v is GAP else v}" for i, v in enumerate(values, 1)
+            )
+            commands += [f"update {file} {' '.join(rows)}"] * (values != [GAP])
+        script = "\n".join(commands).encode()
+        done = subprocess.run(["rrdtool", "-"], input=script, cwd=folder, capture_output=True)
+        assert done.stdout.count(b"OK") == len(commands), done.stdout
+
+    def url(self, report, steps, **query):
+        report = report.format(site=self.name)
+        period = {"cs": self.start, "ce": self.start + STEP * steps}
+        return self.web.url("graph.php", c=self.name, g=f"batch_{report}_report", **period, **query)
+
+    def drawn(self, report, steps, **query):
+        [table] = self.web.tables(self.url(report, steps, **query))
+        return {label: list(column.values())[:steps] for label, column in table.items()}
+
+    def legend(self, report, steps, **query):
+        """Its words, as rrdtool lists them beside the image."""
+        [(status, body)] = self.web.fetch(self.url(report, steps, verbose=1, **query))
+        assert status == 200 and b"\x89PNG" in body
+        return b" ".join(re.findall(rb'(?m)^legend\[\d+\] = "(.*)"$', body)).decode().split()
+
+
+@pytest.fixture
+def past(web, request):
+    return Past(web, request.node.name[5:40])
+
+
+def test_the_overview_is_on_the_main_page(web):
+    # From the TRUTH.md of the recording.
+    web.shows_on_main_page(CLUSTER, "batch_gridengine_jobs", {"Running": 10})
+
+
+def test_each_graph_of_each_view_has_its_figures(web):
+    def read(path):
+        return json.loads(web.lab.run("cat", path).stdout)
+
+    truth, urls = cli_metrics(*CHOSEN), {}
+    for name in ("gridengine", "gridengine queues", "nvidia"):
+        view = read(f"{CONF}/view_{name} on {CLUSTER}.json".replace(" ", "_"))
+        shown = web.our_graphs(web.url(tab="v", vn=view["view_name"], r="hour"))
+        assert [f"{report}_report" for report in shown] == [item["graph"] for item in view["items"]]
+        urls |= shown
+    texts = web.lab.run("cat", *(f"{HOME}/graph.d/{name}_report.json" for name in urls)).stdout
+    reports = json.loads("[" + texts.replace("\n}\n{", "},{") + "]")
+    waiting = dict(zip(urls.values(), reports))
+
+    def wrong():
+        """The series that do not end at the true value. Times of polls need only exist."""
+        faults = []
+        for url, latest in zip(list(waiting), web.latest(*waiting)):
+            before = len(faults)
+            for series in waiting[url]["series"]:
+                value, metric = latest.get(series["label"]), series["metric"]
+                timed = metric.endswith(("poll_age", "poll_seconds")) and value is not None
+                if not timed and value != pytest.approx(truth[metric]):
+                    faults.append((metric, value))
+            if len(faults) == before:
+                del waiting[url]
+        return faults
+
+    try:
+        wait_for(lambda: not wrong(), "gmetad to fill its files", timeout=180)
+    except TimeoutError:
+        assert wrong() == []
+    assert {(status, body[:4]) for status, body in web.fetch(*urls.values())} == {(200, b"\x89PNG")}
+
+
+def test_no_legend_has_thousandths_of_a_job_or_a_second(past):
+    past.write(jobs_running=[0.8, 0, 0, 0], jobs_pending=[123456] * 4, poll_seconds=[0.067] * 4)
+    assert past.legend("slurm_jobs", 3) == [
+        *("Last", "Min", "Avg", "Max"),
+        *("Running", "0.0", "0.0", "0.2", "0.8"),
+        *("Pending", "123456.0", "123456.0", "123456.0", "123456.0"),
+    ]
+    assert past.legend("slurm_polls", 3)[-4:] == ["0.07"] * 4
+    past.write(memory_used=[1.5 * 2**40] * 4, wait_oldest=[0.067, 90061, 0, 61])
+    assert past.legend("slurm_waits", 3)[-4:] == ["0:01:01", "0:00:00", "6:15:30", "25:01:01"]
+    assert past.legend("slurm_memory", 3)[-5:] == ["Booked", *["1.5T"] * 4]
+
+
+def test_withheld_is_taken_off_free_while_it_is_known(past):
+    past.write(gpus_free=[10, 10, 10, GAP], gpus_withheld=[4, 10, GAP, GAP])
+    past.write(gpus_used=[6, 6, 6, GAP], gpus_wasted=[2, GAP, 0, GAP])
+    assert past.drawn("slurm_gpus", 4) == {
+        "Used": [6, 6, 6, GAP],
+        "Free": [6, 0, 10, GAP],
+        "Withheld": [4, 10, GAP, GAP],
+        "Used but idle": [2, GAP, 0, GAP],
+    }
+
+
+def test_a_publisher_may_move_and_is_never_counted_twice(past):
+    past.write("old", jobs_running=[1, 2, GAP, GAP, GAP])
+    past.write("fe80::1", jobs_running=[GAP, 2, 3, GAP, 0])
+    past.write("__SummaryInfo__", jobs_running=[1, 4, 3, 0, 0])
+    for page in ({}, {"h": "node001"}):
+        assert past.drawn("slurm_jobs", 5, **page) == {"Running": [1, 2, 3, GAP, 0]}
+
+
+def test_cards_that_no_host_reports_are_a_gap(past):
+    past.write("__SummaryInfo__", "gpu_", ("sum", "num"), num=["8:2", "0:0", "0:1"])
+    assert past.drawn("nvidia_cards", 3) == {"All that answer": [8, GAP, 0]}
+
+
+def test_the_busiest_users_are_those_of_the_period(past):
+    early = {f"user_u{n:03}_cpus_used": [n, n, GAP, GAP] for n in range(120)}
+    past.write(**early, user_1000_cpus_used=[GAP, GAP, GAP, 1])
+    report = "slurm_cpus_used_by_user_on_{site}"
+    assert past.drawn(report, 1) == {f"u{n}": [n] for n in range(112, 120)}
+    assert past.legend(report, 1)[-5:] == ["The", "busiest", "8", "of", "120"]
+    past.start += 3 * STEP
+    assert past.drawn(report, 1) == {"1000": [1]}
+
+
+def test_each_account_has_its_share_beside_its_use(past):
+    past.write(**{"account_a.b_share_used": [70], "account_a.b_share_allowed": [25]})
+    drawn = past.drawn("slurm_shares_on_{site}", 1)
+    assert drawn == {"a.b used": [70], "a.b share": [25]}
+
+
+def test_a_graph_without_files_says_so(past):
+    for report in ("slurm_jobs", "slurm_cpus_used_by_user_on_{site}"):
+        assert past.legend(report, 4) == ["No", "matching", "metrics"]
