@@ -6,6 +6,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+__all__ = ["CommandError", "Error", "LimitError", "ReplyError", "SettingError"]
+
 
 class Error(Exception):
     """Something that the user can mend, so it is reported without a traceback."""

@@ -13,7 +13,17 @@ from gmond_batch.errors import SettingError
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import BACKENDS, Settings
 
-__all__ = ["Backend", "Scope", "connect", "create", "detect", "poll", "recordings", "with_detected"]
+__all__ = [
+    "Backend",
+    "Scope",
+    "Settings",
+    "connect",
+    "create",
+    "detect",
+    "poll",
+    "recordings",
+    "with_detected",
+]
 
 
 def backend_class(name: str) -> type[Backend]:

@@ -48,6 +48,8 @@ class Backend(ABC):
     #: What its users call a queue, and a node's states where their words are not ours.
     queue_word: ClassVar[str] = "queue"
     state_words: ClassVar[Mapping[NodeState, str]] = {}
+    #: How its commands take the id of an array's task.
+    task_id: ClassVar[str] = "{id}_{task}"
     #: What mends a part that fails, by the part's name. `{user}` is whoever polls.
     remedies: ClassVar[Mapping[str, str]] = {}
     #: Whether its nodes list their cards one by one, with readings.

@@ -17,6 +17,8 @@ from gmond_batch.metrics.topics import TOPICS
 from gmond_batch.metrics.topics.gpus import ANY
 from gmond_batch.model import EndedJob, Job, JobState, Snapshot
 
+__all__ = ["Sums", "sums"]
+
 #: By the key of a stat. What is not known is left out.
 Values = dict[str, float]
 

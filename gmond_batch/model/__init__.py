@@ -4,6 +4,7 @@
 A CPU is whatever the scheduler hands out: a slot.
 """
 
+from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.jobs import Cause, CpuUse, EndedJob, Job, JobEnd, JobState, Placement
 from gmond_batch.model.nodes import Gpu, GpuCount, GpuType, Node, NodeState
 from gmond_batch.model.queues import Limits, Queue, Reservation, ReservedSlots, Slots
@@ -15,6 +16,7 @@ __all__ = [
     "Cause",
     "CpuUse",
     "EndedJob",
+    "Explanation",
     "Gpu",
     "GpuCount",
     "GpuType",

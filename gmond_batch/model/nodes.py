@@ -87,6 +87,8 @@ class Node:
     out_by: str = ""
     #: Its other host names and its addresses.
     aliases: tuple[str, ...] = ()
+    #: Whether a maintenance window holds it now, in service or not.
+    maintenance: bool = False
 
     @property
     def cpus_active(self) -> int:

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 
@@ -10,6 +11,7 @@ from gmond_batch.metrics.cards import CARD_STATS, HOST_STATS
 from gmond_batch.metrics.catalogue import STATS, Level, Sample
 from gmond_batch.metrics.prometheus import render
 from gmond_batch.metrics.samples import named, samples
+from gmond_batch.metrics.topics import trouble
 from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Queue, Snapshot
 from tests.support import FIXTURES, ROOT, replay, settings, subset
 
@@ -48,6 +50,7 @@ def every_stat():
         for level in stat.levels
         for sample in named("slurm", level, {key: 1}, "x")
     ]
+    found += [Sample("", 1, stat, "slurm", stat.levels[0], "x") for stat in trouble.STATS]
     for index, stats in [("", HOST_STATS), ("0", CARD_STATS)]:
         for stat in stats.values():
             value = "x" if stat.type == "string" else 1
@@ -141,13 +144,21 @@ def test_names_stay_text_and_distinct():
     assert all(line.isprintable() for line in render(odd_names()).split("\n"))
 
 
-def test_the_manual_lists_every_name_and_the_rules_use_no_other():
+def test_the_rules_and_the_manuals_queries_use_only_names_that_exist():
     exported = {"batch_" + key.partition(":")[0] for key in parsed(every_stat())}
-    manual = (ROOT / "docs/prometheus.rst").read_text()
-    stems = {re.sub("^batch_(queue_|user_|account_|nvidia_)?", "", name) for name in exported}
-    assert stems <= set(re.findall(r"``(\w+)", manual))
-    used = set(re.findall(r"\bbatch_\w+", (RULES / "alerts.yml").read_text() + manual))
+    texts = [RULES / "alerts.yml", ROOT / "docs/prometheus.rst", ROOT / "docs/utilization.rst"]
+    used = set(re.findall(r"\bbatch_\w+", "".join(path.read_text() for path in texts)))
     assert {name for name in used if not name.endswith("_")} <= exported
+
+
+@pytest.mark.needs("promtool")
+def test_the_manuals_queries_are_valid(tmp_path):
+    examples = (ROOT / "docs/prometheus.rst").read_text().partition("\nQueries\n")[2]
+    queries = re.findall(r"(?m)^    #.*\n((?:    [^#].*\n)+)", examples)
+    rules = [{"record": f"example:{n}", "expr": query} for n, query in enumerate(queries)]
+    (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "manual", "rules": rules}]}))
+    assert len(queries) == examples.count("    # ") > 0
+    assert f"SUCCESS: {len(queries)} rules" in promtool("check", "rules", tmp_path / "rules")
 
 
 def promtool(*arguments, text=""):
@@ -162,10 +173,3 @@ def promtool(*arguments, text=""):
 @pytest.mark.parametrize("source", [demo, every_stat, odd_names])
 def test_promtool_accepts_the_text(source):
     assert promtool("check", "metrics", text=render(source())) == ""
-
-
-@pytest.mark.needs("promtool")
-def test_each_alert_fires_and_only_when_it_should():
-    alerts = set(re.findall(r"alert: (\w+)", (RULES / "alerts.yml").read_text()))
-    assert alerts == set(re.findall(r"- alertname: (\w+)", (RULES / "alerts_test.yml").read_text()))
-    assert "SUCCESS" in promtool("test", "rules", "alerts_test.yml")

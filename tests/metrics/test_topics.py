@@ -164,5 +164,14 @@ def test_new_stats_are_registered_only_in_the_room_that_the_older_ones_leave():
 
 def test_the_nodes_that_went_out_last_get_a_series_up_to_the_cap():
     nodes = [Node(f"n{n}", NodeState.OFFLINE, 1, 0, 0, out_since=n) for n in range(300)]
-    found = [sample.subject for sample in trouble.samples("x", Snapshot(NOW, nodes=nodes), [])]
-    assert found == [f"n{n}" for n in range(299, 99, -1)]
+    found = trouble.samples("x", Snapshot(NOW, nodes=nodes), [])
+    assert [s.subject for s in found if s.subject] == [f"n{n}" for n in range(299, 99, -1)]
+
+
+def test_a_planned_outage_is_told_by_a_window_or_by_the_reason():
+    reasons = ["Maintenance until 5", "planned: BIOS", "unplanned", "fan"]
+    nodes = [Node("n", NodeState.OFFLINE, 1, 0, 0, reason=reason) for reason in reasons]
+    nodes.append(Node("m", NodeState.DOWN, 1, 0, 0, maintenance=True))
+    found = trouble.samples("x", Snapshot(NOW, nodes=nodes), [])
+    counts = {s.labels[0][1]: s.value for s in found if s.stat is trouble.MAINTENANCE and s.value}
+    assert counts == {"offline": 2, "down": 1}

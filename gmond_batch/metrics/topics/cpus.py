@@ -2,15 +2,7 @@
 
 from __future__ import annotations
 
-from gmond_batch.metrics.stat import (
-    CLUSTER,
-    WITH_OWNERS,
-    WITH_QUEUES,
-    Colour,
-    Level,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import CLUSTER, WITH_OWNERS, WITH_QUEUES, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
 from gmond_batch.metrics.topics.capacity import percent, remainder, withheld
 from gmond_batch.model import JobState

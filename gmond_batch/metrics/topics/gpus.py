@@ -5,15 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Optional
 
-from gmond_batch.metrics.stat import (
-    CLUSTER,
-    WITH_OWNERS,
-    WITH_QUEUES,
-    Colour,
-    Level,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import CLUSTER, WITH_OWNERS, WITH_QUEUES, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject, total
 from gmond_batch.metrics.topics.capacity import percent, remainder, withheld
 from gmond_batch.model import JobState, Node

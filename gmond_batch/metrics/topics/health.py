@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Optional
 
-from gmond_batch.metrics.stat import (
-    Colour,
-    Level,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import Colour, Level, Series, Stat
 
 _HEALTH = (Level.HEALTH,)
 

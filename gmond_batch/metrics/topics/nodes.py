@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from gmond_batch.metrics.failing import failing_hosts
-from gmond_batch.metrics.stat import (
-    CLUSTER,
-    Colour,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import CLUSTER, Colour, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
 from gmond_batch.model import NodeState
 

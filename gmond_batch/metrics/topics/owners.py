@@ -2,13 +2,7 @@
 
 from __future__ import annotations
 
-from gmond_batch.metrics.stat import (
-    CLUSTER,
-    Colour,
-    Level,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import CLUSTER, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import ACTIVE, Found, Subject
 
 _ACCOUNT = (Level.ACCOUNT,)

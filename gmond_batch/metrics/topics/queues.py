@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from gmond_batch.metrics.stat import (
-    CLUSTER,
-    WITH_QUEUES,
-    Colour,
-    Level,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import CLUSTER, WITH_QUEUES, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
 
 

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from gmond_batch.metrics.failing import recent_seconds
-from gmond_batch.metrics.stat import (
-    Colour,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import Colour, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
 from gmond_batch.model import EndedJob, Job, JobEnd
 

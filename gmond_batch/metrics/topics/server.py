@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from gmond_batch.metrics.stat import (
-    Colour,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import Colour, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
 
 # fmt: off

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gmond_batch.metrics import names
-from gmond_batch.metrics.stat import (
-    Level,
-    Sample,
-    Stat,
-)
+from gmond_batch.metrics.stat import Level, Sample, Stat
 from gmond_batch.model import Snapshot
 
 _ALL_QUEUES = "globalstatistics"

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from gmond_batch.metrics.stat import (
-    Level,
-    Sample,
-    Stat,
-)
-from gmond_batch.model import Snapshot
+from gmond_batch.metrics.stat import Level, Sample, Series, Stat
+from gmond_batch.model import Node, NodeState, Snapshot
 
 #: Each is a time series, so there are at most so many of each stat; the totals stay right.
 MOST_NODES = 200
 _LONGEST_REASON = 100
 
-OUT = Stat("out", "", "1 for each node that is down or out of service", (Level.NODE,))
+OUT = Stat("out", "", "1 for each node that is out, with its state and reason", (Level.NODE,))
 FAILING = Stat("failing", "", "1 for each node on which job after job fails", (Level.NODE,))
-STATS = [OUT, FAILING]
+MAINTENANCE = Stat(
+    "nodes_maintenance",
+    "nodes",
+    "Hosts under planned maintenance, by state",
+    series=Series("maintenance_nodes"),
+)
+STATS = [OUT, FAILING, MAINTENANCE]
+#: Where a scheduler has no maintenance windows, only a node's reason tells that it was planned.
+_PLANNED = re.compile(r"(?i)\b(maint|planned)")
 
 
 def samples(backend: str, snapshot: Snapshot, failing: Iterable[str]) -> Iterator[Sample]:
@@ -29,3 +35,12 @@ def samples(backend: str, snapshot: Snapshot, failing: Iterable[str]) -> Iterato
         yield Sample("", 1, OUT, backend, Level.NODE, node.name, labels=labels)
     for host in sorted(failing)[:MOST_NODES]:
         yield Sample("", 1, FAILING, backend, Level.NODE, host)
+    if snapshot.nodes is not None:
+        planned = Counter(node.state for node in snapshot.nodes if _is_planned(node))
+        for state in NodeState:
+            label = ("state", state.value)
+            yield Sample("", planned[state], MAINTENANCE, backend, Level.CLUSTER, labels=(label,))
+
+
+def _is_planned(node: Node) -> bool:
+    return node.maintenance or (not node.state.in_service and bool(_PLANNED.search(node.reason)))

@@ -8,13 +8,7 @@ from collections import defaultdict
 from itertools import accumulate
 from typing import Optional
 
-from gmond_batch.metrics.stat import (
-    CLUSTER,
-    WITH_QUEUES,
-    Colour,
-    Series,
-    Stat,
-)
+from gmond_batch.metrics.stat import CLUSTER, WITH_QUEUES, Colour, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
 from gmond_batch.model import Cause
 

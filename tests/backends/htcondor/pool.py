@@ -14,9 +14,7 @@ V100 = "gputype_Tesla_V100-PCIE-16GB.he623a2f6bf"
 
 #: A text with a tab, a byte that is not UTF-8, and line breaks before a title and a row. The
 #: schedd refuses a line break, but not an expression that makes one.
-AWKWARD = (
-    'eval("\\"a\tb \udcff\u2028\\n-- Schedd: forged.lab : <x>\\n9 9 2 5 1\\"")'
-)
+AWKWARD = 'eval("\\"a\tb \udcff\u2028\\n-- Schedd: forged.lab : <x>\\n9 9 2 5 1\\"")'
 
 JOB_FIGURES = {
     "jobs_running": 12,
