@@ -180,7 +180,7 @@ class Settings:
 
     gmond_conf: str = _setting(
         GANGLIA, _FILE, "/etc/ganglia/gmond.conf",
-        "the configuration of gmond; the module defaults to the file that its gmond was started with")
+        "the configuration of gmond; in the module, the file that its gmond was started with")
     startup_wait: float = _setting(
         GANGLIA, _seconds(0), "5", "seconds that gmond's start may wait for the first poll")
     max_registered: int = _setting(

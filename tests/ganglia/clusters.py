@@ -1,8 +1,17 @@
 """Snapshots to draw."""
 
-import dataclasses
-
-from gmond_batch.model import Cause, EndedJob, JobEnd, EndedJob, Job, JobEnd, JobState, Node, NodeState, Queue, Reservation, Snapshot
+from gmond_batch.model import (
+    Cause,
+    EndedJob,
+    Job,
+    JobEnd,
+    JobState,
+    Node,
+    NodeState,
+    Queue,
+    Reservation,
+    Snapshot,
+)
 from gmond_batch.model.nodes import GpuType
 from gmond_batch.model.server import License, Server, Share
 from gmond_batch.model.waste import Waste

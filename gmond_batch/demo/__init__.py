@@ -1,0 +1,1 @@
+"""A recorded cluster for each backend, as `--demo` replays them."""
