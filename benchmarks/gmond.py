@@ -43,7 +43,8 @@ def footprint(site):
             time.sleep(3)
             bare = memory_of(gmond.pid)
         busy = {"replay": slurm(host.folder / "recording", 50_000), "startup_wait": 30}
-        stand_in(host.folder / "bin", "sinfo", "sleep 600")
+        for program in ("scontrol", "sinfo"):
+            stand_in(host.folder / "bin", program, "sleep 600")
         frozen = {"backend": "slurm", "path": host.folder / "bin", "startup_wait": 1}
         for case, params in {"reading 50,000 jobs": busy, "scheduler frozen": frozen}.items():
             gmond = Gmond(host).add_module(site, **params)

@@ -10,7 +10,6 @@ from benchmarks.generated import GENERATORS
 from benchmarks.measure import cpu_of, memory_of, report
 from gmond_batch import backends
 from gmond_batch.collector.poller import pollers
-from gmond_batch.metrics.figures import figures
 from gmond_batch.settings import Settings
 from tests.lab import open_folder
 from tests.support import ROOT
@@ -45,7 +44,7 @@ def arrays(site):
             plain, folded = (
                 _poller(GENERATORS[name](folder / str(n), 400, 1, arrays=n)) for n in (0, 400)
             )
-            assert figures(folded.poll().snapshot).cluster["jobs_pending"] > 300_000
+            assert folded.poll().sums.cluster["jobs_pending"] > 300_000
             gc.freeze()  # Or each poll would sweep this whole process, and hide the difference.
             ratio = statistics.median(cpu_of(folded.poll) / cpu_of(plain.poll) for _ in range(300))
         # An array's record has a field or two more to read.
@@ -68,7 +67,7 @@ def _in_a_new_process(*folders):
 
 def _poller(folder):
     settings = Settings(replay=str(folder))
-    return pollers(backends.connect(settings), settings)[0]
+    return pollers(backends.connect(settings), settings, brief=True)[0]
 
 
 def _poll_in_turn(folders):
