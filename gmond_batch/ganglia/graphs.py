@@ -68,7 +68,7 @@ def views(backend: str, snapshot: Snapshot, cluster: str) -> list[View]:
     """The backend's overview, and a view of each of its queues if it has any."""
     if snapshot.cards is not None:
         return [_cards(backend, cluster)]
-    source = _Source(backend, sums(snapshot), cluster, Settings())
+    source = _Source(backend, snapshot, sums(snapshot), cluster, Settings())
     return source.views([charts.OVERVIEW, charts.QUEUES])
 
 
@@ -78,7 +78,7 @@ def all_views(
     """A view for each section of which the backend has anything to show."""
     if snapshot.cards is not None:
         return [_cards(backend, cluster)]
-    return _Source(backend, summed, cluster, settings).views(charts.SECTIONS)
+    return _Source(backend, snapshot, summed, cluster, settings).views(charts.SECTIONS)
 
 
 def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
@@ -130,7 +130,9 @@ def _json_file(path: str, **content: object) -> tuple[str, bytes]:
 class _Source:
     """One scheduler's reports, for the stats and subjects that its poll had."""
 
-    def __init__(self, backend: str, summed: Sums, cluster: str, settings: Settings) -> None:
+    def __init__(
+        self, backend: str, snapshot: Snapshot, summed: Sums, cluster: str, settings: Settings
+    ) -> None:
         self._backend = backend
         self._site = _plain(cluster)
         self._cluster = summed.cluster
@@ -143,6 +145,9 @@ class _Source:
             Level.USER: dict(list(summed.users.items())[: settings.top_users]),
             Level.ACCOUNT: dict(list(summed.accounts.items())[: settings.top_accounts]),
         }
+        # Stats that this poll may lack: gmetad can be down, and an idle account has none.
+        self._expected = {"gpus_wasted"} if settings.gmetad else set()
+        self._expected |= {"share_used"} if snapshot.shares else set()
         has_accounts = bool(summed.accounts) or not summed.users
         # Users and accounts come and go, so their charts do not depend on who is there now.
         self._compared = {
@@ -176,7 +181,12 @@ class _Source:
     def _has(self, chart: Chart, known: Collection[str]) -> bool:
         if chart.unit == "GPUs" and not self._cluster.get("gpus_total"):
             return False
-        return not chart.optional or any(trace.key in known for trace in chart.traces)
+        if not chart.optional:
+            return True
+        keys = {trace.key for trace in chart.traces}
+        # Not for a queue's own charts, since a queue may have no GPUs to waste.
+        expected = chart.level is not Level.QUEUE and not keys.isdisjoint(self._expected)
+        return expected or not keys.isdisjoint(known)
 
     def _report(self, chart: Chart, subject: str) -> Report:
         prefix = names.prefix(self._backend, chart.level, subject)

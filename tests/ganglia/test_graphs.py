@@ -79,6 +79,15 @@ def test_users_are_drawn_if_they_are_published_though_none_has_a_job_now():
     ]
 
 
+def test_waste_and_fair_share_are_drawn_though_this_poll_has_no_figure_of_them():
+    idle = dataclasses.replace(cluster(), jobs=[], shares=everything().shares)
+    found = all_views(idle, top_accounts=1, gmetad="localhost")
+    assert "slurm booked GPUs not seen at work" in found["slurm on lab"]
+    assert found["slurm accounts on lab"][-2:] == [
+        *("slurm wasted GPUs by account", "slurm fair share by account")
+    ]
+
+
 def test_only_what_the_cluster_has():
     without = written(cluster(gpus=0))
     assert "gpus" not in json.dumps([(path, f.get("series")) for path, f in without.items()])
