@@ -76,7 +76,9 @@ def explain(subject: Subject) -> Details:
     meaning = f"a limit of {'its user or account' if rule.of_association else 'a QOS'}"
     if not limits:
         asker = subject.inquiry.runner.user
-        note = f"Slurm shows {asker} no such limit: it is private, or has just been lifted."
+        note = (
+            f"Slurm shows {asker} no such limit. PrivateData may hide it, as it does an account's."
+        )
         return Details(meaning=meaning, notes=(note,))
     reached = [limit for limit in limits if _is_reached(rule, limit)]
     if not reached:

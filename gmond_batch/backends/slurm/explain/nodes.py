@@ -37,12 +37,17 @@ def explain(subject: Subject) -> Details:
         figures = () if found.fits or subject.row["ReqNodes"] else found.sentences[:1]
         return Details(room=(*figures, *out), advice=(advice,), notes=notes)
     if found.fits:
+        if "Reserved for maintenance" in subject.reason:
+            hidden = "Maintenance begins before it would end, but Slurm does not show you when."
+            advice = "A shorter job may still fit: " + subject.update("TimeLimit=MINUTES")
+            return Details(room=(hidden,), advice=(advice,), notes=notes)
         if subject.reason.startswith(("Resources", "Priority", "ReqNodeNotAvail", "Nodes req")):
             notes += (_why_not_started(subject),)
         return Details(room=found.sentences, notes=notes)
-    if not in_the_way or room.assess(subject.job, pool, None).fits:
+    if not any(node.withheld for node in pool.nodes) or room.assess(subject.job, pool, None).fits:
         return Details(room=found.sentences, notes=notes)
     holds = [_holds(subject, reservation, pool) for reservation in in_the_way[:_MOST]]
+    holds = holds or ["Slurm does not show you the reservation that holds its nodes."]
     unreserved = pool._replace(nodes=[dataclasses.replace(n, withheld=False) for n in pool.nodes])
     if not room.assess(subject.job, unreserved, None).fits:
         return Details(room=(*found.sentences, *holds), notes=notes)
