@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import os
 import queue
 import select
@@ -36,6 +37,8 @@ class Loop:
         self._wakeup_reader, self._wakeup_writer = os.pipe()
 
     def start(self) -> None:
+        # What exists by now lasts, so the collection before each poll need not look at it.
+        gc.freeze()
         threading.excepthook = _exit_on_failure
         for poller in self._pollers:
             threading.Thread(target=self._keep_polling, args=[poller], daemon=True).start()

@@ -10,13 +10,12 @@ import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Callable, Optional
+from typing import TYPE_CHECKING, Callable, Optional
 
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.clock import pause
+from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error
-from gmond_batch.ganglia.jobs import Report, Reporter
-from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.catalogue import Level, Sample
 from gmond_batch.metrics.samples import named, samples
 from gmond_batch.metrics.sums import Sums, sums
@@ -24,7 +23,12 @@ from gmond_batch.metrics.topics import health, trouble
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 from gmond_batch.text import printable
-from gmond_batch.waste import Finder
+
+# Most polls need neither of these, and importing them is a tenth of a cold one's own time.
+if TYPE_CHECKING:
+    from gmond_batch.ganglia.jobs import Reporter
+    from gmond_batch.ganglia.wire import Metric
+    from gmond_batch.waste import Finder
 
 #: After two slow polls in a row, a scheduler rests this many times as long as it took to answer.
 REST = 3
@@ -95,18 +99,17 @@ class Poller:
         self._records = records and settings.job_metrics != "off"
         self.scope = scope or Scope(hosts=self._records)
         self._backend = backend
-        #: A script may bring a backend of its own, which has only `poll`.
-        self.finder: Optional[Finder] = None
-        if isinstance(backend, Backend):
-            self.finder = Finder(backend, background=background, clock=clock)
+        self.finder = _finder(backend, background, clock)
         self._settings = settings
         self._clock = clock
         self._reporter: Optional[Reporter] = None
-        self._was_slow = False
+        self._has_polled = self._was_slow = False
 
     def poll(self) -> Outcome:
         # A parser's caches can be left in cycles that are large, but too few for Python to notice.
-        gc.collect()
+        if self._has_polled:
+            gc.collect()
+        self._has_polled = True
         began = self._clock()
         try:
             snapshot = (self.finder or self._backend).poll(self.scope)
@@ -136,9 +139,11 @@ class Poller:
             node_samples=list(trouble.samples(self.name, snapshot, summed.failing)),
         )
 
-    def _job_records(self, snapshot: Snapshot, timed: Outcome) -> Report:
+    def _job_records(self, snapshot: Snapshot, timed: Outcome) -> tuple[Sequence[Metric], int]:
         if not self._records:
-            return Report([], 0)
+            return [], 0
+        from gmond_batch.ganglia.jobs import Reporter
+
         # Not made sooner, since a name server can be slow.
         self._reporter = self._reporter or Reporter(self._settings, socket.getfqdn())
         return self._reporter.report(snapshot, timed.interval, timed.seconds)
@@ -152,6 +157,18 @@ class Poller:
         interval = with_rest if slow and self._was_slow else max(refresh_rate, seconds)
         self._was_slow = slow
         return Outcome(self.name, ended, seconds, interval, refresh_rate=refresh_rate)
+
+
+def _finder(backend: Backend, background: bool, clock: Callable[[], float]) -> Optional[Finder]:
+    """What adds waste to a poll, if there can be readings: gmetad's, its own, or recorded ones."""
+    # A script may bring a backend of its own, which has only `poll`.
+    if not isinstance(backend, Backend):
+        return None
+    if isinstance(backend.runner, Live) and not backend.settings.gmetad and not backend.lists_cards:
+        return None
+    from gmond_batch.waste import Finder
+
+    return Finder(backend, background=background, clock=clock)
 
 
 def pollers(

@@ -23,6 +23,8 @@ class Load:
         self.causes: defaultdict[Optional[Cause], int] = defaultdict(int)
         self.cpus: defaultdict[JobState, int] = defaultdict(int)
         self.gpus: Optional[defaultdict[JobState, float]] = defaultdict(int)
+        #: For the cluster: how many users have an active job.
+        self.users = 0
 
     def add(
         self, jobs: int, state: JobState, cause: Optional[Cause], cpus: int, gpus: Optional[float]
@@ -59,6 +61,7 @@ class Loads:
                     loads.append(self.accounts[account])
             for load in loads:
                 load.add(records * tasks, state, cause, cpus, gpus)
+        self.cluster.users = len(self.users)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def withheld(subject: Subject, attribute: str) -> Optional[float]:
     if subject.nodes is None or not everywhere:
         return None
     # A queue with no nodes withholds 0 only where other queues' nodes tell.
-    if any(node.withheld is None for node in subject.nodes or everywhere):
+    if None in [node.withheld for node in subject.nodes or everywhere]:
         return None
     if total(subject.nodes, attribute) is None:
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gmond_batch.metrics.stat import CLUSTER, Colour, Level, Series, Stat
-from gmond_batch.metrics.subject import ACTIVE, Found, Subject
+from gmond_batch.metrics.subject import Found, Subject
 
 _ACCOUNT = (Level.ACCOUNT,)
 
@@ -23,6 +23,4 @@ def compute(subject: Subject) -> Found:
     if subject.level is Level.ACCOUNT:
         share = (subject.snapshot.shares or {}).get(subject.name)
         return {"share_allowed": share.allowed, "share_used": share.used} if share else {}
-    if subject.jobs is None:
-        return {}
-    return {"users_active": len({job.user for job in subject.jobs if job.state in ACTIVE})}
+    return {"users_active": subject.load.users} if subject.load else {}

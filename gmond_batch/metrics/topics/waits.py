@@ -6,7 +6,6 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import accumulate
-from typing import Optional
 
 from gmond_batch.metrics.stat import CLUSTER, WITH_QUEUES, Colour, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
@@ -28,17 +27,19 @@ _PERCENTILES = {"wait_median": 50, "wait_p90": 90, "wait_oldest": 100}
 def compute(subject: Subject) -> Found:
     if subject.jobs is None:
         return {}
-    tasks_since: defaultdict[Optional[int], int] = defaultdict(int)
+    # Those of which no time is known are under 0.
+    tasks_since: defaultdict[int, int] = defaultdict(int)
     capacity = Cause.CAPACITY  # Looking up an enum's member is slow in a loop over every job.
     for job in subject.jobs:
         if job.cause is capacity:
-            tasks_since[job.eligible or job.submitted] += job.tasks
+            tasks_since[job.eligible or job.submitted or 0] += job.tasks
     if not tasks_since:
         return dict.fromkeys(_PERCENTILES, 0)
-    moments = sorted((moment for moment in tasks_since if moment is not None), reverse=True)
-    if not moments:
+    tasks_since.pop(0, None)
+    if not tasks_since:
         return {}
-    ranks = list(accumulate(tasks_since[moment] for moment in moments))
+    moments = sorted(tasks_since, reverse=True)
+    ranks = list(accumulate(map(tasks_since.__getitem__, moments)))
     waits = {}
     for key, percent in _PERCENTILES.items():
         since = moments[bisect_left(ranks, math.ceil(ranks[-1] * percent / 100))]
