@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint refresh benchmark
+.PHONY: demo test lint refresh benchmark deb rpm
 
 demo: .venv/installed
-	@$(BIN)/gmond-batch metrics --demo
+	@$(BIN)/python -m gmond_batch.demo
 
 # Most of the time goes to waiting for real servers, so more workers than cores pay off.
 test: .venv/installed-test
@@ -22,6 +22,10 @@ refresh: .venv/installed-test
 
 benchmark: .venv/installed-test
 	$(BIN)/python -m benchmarks
+
+# Each leaves its package in dist/.
+deb rpm: .venv/installed
+	$(BIN)/python -m packages $@
 
 .venv/bin/pip:
 	scripts/make-venv $(PYTHON) .venv

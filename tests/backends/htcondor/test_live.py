@@ -1,0 +1,143 @@
+"""A real pool, asked as `nobody`. The tests share it, and the last ones damage it."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from tests.backends.htcondor.pool import A100, FIGURES, JOB_FIGURES, NODE_FIGURES, Pool
+from tests.lab import checks, lab
+from tests.lab.ganglia import Gmond
+from tests.support import subset, wait_for
+
+
+@pytest.fixture(scope="module")
+def pool(site):
+    with lab("htcondor") as running:
+        filled = Pool(running, site.command)
+        filled.fill()
+        filled.shows(FIGURES)
+        yield filled
+
+
+def ask(pool, *arguments, user="nobody", **options):
+    return pool.lab.run(pool.command, *arguments, "--backend=htcondor", user=user, **options)
+
+
+def test_a_poll_finds_what_was_submitted(pool):
+    found = pool.poll()
+    assert subset(found, FIGURES) == FIGURES
+    assert (found["poll_ok"], found["poll_partial"], found["poll_skipped"]) == (1, 0, 0)
+    assert 0 < found["server_duty"] <= 100
+    assert found["cycle_main"] >= 0
+
+
+def test_condor_q_counts_the_same_jobs(pool):
+    listing = pool.lab.run("condor_q", "-global", "-allusers", "-totals").stdout
+    totals = re.findall(r"all users: .* (\d+) idle, (\d+) running, (\d+) held, (\d+) susp", listing)
+    idle, running, held, suspended = (sum(map(int, column)) for column in zip(*totals))
+    not_made = 17 + 7
+    assert (running, suspended) == (FIGURES["jobs_running"], FIGURES["jobs_suspended"])
+    assert idle + held + not_made == FIGURES["jobs_pending"]
+
+
+@pytest.mark.parametrize(
+    ("job", "cause", "said"),
+    [
+        ("head.lab#6.0", "held", "condor_release -name head.lab 6.0"),
+        ("7.0", "broken", "Failed to execute '/no/such'"),
+        ("head.lab#5.0", "held", "(in 23 h"),
+        ("12.1", "policy", "The concurrency limit solver allows 2, and running jobs hold 2."),
+        ("13.0", "policy", "The group capped has a quota of 2 CPUs"),
+        ("4.10", "policy", "max_idle = 3"),
+        ("8.0", "capacity", "It asks for 8 GPUs on one node, but the cluster offers at most 4."),
+        ("sub2.lab#6.0", "capacity", 'has OpSys == "WINDOWS"'),
+    ],
+)
+def test_why(pool, job, cause, said):
+    answer = json.loads(ask(pool, "why", job, "--format=json").stdout)
+    assert answer["cause"] == cause
+    assert said in answer["explanation"]
+
+
+def test_install_chooses_it_on_the_central_manager_alone(pool):
+    root = pool.lab.folder / "root"
+    install = [pool.command, "install", "--root", root]
+    elsewhere = ["unshare", "--uts", "sh", "-c", 'hostname sub2.lab && exec "$@"', "-"]
+    refused = pool.lab.run(*elsewhere, *install, check=False)
+    assert refused.returncode == 1
+    assert "htcondor, but does not seem to be the controller" in refused.stderr
+
+    assert "chose htcondor" in pool.lab.run(*install).stdout
+    settings = (root / "etc/ganglia/conf.d/batch_metrics.pyconf").read_text()
+    assert f"CONDOR_CONFIG={pool.lab.home}/etc/condor_config" in settings
+
+
+def test_a_capture_replays_to_the_same_figures_without_the_jobs_arguments(pool):
+    folder = pool.lab.home / "home/report"
+    ask(pool, "capture", folder)
+    replayed = json.loads(ask(pool, "metrics", "--replay", folder, "--format=json").stdout)
+    assert {name: replayed[f"batch_htcondor_{name}"] for name in FIGURES} == FIGURES
+    recorded = b"".join(file.read_bytes() for file in folder.rglob("*.out"))
+    assert b"/no/such" in recorded
+    assert b"secret" not in recorded
+
+
+def test_no_attribute_of_a_job_breaks_its_record_or_forges_another(pool):
+    job = pool.submit("head", "user1", requirements="false") + ".0"
+    pool.spoil(job)
+    assert "\n9 9 2 5 1" in pool.lab.run("condor_q", job, "-af", "JobBatchName").stdout
+    one_more = ("jobs_pending", "pending_capacity", "cpus_pending", "queue_head.lab_jobs_pending")
+    expected = FIGURES | {name: FIGURES[name] + 1 for name in one_more} | {"poll_skipped": 0}
+    found = pool.poll()
+    pool.lab.run("condor_rm", job)
+    assert subset(found, expected) == expected
+    assert not [name for name in found if "forged" in name]
+
+
+def test_machines_that_start_no_jobs_have_nothing_free(pool):
+    def configure(start):
+        for host in ("node3", "gpu1"):
+            with open(pool.lab.home / "etc" / host, "a") as file:
+                print(f"START = {start}", file=file)
+            pool.lab.run("condor_reconfig", "-name", f"{host}.lab")
+
+    configure("false")
+    pool.shows({"nodes_draining": 3, "cpus_used": 19, "cpus_free": 12, "gpus_free": 0})
+    configure("true")
+    pool.shows(NODE_FIGURES)
+
+
+def test_gmond_serves_the_figures_and_a_dead_schedd_leaves_the_nodes_standing(pool, site):
+    params = {"backend": "htcondor", "path": pool.lab.home / "bin", "job_metrics": "monarch"}
+    with Gmond(pool.lab).add_module(site, **params).start() as gmond:
+        gmond.shows({f"batch_htcondor_{name}": value for name, value in FIGURES.items()})
+
+        def records():
+            found = [text for name, text in gmond.values().items() if "_monarch_job_" in name]
+            return [text for text in found if "status=R" in text]
+
+        # Both schedds run a job 1.0 and a job 2.0. A suspended job has no record.
+        wait_for(lambda: len(records()) == FIGURES["jobs_running"], "the jobs' records")
+
+        pool.kill("sub2", "condor_schedd")
+        checks.turns_nan(gmond, "batch_htcondor_jobs_running")
+        standing = {"poll_ok": 0, "cpus_total": 52, "nodes_down": 1, f"{A100}_gpus_total": 4}
+        gmond.shows({f"batch_htcondor_{name}": value for name, value in standing.items()})
+    found = pool.poll()
+    assert subset(found, NODE_FIGURES) == NODE_FIGURES
+    assert not found.keys() & JOB_FIGURES
+    assert "condor_release" in ask(pool, "why", "6.0").stdout
+
+
+def test_a_collector_that_has_just_restarted_is_not_an_empty_pool(pool):
+    with pool.lab.frozen("condor_startd"), pool.lab.frozen("condor_schedd"):
+        (collector,) = pool.lab.pids("condor_collector")
+        os.kill(collector, signal.SIGKILL)
+        wait_for(lambda: collector not in pool.lab.pids("condor_collector"), "its end")
+        wait_for(lambda: not pool.lab.run("condor_status", check=False).returncode, "a new one")
+        done = ask(pool, "metrics", "--format=json", check=False)
+    assert json.loads(done.stdout) == {"batch_htcondor_poll_ok": 0}
+    assert "if it has just restarted" in done.stderr
