@@ -32,6 +32,7 @@ class HtCondor(Backend):
     title = "HTCondor"
     telltale = "condor_q"
     queue_word = "schedd"
+    task_id = "{id}.{task}"
     state_words = MappingProxyType({NodeState.OFFLINE: "drained", NodeState.DOWN: "absent"})
     no_glue = "its queues are schedds, which have none of the states and limits that GLUE describes"
     variables = ("CONDOR_CONFIG",)

@@ -178,7 +178,7 @@ def test_a_list_that_is_cut_short_gives_no_jobs(changed, name):
 )
 def test_an_optional_query_fails_alone(reply, part, lost):
     assert any(name.startswith(lost) for name in values("htcondor", poll()))
-    snapshot = poll(**{reply: Recorded(status=1, stderr="denied")})
+    snapshot = poll(**{reply: Recorded(status=1, stderr="denied", notes={"columns": []})})
     found = values("htcondor", snapshot)
     assert snapshot.errors == {part: "condor_status exited with status 1: denied"}
     assert not any(name.startswith(lost) for name in found)
@@ -217,7 +217,6 @@ def test_a_full_pool_is_not_taken_for_one_that_can_never_run_the_job():
 
 
 def test_glue_refuses_with_the_reason():
-    config = next(FIXTURES.glob("glue/cases/glue2/scheduler.conf"))
-    done = cli("glue", config, "--backend=htcondor")
+    done = cli("glue", "cases/glue2/scheduler.conf", "--backend=htcondor", cwd=FIXTURES / "glue")
     assert (done.returncode, done.stdout) == (2, "")
     assert "schedds" in done.stderr
