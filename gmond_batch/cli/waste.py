@@ -31,6 +31,7 @@ gmond-batch waste --gmetad localhost --idle-after 1800 --format json"""
 
 _PIPE_WIDTH = 100
 _NO_SOURCE = "the GPUs and the nodes' CPUs: set gmetad, such as with --gmetad localhost"
+_NO_PLACES = "the GPUs: the scheduler does not say on which nodes they are booked"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -91,8 +92,8 @@ def _report(outcome: Outcome, backend: Backend) -> Optional[Report]:
     if outcome.error or snapshot is None or outcome.sums is None:
         return None
     waste = snapshot.waste or without_readings(snapshot, backend.settings)
-    if not waste.cards_read and not notes and not backend.settings.gmetad:
-        notes.append(_NO_SOURCE)
+    if not waste.cards_read and not notes:
+        notes.append(_NO_PLACES if backend.settings.gmetad else _NO_SOURCE)
     gpus_used = outcome.sums.cluster.get("gpus_used")
     return Report(outcome.backend, snapshot.taken, waste, gpus_used, _label, notes)
 

@@ -40,6 +40,10 @@ class Condition(NamedTuple):
     unit: str
 
     def names(self, sample: Sample) -> bool:
+        # `gpu*_temp` is not about `gpu0_shutdown_temp`.
+        key = self.pattern.removeprefix("gpu*_")
+        if key != self.pattern and not fnmatchcase(sample.stat.key, key):
+            return False
         spellings = (short_name(sample), sample.name, sample.name.removeprefix("batch_"))
         return any(fnmatchcase(name, self.pattern) for name in spellings)
 

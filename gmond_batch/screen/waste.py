@@ -45,11 +45,8 @@ def draw(pen: Pen, report: Report, console: Console, width: int, height: Optiona
     """With a `height`, the lists are cut to fit it, and the worst rows stay."""
     width = min(max(width, _NARROWEST), _WIDEST)
 
-    def wrapped(texts: Sequence[Text]) -> list[Text]:
-        return [line for text in texts for line in text.wrap(console, width, overflow="fold")]
-
-    head = wrapped(_head(pen, report))
-    foot = wrapped(list(_not_judged(pen, report, whole=height is None)))
+    head = [line for text in _head(pen, report) for line in text.wrap(console, width)]
+    foot = list(_not_judged(pen, report, console, width, whole=height is None))
     lists = (_idle_jobs(pen, report), _shared_nodes(pen, report), _low_cpu(pen, report))
     listings = [listing for listing in lists if listing.rows]
     lines = head
@@ -147,15 +144,20 @@ def _who(pen: Pen, report: Report, job: Job, hosts: Sequence[str]) -> list[Text]
 
 def _some(hosts: Sequence[str], most: Optional[int] = _MOST_HOSTS) -> str:
     more = len(hosts) - len(hosts[:most])
-    return ",".join(hosts[:most]) + (f" +{more}" if more else "")
+    return " ".join(hosts[:most]) + (f" +{more}" if more else "")
 
 
-def _not_judged(pen: Pen, report: Report, *, whole: bool) -> Iterator[Text]:
-    lines = list(_reasons(report, None if whole else _MOST_HOSTS))
-    if lines:
+def _not_judged(
+    pen: Pen, report: Report, console: Console, width: int, *, whole: bool
+) -> Iterator[Text]:
+    reasons = list(_reasons(report, None if whole else _MOST_HOSTS))
+    if reasons:
         yield Text()
         yield Text("Not judged:", "bold")
-        yield from (pen.foreign(f"- {line}") for line in lines)
+    for reason in reasons:
+        first, *rest = pen.foreign(reason).wrap(console, width - 2, overflow="fold")
+        yield Text.assemble("- ", first)
+        yield from (Text.assemble("  ", line) for line in rest)
 
 
 def _reasons(report: Report, most_hosts: Optional[int]) -> Iterator[str]:

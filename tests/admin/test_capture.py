@@ -1,8 +1,12 @@
 import json
+import os
 import shutil
 
 import pytest
 
+from gmond_batch.commands import Command, recording
+from gmond_batch.commands.recorder import Recorder
+from gmond_batch.commands.recording import Recorded, Recording
 from tests.support import FIXTURES, cli, cli_metrics, stand_in
 
 
@@ -53,6 +57,35 @@ def test_nothing_is_overwritten(tmp_path):
     done = cli("capture", tmp_path, "--demo")
     assert (done.returncode, "is not empty" in done.stderr) == (1, True)
     assert [path.name for path in tmp_path.iterdir()] == ["notes"]
+
+
+@pytest.mark.needs("bare")
+@pytest.mark.parametrize("below", ["", "report"])
+def test_root_follows_no_link_of_another_user(tmp_path, below):
+    target = tmp_path / "roots"
+    target.mkdir(mode=0o755)
+    (tmp_path / "link").symlink_to(target)
+    os.lchown(tmp_path / "link", 65534, 65534)
+    done = cli("capture", tmp_path / "link" / below, "--demo")
+    assert (done.returncode, "another user's symbolic link" in done.stderr) == (1, True)
+    assert (list(target.iterdir()), target.stat().st_mode & 0o777) == ([], 0o755)
+
+
+@pytest.mark.parametrize("name", ["recording.json", "squeue.txt"])
+def test_a_fifo_in_a_recording_hangs_nothing(tmp_path, name):
+    folder = shutil.copytree(FIXTURES / "slurm-22.05", tmp_path / "copy")
+    (folder / name).unlink()
+    os.mkfifo(folder / name)
+    assert "it is not a regular file" in cli("metrics", "--replay", folder).stderr
+
+
+def test_replies_whose_names_come_out_alike_keep_their_own_files(tmp_path):
+    replies = {"queue a.q": Recorded(FIXTURES / "README"), "queue a_q": Recorded()}
+    recorder = Recorder(Recording("slurm", 0, replies))
+    expected = [recorder.run(Command(name, ["show"])) for name in replies]
+    recorder.save(tmp_path / "saved", "slurm", {}, lambda _, reply: reply)
+    again = recording.find(tmp_path / "saved")["slurm"]
+    assert [again.run(Command(name, ["show"])) for name in replies] == expected
 
 
 def test_format_1_still_opens():

@@ -1,0 +1,81 @@
+"""The figures are those of fixtures/slurm-22.05/TRUTH.md."""
+
+import re
+
+import pytest
+
+from tests.support import FIXTURES, cli, stand_in
+
+SLURM = ("--replay", FIXTURES / "slurm-22.05")
+#: One item of performance data, by the plugin guidelines.
+RANGE = r"(@?((~|[\d.]+):)?[\d.]*)"
+ITEM = re.compile(rf"[\w.-]+=[\d.]+(s|%|B)?;{RANGE};{RANGE};0")
+
+
+def check(*arguments, **options):
+    """The status, the text and the performance data by label."""
+    done = cli("check", *arguments, **options)
+    assert (done.stdout.count("\n"), done.stderr) == (1, "")
+    text, _, data = done.stdout.strip().partition(" | ")
+    assert text.startswith(f"BATCH {['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'][done.returncode]} - ")
+    assert [item for item in data.split() if not ITEM.fullmatch(item)] == []
+    return done.returncode, text.partition(" - ")[2], dict(i.split("=") for i in data.split())
+
+
+def test_by_default_a_node_that_is_down_is_a_warning():
+    status, text, data = check(*SLURM)
+    assert (status, text) == (1, "slurm nodes_down is 1 (>0)")
+    assert (data["nodes_down"], data["jobs_pending"]) == ("1;0;6;0", "69;;;0")
+
+
+def test_all_is_well():
+    status, text, data = check(*SLURM, "-w", "nodes_offline>1", "-c", "cpus_free<10%")
+    assert (status, text) == (0, "slurm: 22 jobs running, 69 pending, 12 nodes, 1 down")
+    assert (data["nodes_offline"], data["cpus_free"]) == ("1;1;;0", "95;;19.2:;0")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "text"),
+    [
+        (["--warning", "nodes_offline>0"], 1, "slurm nodes_offline is 1 (>0)"),
+        (["-c", " batch_slurm_jobs_pending >= 69"], 2, "slurm jobs_pending is 69 (>=69)"),
+        (["-w", "nodes_down>0", "-c", "nodes_down>8%"], 2, "slurm nodes_down is 1 (>8%)"),
+        (["-w", "wait_oldest>2m,wait_oldest>1h"], 1, "slurm wait_oldest is 138 (>2m)"),
+        (["-w", "queue_*_jobs_pending>50"], 1, "slurm queue_batch_jobs_pending is 54 (>50)"),
+        (["-c", "user_user4_jobs_running=1"], 2, "slurm user_user4_jobs_running is 1 (=1)"),
+        (["-w", "nodes_down>0", "-w", "queue_gpo_cpus_used>0"], 3, "queue_gpo_cpus_used has no"),
+        (["-w", "gpus_wasted>0"], 3, "gpus_wasted has no value"),
+        (["-w", "nodes_ofline>0"], 3, "no stat nodes_ofline (did you mean nodes_offline?)"),
+        (["-w", "5"], 3, "'5' is not a condition such as"),
+        (["-w", "a|b\n>1"], 3, "is not a condition"),
+        (["-w", "nodes_down>1h"], 3, "nodes_down cannot be given in h"),
+        (["--warnign", "nodes_down>0"], 3, "unrecognized arguments: --warnign"),
+        (["--critical"], 3, "expected one argument"),
+        (["--backend", "slrum"], 3, "did you mean slurm?"),
+    ],
+    ids=str,
+)
+def test_conditions_and_mistakes(flags, status, text):
+    found = check(*SLURM, *flags)
+    assert (found[0], text in found[1]) == (status, True), found
+
+
+def test_a_wildcard_over_cards():
+    found = check("--demo", "--backend=nvidia", "-w", "gpu*_temp>60")
+    assert found[:2] == (1, "nvidia gpu0_temp is 68 (>60)")
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "text"),
+    [
+        ("echo 'Unable to contact | slurm' >&2; exit 1", 2, "Unable to contact / slurm"),
+        ("exec /bin/sleep 600", 2, "did not finish within 1 s"),
+        (None, 3, "was not found"),
+    ],
+    ids=["dead", "hung", "not installed"],
+)
+def test_a_scheduler_that_gives_no_answer(tmp_path, script, status, text):
+    for program in ("sinfo", "squeue", "scontrol") if script else ():
+        stand_in(tmp_path, program, script)
+    found = check("--backend=slurm", "-t1", "-w", "nodes_down>0", env={"PATH": str(tmp_path)})
+    assert (found[0], text in found[1]) == (status, True), found
