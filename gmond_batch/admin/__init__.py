@@ -1,5 +1,8 @@
 """Setting up, and finding out what is wrong with a set-up."""
 
+from collections.abc import Iterator
+from typing import Union
+
 from gmond_batch.errors import Error
 
 #: In each file of ours whose name another package could also use.
@@ -13,3 +16,12 @@ class Fault(Error):
         super().__init__(f"{cause}. Fix: {fix}")
         self.cause = cause
         self.fix = fix
+
+
+class Note(str):
+    """A line of `doctor` that is neither a fault nor a check that passed."""
+
+
+#: What was found in order, a note, or a fault.
+Finding = Union[str, Fault]
+Findings = Iterator[Finding]

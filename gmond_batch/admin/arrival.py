@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import re
+import math
 from collections.abc import Sequence
-from typing import Union
+from typing import Optional, Union
 
 from gmond_batch.admin import Fault
 from gmond_batch.admin.observed import Host
 from gmond_batch.admin.trial import Poll
 from gmond_batch.module import COLLECTOR_OK
+
+#: Every good poll of a scheduler gives these. Others come and go with queues, jobs and parts.
+_STEADY = ("jobs_running", "jobs_pending", "cpus_total", "nodes_total", "users_active")
 
 
 def verdict(name: str, poll: Poll, hosts: Sequence[Host], restart: str) -> Union[str, Fault]:
@@ -29,14 +32,37 @@ def verdict(name: str, poll: Poll, hosts: Sequence[Host], restart: str) -> Union
             "gmond-batch uninstall on all of them but one",
         )
     [host] = live
-    if host.readings[flag].value != "1":
-        collector = host.readings.get(COLLECTOR_OK)
-        what = "its collector is down" if collector and collector.value == "0" else "polls fail"
-        return Fault(f"the metrics of {name} are stale: in the running set-up {what}", fix)
-    # Queues and jobs come and go, so only the cluster's own figures are expected.
-    steady = re.compile(rf"batch_{name}_[^_]+_[^_]+|gpu_num")
-    for metric in filter(steady.fullmatch, poll.values):
-        reading = host.readings.get(metric)
-        if not reading or reading.stale or "nan" in reading.value:
-            return Fault(f"{metric} is missing or stale in gmond's XML", fix)
+    steady = [f"batch_{name}_{stat}" for stat in _STEADY] + ["gpu_num"]
+    expected = [metric for metric in steady if metric in poll.values]
+    if _value(host, COLLECTOR_OK) == 0 and _value(host, flag) != 1:
+        cause = "in the running set-up its collector is down"
+        return Fault(f"the metrics of {name} are stale: {cause}", fix)
+    if _value(host, flag) != 1:
+        return _outage(name, host, expected, restart)
+    for metric in expected:
+        if _value(host, metric) is None:
+            return Fault(f"{metric} is missing, stale or unknown in gmond's XML", fix)
     return f"gmond shows {name} under {host.name}"
+
+
+def _outage(name: str, host: Host, expected: Sequence[str], restart: str) -> Fault:
+    """The publisher lives and says that its polls fail, although ours has just succeeded."""
+    standing = any(_value(host, metric) is not None for metric in expected)
+    age = _value(host, f"batch_{name}_poll_age")
+    since = "" if age is None else f", and have for {age:.0f} s"
+    return Fault(
+        f"the metrics of {name} are {'stale' if standing else 'unknown'}: "
+        f"in the running set-up polls fail{since}",
+        "they come back with its next good poll. If not, see why in journalctl -t gmond-batch; "
+        f"it takes up changed settings only after: {restart}",
+    )
+
+
+def _value(host: Host, metric: str) -> Optional[float]:
+    """`None` unless it is a fresh number. In an outage the collector keeps sending NaN."""
+    reading = host.readings.get(metric)
+    try:
+        number = float(reading.value) if reading and not reading.stale else math.nan
+    except ValueError:
+        return None
+    return None if math.isnan(number) else number

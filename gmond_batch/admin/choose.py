@@ -9,23 +9,24 @@ import sysconfig
 from collections.abc import Mapping
 
 from gmond_batch import backends
-from gmond_batch.admin import Fault
+from gmond_batch.admin import Fault, package
 from gmond_batch.admin.trial import SERVICE_PATH
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error
-from gmond_batch.settings import BACKENDS, Settings
+from gmond_batch.settings import BACKENDS, SETTINGS, Settings
 
-_FILES = ("replay", "command", "gmond_conf", "sgeroot", "maui_file", "textfile")
-_PROGRAMS = ("qstat", "pbs_python")
+#: A bare name of these kinds is looked for on PATH.
+_PROGRAMS = ("PROGRAM", "INTERPRETER")
 
 
 def absolute(flags: Mapping[str, str]) -> dict[str, str]:
     """The flags with their paths made absolute, as a service starts in another folder."""
     changed = dict(flags)
     for name, text in flags.items():
-        if name == "path":
+        kind = SETTINGS[name].kind.metavar
+        if kind == "DIRS":
             changed[name] = ":".join(os.path.abspath(part) for part in text.split(":") if part)
-        elif text and (name in _FILES or (name in _PROGRAMS and os.sep in text)):
+        elif (text and kind in ("FILE", "DIR")) or (os.sep in text and kind in _PROGRAMS):
             changed[name] = os.path.abspath(text)
     return changed
 
@@ -34,7 +35,15 @@ def own_command() -> str:
     """The gmond-batch that is running."""
     if os.path.basename(sys.argv[0]) == "gmond-batch":
         return os.path.realpath(sys.argv[0])
-    return os.path.join(sysconfig.get_path("scripts"), "gmond-batch")
+    prefix = package.prefix()
+    return os.path.join(prefix / "bin" if prefix else sysconfig.get_path("scripts"), "gmond-batch")
+
+
+def is_own(command: str) -> bool:
+    try:
+        return os.path.samefile(command, own_command())
+    except OSError:
+        return False
 
 
 def backends_here(settings: Settings, notes: list[str], install: str) -> str:
@@ -60,7 +69,7 @@ def backends_here(settings: Settings, notes: list[str], install: str) -> str:
             f"if no other host does, {install} --backend {elsewhere[0]}",
         )
     raise Fault(
-        "no backend was chosen: found no squeue, qstat or nvidia-smi",
+        f"no backend was chosen: found no {backends.telltales()}",
         f"{install} --backend NAME --path FOLDER, where NAME is one of {', '.join(BACKENDS)}",
     )
 

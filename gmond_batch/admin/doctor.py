@@ -4,73 +4,92 @@ from __future__ import annotations
 
 import os
 import shlex
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Callable, Union
+from typing import Callable
 
 from gmond_batch import __version__, backends
-from gmond_batch.admin import Fault, choose, install, observed, unit
+from gmond_batch.admin import (
+    Fault,
+    Note,
+    choose,
+    exposure,
+    install,
+    observed,
+    outputs,
+    package,
+    readings,
+    startup,
+    unit,
+)
+from gmond_batch.admin import Finding as Finding
+from gmond_batch.admin import Findings as Findings
 from gmond_batch.admin.arrival import verdict
 from gmond_batch.admin.layout import Layout
+from gmond_batch.admin.polling import Polling
 from gmond_batch.admin.trial import Poll, Trial
-from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error
-from gmond_batch.ganglia import conf, pyconf, sender
+from gmond_batch.ganglia import conf, pyconf, sender, syntax
 from gmond_batch.settings import Settings, overlay, sift
-from gmond_batch.text import read_bytes, read_text
-
-#: What was found in order, or a fault.
-Finding = Union[str, Fault]
-Findings = Iterator[Finding]
 
 
 def examine(flags: Mapping[str, str]) -> Findings:
     """Check the module and the service, whichever are installed; else `run` with these flags."""
-    try:
-        layout = Layout(flags.get("gmond_conf") or Settings().gmond_conf)
-        service = unit.params(layout)
-        module = layout.exists(layout.pyconf) or layout.exists(layout.module)
-        if module or not (service or flags.keys() - {"gmond_conf"}):
-            yield from _ModuleDoctor(layout, flags).examine()
-        if service or (not module and flags.keys() - {"gmond_conf"}):
-            textfile = service.pop(unit.TEXTFILE, "")
-            conf_path = flags.get("gmond_conf") or service.get("gmond_conf") or layout.gmond_conf
-            yield from _Doctor(Layout(conf_path), service, flags, textfile).examine()
-    except Fault as fault:
-        yield fault
-    except Error as error:
-        yield Fault(str(error), "mend that file, or name another with --gmond-conf")
+    yield from map(Note, package.shadowed())
+    yield from _each(lambda: _publishers(flags))
+
+
+def _publishers(flags: Mapping[str, str]) -> Findings:
+    layout = Layout(flags.get("gmond_conf") or Settings().gmond_conf, tolerant=True)
+    if layout.has_module or layout.conf.modules:
+        # First, as gmond's own words explain a file that we cannot parse either.
+        yield (finding := startup.verdict(layout))
+        if isinstance(finding, startup.WouldNotStart) and layout.conf.unread:
+            return
+    layout = Layout(layout.gmond_conf)
+    service, has_flags = unit.params(layout), bool(flags.keys() - {"gmond_conf"})
+    doctors: dict[str, Callable[[], Findings]] = {}
+    if layout.has_module or not (service or has_flags):
+        doctors["module"] = lambda: _ModuleDoctor(layout, flags).examine()
+    if service or (has_flags and not layout.has_module):
+        path = flags.get("gmond_conf") or service.get("gmond_conf") or layout.gmond_conf
+        doctors["service"] = lambda: _ServiceDoctor(Layout(path), service, flags).examine()
+    for subject, doctor in doctors.items():
+        if len(doctors) == 1:
+            yield Note(f"the lines below are about the {subject}")
+            yield from _each(doctor)
+        else:
+            yield from (_about(subject, finding) for finding in _each(doctor))
+
+
+def _about(subject: str, finding: Finding) -> Finding:
+    if isinstance(finding, Fault):
+        return Fault(f"{subject}: {finding.cause}", finding.fix)
+    return type(finding)(f"{subject}: {finding}")
 
 
 class _Doctor:
-    """The checks that a service and the module share."""
+    """The checks that the service and the module share."""
 
-    reinstall = "gmond-batch install --service"
+    reinstall: str
+    restart: str
+    exposed: list[Fault]
 
     def __init__(
-        self,
-        layout: Layout,
-        installed: Mapping[str, str],
-        flags: Mapping[str, str],
-        textfile: str = "",
+        self, layout: Layout, installed: Mapping[str, str], flags: Mapping[str, str]
     ) -> None:
         self.layout = layout
-        self.textfile = textfile
         usable, self.complaints = sift(installed)
         self.params = overlay(usable, flags)
         self.settings = Settings().with_params(self.params)
         self.polls: dict[str, Poll] = {}
-        self.restart = "systemctl restart gmond-batch"
-
-    def examine(self) -> Findings:
-        yield from _each(self.settings_are_valid, self.polling, self.textfile_is_kept)
-        if self.settings.push:
-            self.layout.check_gmond_conf()
-            yield from _each(self.channels, self.buffer, self.arrival)
 
     def command(self) -> str:
         return self.settings.command or choose.own_command()
+
+    def collector(self) -> Findings:
+        yield from _each(self.settings_are_valid, self.polling, self.readings)
+        yield from _each(self.state, self.textfile, self.port)
 
     def settings_are_valid(self) -> Findings:
         for complaint in self.complaints:
@@ -79,64 +98,52 @@ class _Doctor:
             yield Fault("no backend is set", f"{self.reinstall} --backend NAME")
 
     def polling(self) -> Findings:
+        exposure.check_user(self.params, self.exposed)
+        command = self.command()
         try:
-            trial = Trial({**self.params, "command": self.command()}, self.reinstall)
+            trial = Trial({**self.params, "command": command}, self.reinstall)
             recorded = backends.recordings(self.settings)
         except Error as error:
             raise Fault(str(error), f"set it anew with {self.reinstall}") from None
         version = trial.check_command()
-        yield f"user {trial.user} can run {self.command()}"
+        yield f"user {trial.user} can run {command}"
         if version != __version__:
             fix = f"{self.reinstall} --command {choose.own_command()}"
             yield Fault(f"that collector is release {version}, and this is {__version__}", fix)
         if os.geteuid() != 0:
-            yield "(run doctor as root to try the polls as the service's own user)"
+            yield Note("run doctor as root to try the polls as the collector's own user")
         for name in recorded or self.settings.backends:
+            polling = Polling(name, trial, self.settings, self.reinstall)
             try:
                 if recorded is None:
                     trial.check_programs(name)
-                yield from self._poll(trial, name)
+                self.polls[name] = polling.good_poll()
             except Fault as fault:
                 yield fault
+            else:
+                yield from polling.findings(self.polls[name])
 
-    def _poll(self, trial: Trial, name: str) -> Findings:
-        poll, prefix = trial.poll(name), f"batch_{name}_"
-        cause = next(iter(poll.messages), f"{name}: the collector printed nothing")
-        if not poll.values.get(prefix + "poll_ok"):
-            if prefix + "nodes_total" in poll.values:
-                raise Fault(f"jobs are hidden: {cause}", f"let user {trial.user} see all jobs")
-            raise Fault(cause, self._fix_for_failed_poll(trial, name))
-        self.polls[name] = poll
-        seconds, rate = poll.values[prefix + "poll_seconds"], self.settings.refresh_rate
-        yield f"{name} answers user {trial.user} in {seconds:.2f} s"
-        if seconds > rate:
-            yield Fault(
-                f"a poll of {name} takes longer than refresh_rate ({rate:g} s)",
-                f"{self.reinstall} --refresh-rate {int(4 * seconds) + 1}",
-            )
-        if poll.values.get(prefix + "maui_ok") == 0:
-            yield Fault(cause, f"make {trial.user} a Maui ADMIN3, or keep a fresh maui_file")
+    def state(self) -> Findings:
+        if self.polls:
+            yield from outputs.state_faults(self.settings, Trial(self.params))
 
-    def _fix_for_failed_poll(self, trial: Trial, name: str) -> str:
-        """See whether this shell has something that the service lacks."""
-        needed = backends.create(name, Live(self.settings), self.settings).variables
-        ours = {v: os.environ[v] for v in (*needed, "LD_LIBRARY_PATH") if os.environ.get(v)}
-        lacking = {v: value for v, value in ours.items() if v not in self.settings.env}
-        if lacking and trial.poll(name, lacking).values.get(f"batch_{name}_poll_ok"):
-            env = shlex.quote(choose.as_env({**self.settings.env, **lacking}))
-            return f"it works with this shell's environment, so: {self.reinstall} --env {env}"
-        hint = f"; if it needs {' or '.join(needed)}, set that with --env" if needed else ""
-        return f"see that the server is up and answers user {trial.user}{hint}"
+    def readings(self) -> Findings:
+        if self.polls:
+            yield from readings.suggestion(self.settings, self.reinstall)
+        # This asks the scheduler as whoever runs doctor, by settings that must be trusted.
+        if self.settings.gmetad and not self.exposed:
+            for name, poll in self.polls.items():
+                failed = any(line.startswith(f"{name}: gmetad: ") for line in poll.messages)
+                if not failed and not backends.backend_class(name).per_host:
+                    yield from readings.hosts_match(name, self.settings)
 
-    def textfile_is_kept(self) -> Findings:
-        if not self.textfile:
-            return
-        Trial(self.params).check_textfile(self.textfile)
-        # The service writes it at least once an interval, even while a poll hangs.
-        due = time.time() - 3 * self.settings.refresh_rate - 5
-        if not os.path.exists(self.textfile) or os.path.getmtime(self.textfile) < due:
-            raise Fault(f"{self.textfile} is missing or stale", self.restart)
-        yield f"{self.textfile} is fresh"
+    def textfile(self) -> Findings:
+        if self.settings.textfile:
+            yield from outputs.textfile_is_fresh(self.settings, Trial(self.params), self.restart)
+
+    def port(self) -> Findings:
+        if self.settings.listen:
+            yield from outputs.port_serves(self.settings, self.restart)
 
     def channels(self) -> Findings:
         self.layout.check_channels()
@@ -168,13 +175,30 @@ class _Doctor:
     def arrival(self) -> Findings:
         address = observed.address(self.layout.conf)
         if address is None:
-            yield "(this gmond serves no XML of what is sent, so its arrival is not checked)"
+            yield Note("this gmond serves no XML of what is sent, so its arrival is not checked")
             return
         hosts = observed.hosts(address, self.layout.restart)
         for name, poll in self.polls.items():
-            per_host = backends.create(name, Live(self.settings), self.settings).per_host
+            per_host = backends.backend_class(name).per_host
             candidates = observed.this_host(hosts, self.layout.conf) if per_host else hosts
             yield verdict(name, poll, candidates, self.restart)
+
+
+class _ServiceDoctor(_Doctor):
+    reinstall = "gmond-batch install --service"
+    restart = "systemctl restart gmond-batch"
+
+    def examine(self) -> Findings:
+        self.exposed = exposure.of_service(self.layout)
+        yield from self.exposed
+        yield from self.collector()
+        if self.settings.push:
+            self.layout.check_gmond_conf()
+            yield from _each(self.channels, self.buffer, self.arrival)
+
+    def state(self) -> Findings:
+        if not unit.makes(self.settings.state_dir):
+            yield from super().state()
 
 
 class _ModuleDoctor(_Doctor):
@@ -182,19 +206,23 @@ class _ModuleDoctor(_Doctor):
 
     def __init__(self, layout: Layout, flags: Mapping[str, str]) -> None:
         layout.check_gmond_conf()
-        installed = layout.conf.params
-        if conf.MODULE not in layout.conf.modules and layout.exists(layout.pyconf):
-            installed = pyconf.params(read_text(layout.pyconf), layout.pyconf)
-        super().__init__(layout, installed, flags)
+        super().__init__(layout, layout.params, flags)
         self.restart = layout.restart
         if layout.gmond_conf != Settings().gmond_conf:
             self.reinstall += f" --gmond-conf {shlex.quote(layout.gmond_conf)}"
 
     def examine(self) -> Findings:
+        self.exposed = exposure.of_module(self.layout)
+        yield from self.exposed
         yield from _each(self.loader, self.module, self.configuration)
-        if self.layout.exists(self.layout.pyconf):
-            yield from _each(self.settings_are_valid, self.polling)
+        if self.layout.has_pyconf:
+            yield from self.collector()
         yield from _each(self.channels, self.buffer, self.arrival)
+
+    def port(self) -> Findings:
+        if self.settings.listen:
+            outputs.check_port(self.settings, Trial(self.params))
+        yield from super().port()
 
     def command(self) -> str:
         found = self.settings.command or install.command_found_by_module(self.settings)
@@ -213,14 +241,14 @@ class _ModuleDoctor(_Doctor):
         path = self.layout.module
         if not self.layout.exists(path):
             raise Fault(f"there is no {path}", self.reinstall)
-        if read_bytes(path) != read_bytes(install.MODULE_SOURCE):
+        if self.layout.text(path) != syntax.read(install.MODULE_SOURCE):
             fix = f"{self.reinstall} && {self.restart}"
             raise Fault(f"{path} is older than this package's module, or was changed", fix)
         yield f"{path} is this package's module"
 
     def configuration(self) -> Findings:
         layout = self.layout
-        if not layout.exists(layout.pyconf):
+        if not layout.has_pyconf:
             raise Fault(f"there is no {layout.pyconf}", self.reinstall)
         if layout.conf.reads(layout.loader_conf):  # Otherwise that is the fault, and was named.
             layout.check_included(layout.pyconf)
@@ -253,3 +281,5 @@ def _each(*checks: Callable[[], Findings]) -> Findings:
             yield from check()
         except Fault as fault:
             yield fault
+        except Error as error:
+            yield Fault(str(error), "mend that file or setting; --gmond-conf names another gmond")

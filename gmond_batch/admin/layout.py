@@ -4,30 +4,37 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Optional
 
 from gmond_batch.admin import MARK, Fault
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, pyconf, syntax
 from gmond_batch.ganglia.syntax import Section
-from gmond_batch.text import read_bytes, read_text
 
 RPM_LOADER = "python3-ganglia-gmond"
+#: What is left of a file that gmond.conf includes by its name.
+EMPTIED = (
+    b"# Emptied by gmond-batch uninstall. Delete it together with the line that includes it.\n"
+)
 _LOADER_FILE = "modpython.so"
 
 
 class Layout:
     """Its paths are those that gmond sees; `real` puts `--root` before one."""
 
-    def __init__(self, gmond_conf: str, root: Path = Path("/")) -> None:
+    def __init__(self, gmond_conf: str, root: Path = Path("/"), *, tolerant: bool = False) -> None:
+        """With `tolerant`, files that cannot be parsed are passed over."""
         self.root = root
+        self._tolerant = tolerant
         self.gmond_conf = os.path.abspath(gmond_conf)
         self.has_gmond_conf = self.exists(self.gmond_conf)
         if self.has_gmond_conf:
-            self.conf = conf.read(self.gmond_conf, root)
+            self.conf = conf.read(self.gmond_conf, root, tolerant=tolerant)
         else:
             usual = f"{os.path.dirname(self.gmond_conf)}/conf.d/*.conf"
             self.conf = conf.GmondConf(self.gmond_conf, Section(), {usual: self.gmond_conf})
@@ -43,16 +50,26 @@ class Layout:
     def exists(self, path: str) -> bool:
         return os.path.exists(self.real(path))
 
+    def text(self, path: str) -> str:
+        """Of one of gmond's files. `syntax.encode` gives the same bytes back."""
+        if not self.real(path).is_file():
+            raise SettingError(f"cannot read {self.real(path)}: it is not a regular file")
+        return syntax.read(self.real(path))
+
+    def afresh(self) -> Layout:
+        """The layout after a change."""
+        return Layout(self.gmond_conf, self.root, tolerant=True)
+
     def is_ours(self, path: str) -> bool:
-        try:
-            return MARK.encode() in read_bytes(self.real(path))
-        except Error:
-            return False
+        return MARK.encode() in self._content(path)
+
+    def is_emptied(self, path: str) -> bool:
+        return self._content(path) == EMPTIED
 
     @cached_property
     def uses_rpm(self) -> bool:
         if self.exists("/etc/os-release"):
-            names = re.findall(r"(?m)^ID(?:_LIKE)?=(.*)", read_text(self.real("/etc/os-release")))
+            names = re.findall(r"(?m)^ID(?:_LIKE)?=(.*)", self.text("/etc/os-release"))
             return bool(re.search("rhel|fedora|centos|rocky|alma|suse", " ".join(names)))
         return self.exists("/etc/redhat-release") or self.exists("/usr/lib64/ganglia")
 
@@ -74,7 +91,12 @@ class Layout:
         """The loader's `module` section, even in a file that gmond.conf does not include."""
         if conf.LOADER in self.conf.modules or not self.exists(self.loader_conf):
             return self.conf.modules.get(conf.LOADER)
-        tree = syntax.parse(read_text(self.real(self.loader_conf)), self.loader_conf)
+        try:
+            tree = syntax.parse(self.text(self.loader_conf), self.loader_conf)
+        except Error:
+            if self._tolerant:
+                return None
+            raise
         sections = tree.all("modules", "module")
         return next((s for s in sections if s.get("name") == conf.LOADER), None)
 
@@ -87,6 +109,11 @@ class Layout:
         folders += [f"/usr/lib/{folder.parent.name}/ganglia" for folder in multiarch]
         places = [os.path.join(folder, named) for folder in folders if folder]
         return next(filter(self.exists, places), os.path.join(self.library, named))
+
+    @property
+    def own_loader_file(self) -> str:
+        """The place for a loader that we build or copy."""
+        return os.path.join(self.library, _LOADER_FILE)
 
     @property
     def modules(self) -> str:
@@ -103,6 +130,27 @@ class Layout:
             if section.get("name") == conf.MODULE:
                 return section.file
         return self._included(pyconf.NAME, os.path.dirname(self._included("modpython.conf")))
+
+    @property
+    def own_files(self) -> list[str]:
+        """All that `install` may write for the module."""
+        loaders = [self.loader_file, self.own_loader_file]
+        return [*loaders, self.loader_conf, self.module, self.pyconf]
+
+    @property
+    def has_pyconf(self) -> bool:
+        return self.exists(self.pyconf) and not self.is_emptied(self.pyconf)
+
+    @property
+    def has_module(self) -> bool:
+        return self.has_pyconf or self.exists(self.module)
+
+    @property
+    def params(self) -> dict[str, str]:
+        """The module's, even if it is disabled or nothing includes its file."""
+        if conf.MODULE in self.conf.modules or not self.has_pyconf:
+            return self.conf.params
+        return pyconf.params(self.text(self.pyconf), self.pyconf)
 
     def other_python_modules(self) -> Iterator[Section]:
         for name, section in self.conf.modules.items():
@@ -123,16 +171,13 @@ class Layout:
             pattern = f"{os.path.dirname(path)}/*{os.path.splitext(path)[1]}"
             raise Fault(
                 f"gmond would not read {path}, as nothing includes it",
-                f"echo 'include (\"{pattern}\")' >> {self.real(self.gmond_conf)}",
+                self._appending(f'include ("{pattern}")'),
             )
 
     def check_channels(self) -> None:
         if self.has_gmond_conf and not self.conf.channels:
             line = "udp_send_channel { host = HOST port = 8649 }"
-            raise Fault(
-                f"{self.gmond_conf} has no udp_send_channel",
-                f"echo '{line}' >> {self.real(self.gmond_conf)}",
-            )
+            raise Fault(f"{self.gmond_conf} has no udp_send_channel", self._appending(line))
 
     def check_not_mute(self) -> None:
         if self.conf.globals.switch("mute", False):
@@ -149,8 +194,27 @@ class Layout:
             return Fault(cause, f"dnf install {RPM_LOADER}")
         return Fault(cause, reinstall)
 
+    def _appending(self, line: str) -> str:
+        """The command that adds a line to gmond.conf, on its own and outside any section."""
+        file = shlex.quote(str(self.real(self.gmond_conf)))
+        closers = "}" * len(self.conf.tree.open_sections())
+        text = self.text(self.gmond_conf) if self.has_gmond_conf else "\n"
+        if not closers and text.endswith("\n"):
+            return f"echo {shlex.quote(line)} >> {file}"
+        lines = ["", *filter(None, [closers]), line]
+        return f"printf '%s\\n' {shlex.join(lines)} >> {file}"
+
+    def _content(self, path: str) -> bytes:
+        try:
+            return syntax.encode(self.text(path))
+        except Error:
+            return b""
+
     def _included(self, name: str, otherwise: str = "") -> str:
         """Where gmond would read a file of that name; else the usual place."""
-        usual = otherwise or f"{os.path.dirname(self.gmond_conf)}/conf.d"
-        folders = [usual, *map(os.path.dirname, self.conf.includes)]
-        return next(filter(self.conf.reads, (f"{f}/{name}" for f in folders)), f"{usual}/{name}")
+        usual = f"{otherwise or os.path.dirname(self.gmond_conf) + '/conf.d'}/{name}"
+        if not self.conf.reads(usual):
+            for folder, wanted in map(os.path.split, self.conf.includes):
+                if fnmatchcase(name, wanted):
+                    return f"{folder}/{name}"
+        return usual

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, Optional
 from gmond_batch import accounts, backends
 from gmond_batch.admin import Fault
 from gmond_batch.commands.live import Live
-from gmond_batch.settings import Settings, as_flags
+from gmond_batch.settings import Settings, as_flags, overlay
 from gmond_batch.text import excerpt
 
 SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _VENV_FIX = (
     "install into a venv that every user can read, with the system's Python and umask 022: "
-    "/usr/bin/python3 -m venv /opt/gmond-batch (see the README)"
+    "/usr/bin/python3 -m venv /opt/gmond-batch (see docs/install.rst)"
 )
 
 
@@ -27,6 +27,14 @@ class Poll(NamedTuple):
     values: Mapping[str, Any]
     #: What the collector said on stderr, less its own name.
     messages: Sequence[str]
+    #: Of the collector and its commands.
+    cpu_seconds: float = 0.0
+
+
+def identity(account: pwd.struct_passwd) -> dict[str, Any]:
+    """The arguments with which `subprocess` runs a program as that user."""
+    groups = os.getgrouplist(account.pw_name, account.pw_gid)
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
 
 
 class Trial:
@@ -39,6 +47,10 @@ class Trial:
         if os.geteuid() == 0:
             self._account = accounts.find(self._settings.user)
         self.user = self._account.pw_name if self._account else Live(self._settings).user
+        #: The service's, or `None` if we cannot try things as that user.
+        self.uid: Optional[int] = self._account.pw_uid if self._account else None
+        if not self._account and self.user == self._settings.user:
+            self.uid = os.geteuid()
 
     def check_command(self) -> str:
         """The collector's version. Raises `Fault` if it cannot be run."""
@@ -75,26 +87,33 @@ class Trial:
             raise Fault(f"user {self.user} cannot read {path}", fix)
 
     def check_textfile(self, path: str) -> None:
-        """Only root, and the service's user, can tell."""
-        if not self._account and self.user != self._settings.user:
-            return
         folder = os.path.dirname(path)
-        if not self._test("-d", folder, "-a", "-w", folder):
-            fix = f"install -d -o {self.user} {shlex.quote(folder)}"
-            raise Fault(f"user {self.user} cannot write the textfile in {folder}", fix)
+        if self.uid is None or self.can_write_in(folder):
+            return
+        # Other exporters write there too, so the folder keeps its owner.
+        quoted = shlex.quote(folder)
+        fix = (
+            f"setfacl -m u:{self.user}:rwx {quoted}, or let a group that {self.user} is in write it"
+        )
+        if not os.path.exists(folder):
+            fix = f"mkdir -p {quoted} && {fix}"
+        raise Fault(f"user {self.user} cannot write the textfile in {folder}", fix)
+
+    def can_write_in(self, folder: str) -> bool:
+        return self._test("-d", folder, "-a", "-w", folder, "-a", "-x", folder)
 
     def poll(self, name: str, variables: Optional[Mapping[str, str]] = None) -> Poll:
-        params = {**self._params, "backend": name, "gmond_conf": os.devnull}
-        if name != "gridengine":
-            params.pop("sgeroot", None)
+        params = overlay(self._params, {"backend": name, "gmond_conf": os.devnull})
         argv = [self._settings.command, "metrics", "--format=json", *as_flags(params)]
+        cpu_before = _children_cpu()
         done = self._run(argv, 10 * self._settings.timeout + 60, variables)
         said = done.stderr.decode(errors="replace").splitlines()
         try:
             values = json.loads(done.stdout)
         except ValueError:
             values = {}
-        return Poll(values, [line.removeprefix("gmond-batch: ") for line in said])
+        messages = [line.removeprefix("gmond-batch: ") for line in said]
+        return Poll(values, messages, _children_cpu() - cpu_before)
 
     def _test(self, *condition: str) -> bool:
         return self._run(["test", *condition], 60).returncode == 0
@@ -102,11 +121,9 @@ class Trial:
     def _run(
         self, argv: Sequence[str], timeout: float, variables: Optional[Mapping[str, str]] = None
     ) -> subprocess.CompletedProcess[bytes]:
-        env, identity = {"PATH": SERVICE_PATH, **(variables or {})}, dict[str, Any]()
-        if account := self._account:
-            env |= accounts.variables(account)
-            groups = os.getgrouplist(account.pw_name, account.pw_gid)
-            identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+        env = {"PATH": SERVICE_PATH, **(variables or {})}
+        if self._account:
+            env |= accounts.variables(self._account)
         try:
             return subprocess.run(
                 argv,
@@ -115,8 +132,13 @@ class Trial:
                 cwd="/",
                 env=env,
                 timeout=timeout,
-                **identity,
+                **(identity(self._account) if self._account else {}),
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = getattr(error, "strerror", "it does not end")
             return subprocess.CompletedProcess(argv, 126, b"", cause.encode())
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

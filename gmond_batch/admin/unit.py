@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from gmond_batch.admin import MARK
 from gmond_batch.admin.layout import Layout
 from gmond_batch.errors import SettingError
-from gmond_batch.settings import as_flags
-from gmond_batch.text import read_text
+from gmond_batch.settings import Settings, as_flags, split_address
 
 NAME = "gmond-batch.service"
 PATH = f"/etc/systemd/system/{NAME}"
 LINK = f"/etc/systemd/system/multi-user.target.wants/{NAME}"
-#: Kept among the params, although it is a flag of `run` and no setting.
+#: Kept for release 1.0, in which this was no setting.
 TEXTFILE = "textfile"
+
+# systemd gives that folder and all in it to the user, so it must be one that is named for us.
+_STATE_DIRECTORY = re.compile(r"/var/lib/(gmond[-_]batch[\w.-]*)", re.ASCII)
 
 _TEMPLATE = """\
 # {mark} --service, which also changes its flags.
@@ -33,10 +36,10 @@ User={user}
 SyslogIdentifier=gmond-batch
 Restart=on-failure
 RestartSec=10
-# No PrivateTmp: Torque's clients find trqauthd through a socket in /tmp.
+# No PrivateTmp: some schedulers' clients need a socket in /tmp, and our state is in /var/tmp.
 ProtectSystem=full
 ProtectControlGroups=yes
-{hardening}
+{hardening}{rights}
 [Install]
 WantedBy=multi-user.target
 """
@@ -53,22 +56,42 @@ _WITH_SETUID = "# No more than this, since the backend's commands need a setuid 
 
 def text(params: Mapping[str, str], needs_setuid: bool) -> str:
     flags = dict(params)
-    words = [flags.pop("command"), "run"]
-    user, textfile = flags.pop("user"), flags.pop(TEXTFILE, None)
-    words += as_flags(flags) + ([f"--{TEXTFILE}={textfile}"] if textfile else [])
+    command, user = flags.pop("command"), flags.pop("user")
     return _TEMPLATE.format(
         mark=MARK,
-        command=" ".join(map(_quote, words)),
+        command=" ".join(
+            _quote(word.replace("$", "$$")) for word in (command, "run", *as_flags(flags))
+        ),
         user=user,
         hardening=_WITH_SETUID if needs_setuid else _WITHOUT_SETUID,
+        rights="".join(f"{line}\n" for line in _rights(Settings().with_params(flags))),
     )
+
+
+def makes(state_dir: str) -> bool:
+    """Whether systemd makes that folder for the service's user."""
+    return bool(_STATE_DIRECTORY.fullmatch(state_dir))
+
+
+def _rights(settings: Settings) -> Iterator[str]:
+    """What the hardening, or being no root, would otherwise deny."""
+    folders = [os.path.dirname(settings.textfile)]
+    if match := _STATE_DIRECTORY.fullmatch(settings.state_dir):
+        yield f"StateDirectory={match[1]}"
+        yield "StateDirectoryMode=0700"
+    else:
+        folders.append(settings.state_dir)
+    for folder in filter(None, folders):
+        yield f"ReadWritePaths={_quote('-' + folder)}"
+    if settings.listen and (split_address(settings.listen)[1] or 0) < 1024:
+        yield "AmbientCapabilities=CAP_NET_BIND_SERVICE"
 
 
 def params(layout: Layout) -> dict[str, str]:
     """Those of the installed unit; none if there is no unit."""
     if not layout.exists(PATH):
         return {}
-    unit = read_text(layout.real(PATH)).replace("\\\n", " ")
+    unit = re.sub(r"\\\r?\n", " ", layout.text(PATH))
     keys = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*?)\s*$", unit))
     try:
         command, _, *words = shlex.split(re.sub(r"([%$])\1", r"\1", keys["ExecStart"]))
@@ -88,7 +111,7 @@ def params(layout: Layout) -> dict[str, str]:
 
 
 def _quote(word: str) -> str:
-    word = re.sub(r"[%$]", r"\g<0>\g<0>", word)
+    word = word.replace("%", "%%")
     if re.fullmatch(r"[\w@%$+=:,./-]+", word):
         return word
     return '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'

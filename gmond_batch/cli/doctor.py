@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from gmond_batch.admin import Fault, choose, doctor
+from gmond_batch.admin import Fault, Note, choose, doctor
 from gmond_batch.cli import options
 from gmond_batch.text import printable
 
@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> int:
             faults += 1
             print(f"FAULT {printable(finding.cause)}\n      fix: {printable(finding.fix)}")
         else:
-            print(f"ok    {printable(finding)}", flush=True)
-    print(f"\n{faults or 'No'} fault{'s' * (faults != 1)} found.")
+            mark = "note" if isinstance(finding, Note) else "ok"
+            print(f"{mark:5} {printable(finding)}", flush=True)
+    print("\n1 fault found." if faults == 1 else f"\n{faults or 'No'} faults found.")
     return 1 if faults else 0

@@ -1,7 +1,7 @@
 """Put the module into gmond: its file, its .pyconf and, where gmond has none, a loader.
 
 Run it again to change a setting, or after an upgrade. It installs no system package and restarts
-nothing.
+nothing. Its last line says whether anything changed.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ from gmond_batch.admin import choose, install, unit
 from gmond_batch.admin.layout import Layout
 from gmond_batch.admin.plan import Plan
 from gmond_batch.cli import options
-from gmond_batch.errors import SettingError
 from gmond_batch.settings import Settings
 from gmond_batch.text import printable
 
@@ -35,12 +34,7 @@ def add_target(parser: argparse.ArgumentParser, service: str) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    flags = options.flag_params(args)
-    if args.textfile is not None:
-        if not args.service:
-            raise SettingError("--textfile goes with --service")
-        flags[unit.TEXTFILE] = args.textfile
-    flags = choose.absolute(flags)
+    flags = choose.absolute(options.flag_params(args))
     layout = layout_of(args)
     if args.service:
         earlier = unit.params(layout).get("gmond_conf")
@@ -50,15 +44,22 @@ def run(args: argparse.Namespace) -> int:
     return carry_out(install.install_module(layout, flags), args.dry_run)
 
 
-def layout_of(args: argparse.Namespace) -> Layout:
-    return Layout(args.gmond_conf or Settings().gmond_conf, Path(args.root).resolve())
+def layout_of(args: argparse.Namespace, *, tolerant: bool = False) -> Layout:
+    path = args.gmond_conf or Settings().gmond_conf
+    return Layout(path, Path(args.root).resolve(), tolerant=tolerant)
 
 
-def carry_out(plan: Plan, dry_run: bool) -> int:
+def carry_out(plan: Plan, dry_run: bool, unchanged: str = "") -> int:
+    """`unchanged` is the last line if there is nothing to do."""
     for line in plan.carry_out(dry_run):
         print(printable(line))
     for note in plan.notes:
         print(f"note: {printable(note)}")
+    if not plan.changed:
+        print(unchanged or ("Nothing would change." if dry_run else "Nothing changed."))
+        return 0
     if plan.next_steps and not dry_run:
-        print("\nNext:", *plan.next_steps, sep="\n    ")
+        print("\nNext:", *plan.next_steps, sep="\n    ", end="\n\n")
+    count = "1 file" if len(plan.changed) == 1 else f"{len(plan.changed)} files"
+    print(f"{count} would change." if dry_run else f"{count} changed.")
     return 0

@@ -39,7 +39,7 @@ class GmondConf:
     includes: dict[str, str] = field(default_factory=dict)
     #: Why an included file could not be read. gmond, which starts as root, may have read it.
     unread: list[str] = field(default_factory=list)
-    #: The files that were read, in order.
+    #: It and the files that it includes, in order.
     files: list[str] = field(default_factory=list)
 
     @property
@@ -93,6 +93,11 @@ class GmondConf:
             for pattern in self.includes
         )
 
+    def includer(self, path: str) -> Optional[str]:
+        """The file that includes that one by its name, and not by a wildcard."""
+        named = {os.path.normpath(pattern): file for pattern, file in self.includes.items()}
+        return named.get(os.path.normpath(path))
+
 
 def buffer_for(metrics: int) -> int:
     """The buffer for so many at once. The default holds 100, of which gmond's own take ten."""
@@ -115,7 +120,7 @@ def read(path: str, root: Path = Path("/"), *, tolerant: bool = False) -> GmondC
 
 class _Reader:
     def __init__(self, path: str, root: Path, tolerant: bool) -> None:
-        self._conf = GmondConf(path, Section(file=path))
+        self._conf = GmondConf(path, Section(file=path), files=[path])
         self._root = root
         self._tolerant = tolerant
         self._parser = syntax.Parser(self._include)
@@ -136,7 +141,6 @@ class _Reader:
         if self._size > limits.CONFIG_BYTES:
             most = limits.CONFIG_BYTES // limits.MIB
             raise LimitError(f"{self._conf.path} is over {most} MiB with its includes")
-        self._conf.files.append(name)
         self._reading.append(name)
         try:
             self._parser.parse(text, name, into)
@@ -156,6 +160,7 @@ class _Reader:
             most = limits.INCLUDED_FILES
             raise LimitError(f"{self._conf.path} includes more than {most:,} files")
         for name in names:
+            self._conf.files.append(name)
             file = under(self._root, name)
             try:
                 if os.path.exists(file) and file.is_fifo():

@@ -109,15 +109,14 @@ def parse(
     return root
 
 
-def line_of(word: str, text: str) -> Optional[int]:
-    """The first line on which gmond meets a word, outside comments and quotes."""
+def lines_of(word: str, text: str) -> Iterator[int]:
+    """The lines on which gmond meets a word, outside comments and quotes."""
     whole = re.compile(rf"""(?<![^ \t\r\n{{}}()=,"']){re.escape(word)}(?![\w.-])""")
     for token in islice(_TOKEN.finditer(text), _MOST_TOKENS):
         if token.lastgroup != "comment" and token[0][0] not in "\"'":
             found = whole.search(text, token.start(), token.end() + len(word))
             if found and found.start() < token.end():
-                return text.count("\n", 0, found.start()) + 1
-    return None
+                yield text.count("\n", 0, found.start()) + 1
 
 
 def replace(text: str, token: Token, new: str) -> str:

@@ -5,35 +5,12 @@ import os
 import shutil
 import signal
 
-import pytest
-
-from tests.lab.ganglia import Gmond
+from gmond_batch.commands import recording
+from tests.admin.support import edit
+from tests.lab.ganglia import Gmetad, Gmond
 from tests.support import FIXTURES, stand_in, wait_for
 
 DEMO = {"demo": "yes", "backend": "slurm"}
-
-
-@pytest.fixture
-def gmond(host, site):
-    with Gmond(host).add_module(site, **DEMO) as gmond:
-        yield gmond
-
-
-@pytest.fixture
-def doctor(host, site, gmond):
-    def faults(*flags):
-        """Each fault with its fix."""
-        done = host.run(site.command, "doctor", "--gmond-conf", gmond.conf, *flags, check=False)
-        found = done.stdout.split("FAULT ")[1:]
-        assert (done.returncode, done.stderr) == (bool(found), "")
-        return [" ".join(" ".join(fault.splitlines()[:2]).split()) for fault in found]
-
-    return faults
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def test_gmond_is_not_running_and_then_all_is_well(gmond, doctor):
@@ -41,6 +18,7 @@ def test_gmond_is_not_running_and_then_all_is_well(gmond, doctor):
     assert fault.startswith("cannot read gmond at 127.0.0.1 port 8649: Connection refused fix: ")
     gmond.start().shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
     assert doctor() == []
+    assert "note  the lines below are about the module\n" in doctor.said
 
 
 def test_no_loader(gmond, doctor):
@@ -55,7 +33,7 @@ def test_conf_d_is_not_included(gmond, doctor):
 
 
 def test_an_older_module(gmond, doctor):
-    edit(gmond.folder / "modules/batch_metrics.py", "PATIENCE = 30.0", "PATIENCE = 20.0")
+    edit(gmond.folder / "modules/batch_metrics.py", "import os\n", "import os  # changed\n")
     assert "is older than this package's module" in doctor()[0]
 
 
@@ -194,8 +172,9 @@ def test_a_service_with_a_textfile(host, site, gmond, doctor):
     (folder := host.folder / "exporter").mkdir()
     flags = ["--demo", "--no-push", "--textfile", folder / "batch.prom"]
     refusal = host.run(site.command, "install", "--service", *flags, check=False).stderr
-    assert f"cannot write the textfile in {folder}. Fix: install -d -o ganglia" in refusal
-    shutil.chown(folder, "ganglia")
+    assert f"cannot write the textfile in {folder}. Fix: setfacl -m u:ganglia:rwx" in refusal
+    shutil.chown(folder, group="ganglia")
+    folder.chmod(0o775)
     host.run(site.command, "install", "--service", *flags)
     assert "batch.prom is missing or stale fix: systemctl restart gmond-batch" in doctor()[0]
     host.spawn(site.command, "run", *flags, user="ganglia", log=host.folder / "run.log")
@@ -204,5 +183,77 @@ def test_a_service_with_a_textfile(host, site, gmond, doctor):
     assert (
         host.run(site.command, "doctor", user="nobody", check=False).stdout.count("textfile") == 0
     )
-    shutil.chown(folder, "root")
+    folder.chmod(0o755)
     assert "cannot write the textfile" in doctor()[0]
+
+
+def test_each_line_says_whether_it_is_about_the_module_or_the_service(host, site, gmond, doctor):
+    host.overlay("/etc/systemd")
+    flags = ["--demo", "--backend=nvidia", "--gmond-conf", gmond.conf]
+    host.run(site.command, "install", "--service", *flags)
+    gmond.start().shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
+    (fault,) = doctor()
+    assert fault.startswith("service: the metrics of nvidia are missing")
+    assert "ok    module: gmond shows slurm under" in doctor.said
+
+
+def test_what_another_user_can_write(gmond, doctor):
+    module = gmond.folder / "modules/batch_metrics.py"
+    shutil.chown(module, "ganglia")
+    assert doctor()[0] == (
+        f"user ganglia can write {module}, and gmond loads what is there as root "
+        f"fix: chown root {module} && chmod go-w {module}"
+    )
+
+
+def test_a_state_folder_that_is_another_users(host, site, gmond, doctor):
+    folder = host.folder / "state"
+    gmond.add_module(site, **DEMO, state_dir=folder)
+    assert doctor()[0].endswith(f"fix: install -d -m 700 -o ganglia {folder}")
+    folder.mkdir()
+    assert doctor()[0].startswith(f"the collector keeps no state, as {folder} is not user ganglia")
+
+
+def test_gmetad_is_suggested_and_gpu_nodes_without_a_host_are_listed(host, site, gmond, doctor):
+    recording = shutil.copytree(FIXTURES / "slurm-22.05", host.folder / "recording")
+    gmond.add_module(site, replay=recording).start()
+    doctor()
+    assert "gmetad" not in doctor.said
+    host.run("gmetric", "-c", gmond.conf, "-ngpu_num", "-v4", "-tdouble", "-S127.0.0.9:NODE010.x.y")
+    with Gmetad(gmond).start() as gmetad:
+        gmetad.shows({"gpu_num": 4, "batch_slurm_users_active": 4})
+        assert doctor() == []
+        assert f"{gmond.conf} --gmetad localhost\n" in doctor.said
+        said = host.run(site.command, "install", "--dry-run", "--gmond-conf", gmond.conf).stdout
+        assert "gmond-batch install --gmetad localhost\n" in said
+        (fault,) = doctor("--gmetad=localhost")
+    assert fault.startswith("the GPUs of node009, node011, node012 cannot be judged: ")
+
+
+def test_each_failed_part_has_its_remedy(host, site, gmond, doctor):
+    demo = shutil.copytree(recording.DEMO / "torque", host.folder / "replies")
+    stand_in(host.folder / "bin", "pbsnodes", f"cat {demo}/pbsnodes-x.xml")
+    replies = {"-B": "qstat-B-f.txt", "-Q": "qstat-Q-f-1.txt", "-x": "qstat-t-x.xml"}
+    cases = " ".join(f"*{flag}*) cat {demo}/{file};;" for flag, file in replies.items())
+    stand_in(host.folder / "bin", "qstat", f'case "$*" in {cases} esac')
+    gmond.add_module(site, backend="torque", path=host.folder / "bin", refresh_rate=30)
+    maui, gmetad = doctor("--maui-file=/nonesuch", "--gmetad=localhost")[:2]
+    assert maui.startswith("torque: Maui: cannot read /nonesuch")
+    assert maui.endswith("fix: make ganglia a Maui ADMIN3, or keep a fresh maui_file")
+    assert gmetad.startswith("torque: gmetad: cannot connect to localhost:8651")
+    assert "fix: start gmetad" in gmetad
+
+
+def test_the_modules_port_and_textfile(host, site, gmond, doctor):
+    (folder := host.folder / "exporter").mkdir()
+    shutil.chown(folder, "ganglia")
+    gmond.add_module(site, **DEMO, listen=":9780", textfile=folder / "batch.prom")
+    textfile, port, _ = doctor()
+    assert textfile.endswith(
+        "batch.prom is missing or stale fix: systemctl restart ganglia-monitor"
+    )
+    assert port.startswith("cannot read /metrics at :9780: Connection refused")
+    gmond.start().shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
+    wait_for((folder / "batch.prom").exists, "the textfile")
+    assert doctor() == []
+    assert "does not serve our figures" in doctor("--listen=127.0.0.1:8649")[0]

@@ -1,84 +1,19 @@
 """install and uninstall: on trees under --root, and for real inside a lab."""
 
+import os
 import re
 import shutil
 import subprocess
 
 import pytest
 
-from gmond_batch.admin import unit
+from gmond_batch.admin import choose, unit
 from gmond_batch.admin.layout import Layout
-from gmond_batch.ganglia import conf, pyconf
+from gmond_batch.ganglia import pyconf
 from gmond_batch.settings import SETTINGS, SWITCH, Settings, flag
 from tests import needs
-from tests.lab import open_folder
-from tests.lab.ganglia import Gmond
+from tests.admin.support import GMOND_CONF, LOADER, LOADER_CONF, MODULE, PYCONF, ROCKY_LOADER, UNIT
 from tests.support import FIXTURES, ROOT, stand_in
-
-PYCONF = "etc/ganglia/conf.d/batch_metrics.pyconf"
-UNIT = "etc/systemd/system/gmond-batch.service"
-GMOND_CONF = """\
-globals { user = daemon }
-udp_send_channel { host = 127.0.0.1 port = 8649 }
-include ("/etc/ganglia/conf.d/*.conf")
-"""
-ROCKY_LOADER = """\
-modules {
-  module {
-    name = "python_module"
-    path = "modpython.so"
-    params = "/usr/lib64/ganglia/python_modules"
-  }
-}
-include ("/etc/ganglia/conf.d/*.pyconf")
-"""
-
-
-class Tree:
-    def __init__(self, root, site):
-        self.root, self.site = root, site
-        self.write("etc/ganglia/gmond.conf", GMOND_CONF)
-        (root / "usr/lib").mkdir(parents=True)
-
-    def write(self, path, text):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_text(text)
-
-    def as_rocky(self):
-        self.write(
-            "etc/os-release", 'NAME="Rocky Linux"\nID="rocky"\nID_LIKE="rhel centos fedora"\n'
-        )
-        return self
-
-    def files(self):
-        paths = self.root.rglob("*")
-        return {str(p.relative_to(self.root)): p.is_file() and p.read_bytes() for p in paths}
-
-    def params(self):
-        return conf.read("/etc/ganglia/gmond.conf", self.root).params
-
-    def run(self, verb, *flags, status=0, **env):
-        done = subprocess.run(
-            [self.site.command, verb, "--root", self.root, *flags],
-            capture_output=True,
-            text=True,
-            env={"PATH": "/nonesuch", **env},
-            umask=0o077,
-        )
-        assert done.returncode == status, done.stderr
-        return done.stdout + done.stderr
-
-    def refusal(self, *flags):
-        before = self.files()
-        said = self.run("install", *flags, status=1)
-        assert (self.files(), said.count("\n")) == (before, 1)
-        return said
-
-
-@pytest.fixture
-def tree(site):
-    with open_folder() as folder:
-        yield Tree(folder, site)
 
 
 def test_install_can_be_repeated_and_undone(tree):
@@ -88,17 +23,19 @@ def test_install_can_be_repeated_and_undone(tree):
 
     said = tree.run("install", "--backend=slurm")
     written = {path for path, data in tree.files().items() if data and path not in before}
-    assert written == {
-        *(PYCONF, "etc/ganglia/conf.d/modpython.conf"),
-        *("usr/lib/ganglia/modpython.so", "usr/lib/ganglia/python_modules/batch_metrics.py"),
-    }
+    assert written == {PYCONF, LOADER_CONF, LOADER, MODULE}
     assert all(f"wrote {tree.root}/{path}" in said for path in written)
     assert "systemctl restart ganglia-monitor" in said
+    assert said.endswith("\n4 files changed.\n")
     assert all(path.stat().st_mode & 0o004 for path in tree.root.rglob("*"))
     expected = {"backend": "slurm", "refresh_rate": "30", "user": "daemon"}
     assert tree.params() == {**expected, "command": str(tree.site.command)}
 
-    assert tree.run("install").count("unchanged") == 3
+    said = tree.run("install")
+    assert (said.count("unchanged"), "restart" in said) == (3, False)
+    assert said.endswith("\nNothing changed.\n")
+    assert tree.run("install", "--dry-run").endswith("\nNothing would change.\n")
+    assert tree.run("install", "--top-users=1", "--dry-run").endswith("\n1 file would change.\n")
     assert "would remove" in tree.run("uninstall", "--dry-run")
     assert "its settings were: --backend=slurm" in tree.run("uninstall")
     assert tree.files() == before
@@ -107,11 +44,60 @@ def test_install_can_be_repeated_and_undone(tree):
 
 def test_flags_change_only_their_own_params(tree):
     tree.run("install", "--backend=slurm", "--top-users=3")
-    mine = (tree.root / PYCONF).read_text().replace("modules {", "# Ask me first.\nmodules {")
-    (tree.root / PYCONF).write_bytes(mine.replace("\n", "\r\n").encode("utf-8-sig"))
+    file = tree.root / PYCONF
+    mine = file.read_bytes().replace(b"modules {", "# Zürich\n".encode() + b"# caf\xe9\nmodules {")
+    file.write_bytes(mine := mine.replace(b"\n", b"\r\n"))
+    file.chmod(0o640)
     tree.run("install", "--refresh-rate=60", SLURM_CONF="/other")
-    expected = mine.replace('"30"', '"60"').replace("= 30", "= 60")
-    assert (tree.root / PYCONF).read_bytes() == expected.encode()
+    assert file.read_bytes() == mine.replace(b'"30"', b'"60"').replace(b"= 30", b"= 60")
+    assert file.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_linked_pyconf_is_written_through_only_if_root_made_the_link(tree):
+    tree.run("install", "--backend=slurm")
+    link = tree.root / PYCONF
+    link.symlink_to(link.rename(tree.root / "etc/kept.pyconf"))
+    tree.run("install", "--top-users=3")
+    assert (link.is_symlink(), tree.params()["top_users"]) == (True, "3")
+    os.lchown(link, 1, 1)
+    assert f"{link} is another user's symbolic link" in tree.refusal("--top-users=4")
+
+
+def test_a_write_that_fails_undoes_those_before_it(tree):
+    (tree.root / MODULE).mkdir(parents=True)
+    assert f"cannot write {tree.root}/{MODULE}: " in tree.refusal("--backend=slurm")
+
+
+def test_what_another_user_can_write_is_named(tree):
+    assert "can write" not in tree.run("install", "--backend=slurm")
+    (tree.root / PYCONF).chmod(0o666)
+    shutil.chown(tree.root / LOADER, "nobody")
+    shutil.chown((tree.root / MODULE).parent.parent, "daemon")
+    (tree.root / PYCONF).parent.chmod(0o1777)
+    assert set(re.findall(rf"note: (.*) can write {tree.root}/(.*), and", tree.run("install"))) == {
+        ("every user", PYCONF),
+        ("every user", "etc/ganglia/conf.d"),
+        ("user nobody", LOADER),
+        ("user daemon", "usr/lib/ganglia"),
+    }
+    tree.run("install", "--user=root")
+    assert "nothing is tried as root, since every user can write" in tree.refusal()
+
+
+def test_the_drafts_of_a_killed_run_are_cleared(tree):
+    def leave_drafts(*paths):
+        for path in paths:
+            tree.write("{}/.{}.x1y2z3.draft".format(*os.path.split(path)), "half")
+
+    tree.run("install", "--backend=slurm")
+    installed = tree.files()
+    leave_drafts(PYCONF, LOADER_CONF, LOADER, MODULE)
+    assert tree.run("install", "--dry-run").count("would clear") == 4
+    assert tree.run("install").endswith("Nothing changed.\n")
+    assert tree.files() == installed
+    leave_drafts(PYCONF, LOADER_CONF, LOADER, MODULE, UNIT)
+    tree.run("uninstall")
+    assert [path for path, data in tree.files().items() if data] == ["etc/ganglia/gmond.conf"]
 
 
 def test_it_fills_in_what_a_service_lacks(tree):
@@ -159,11 +145,13 @@ def test_it_refuses_without_a_backend(tree):
     assert "gmond-batch install --backend NAME" in tree.refusal()
 
 
-def test_it_refuses_what_gmond_would_not_read(tree):
-    tree.write("etc/ganglia/gmond.conf", GMOND_CONF.rpartition("include")[0])
+@pytest.mark.parametrize("end", ["", "# no newline", "udp_recv_channel { acl { # open"])
+def test_it_refuses_what_gmond_would_not_read(tree, end):
+    tree.write("etc/ganglia/gmond.conf", GMOND_CONF.rpartition("include")[0] + end)
     fix = tree.refusal("--backend=slurm").partition("Fix: ")[2]
     subprocess.run(["sh", "-c", fix], check=True)
     assert "wrote" in tree.run("install", "--backend=slurm")
+    assert tree.params()["backend"] == "slurm"
 
 
 def test_it_refuses_a_collector_that_gmonds_user_cannot_run(tree):
@@ -187,9 +175,9 @@ def test_it_says_when_a_demo_is_still_on(tree):
 
 def test_a_broken_pyconf_is_named_and_kept(tree):
     tree.run("install", "--backend=slurm")
-    tree.write(PYCONF, "modules { module {")
+    tree.write(PYCONF, "modules { = }")
     assert "batch_metrics.pyconf, line 1" in tree.run("install", "--top-users=1", status=2)
-    assert (tree.root / PYCONF).read_text() == "modules { module {"
+    assert (tree.root / PYCONF).read_text() == "modules { = }"
 
 
 @pytest.mark.parametrize(("backend", "hardened"), [("slurm", True), ("openpbs", False)])
@@ -216,9 +204,10 @@ def test_the_service(tree, backend, hardened):
 def test_an_empty_flag_is_the_default(tree, service):
     tree.run("install", *service, "--backend=slurm")
     first = tree.files()
-    for name in SETTINGS.keys() - {"backend", "user"}:
-        if SETTINGS[name].kind is not SWITCH:
-            tree.run("install", *service, f"{flag(name)}=")
+    names = [
+        name for name in SETTINGS.keys() - {"backend", "user"} if SETTINGS[name].kind is not SWITCH
+    ]
+    tree.run("install", *service, *(f"{flag(name)}=" for name in names))
     installed = unit.params(Layout(Settings().gmond_conf, tree.root)) if service else tree.params()
     assert Settings().with_params(installed) == Settings(
         backend=("slurm",), user="daemon", command=str(tree.site.command)
@@ -226,22 +215,52 @@ def test_an_empty_flag_is_the_default(tree, service):
     assert tree.files().keys() == first.keys()
 
 
+def test_the_unit_grants_what_the_outputs_need(tree):
+    needs.require("systemd")
+    flags = ["--service", "--backend=slurm", "--no-push"]
+    assert "the service has nothing to do" in tree.run("install", *flags, status=2)
+    tree.run("install", *flags, "--listen=:9341")
+    assert not re.search("ReadWrite|Ambient|StateDir", (tree.root / UNIT).read_text())
+    outputs = ["--listen=:80", "--textfile=/etc/5% x/a.prom", "--state-dir=/var/lib/gmond-batch"]
+    tree.run("install", "--service", *outputs)
+    assert set((tree.root / UNIT).read_text().splitlines()) >= {
+        'ReadWritePaths="-/etc/5%% x"',
+        "StateDirectory=gmond-batch",
+        "AmbientCapabilities=CAP_NET_BIND_SERVICE",
+    }
+    verdict = subprocess.run(["systemd-analyze", "verify", tree.root / UNIT], capture_output=True)
+    assert (verdict.returncode, b"gmond-batch" in verdict.stderr) == (0, False)
+    assert "already has :80" in tree.refusal("--backend=nvidia", "--listen=:80")
+
+
+def test_a_unit_of_release_1_0_is_read(tree):
+    tree.write(UNIT, (FIXTURES / "units/1.0.service").read_text())
+    assert unit.params(Layout(Settings().gmond_conf, tree.root)) == {
+        "command": "/opt/gmond-batch/bin/gmond-batch",
+        "user": "ganglia",
+        "backend": "slurm",
+        "env": "A='50% $HOME'",
+        "push": "no",
+        "textfile": "/var/lib/prometheus/node-exporter/batch.prom",
+    }
+
+
+def test_a_bare_program_stays_and_paths_become_absolute(monkeypatch):
+    monkeypatch.chdir("/usr")
+    flags = {"qstat": "qstat", "pbs_python": "bin/python2", "path": "a:/b", "state_dir": "c"}
+    assert choose.absolute(flags) == {
+        "qstat": "qstat",
+        "pbs_python": "/usr/bin/python2",
+        "path": "/usr/a:/b",
+        "state_dir": "/usr/c",
+    }
+
+
 def test_the_service_refuses_what_the_module_publishes(tree):
     tree.run("install", "--backend=slurm")
     assert "the module on this host already publishes slurm" in tree.refusal(
         "--service", "--backend=slurm"
     )
-
-
-@pytest.fixture
-def debian(host):
-    """A lab whose system folders can be changed, with a gmond.conf that does not multicast."""
-    host.overlay("/etc/ganglia", "/usr/lib")
-    gmond = Gmond(host)
-    text = gmond.conf.read_text().replace(str(gmond.folder), "/etc/ganglia")
-    gmond.conf = "/etc/ganglia/gmond.conf"
-    host.run("tee", gmond.conf, input=text)
-    return gmond
 
 
 def test_install_restart_and_see(host, site, debian):
@@ -263,6 +282,8 @@ def test_it_says_what_is_missing_on_the_real_system(host, site, debian):
     assert "a service would not find pbsnodes. Fix: gmond-batch install --path" in done.stderr
     done = host.run(site.command, "install", "--demo", user="ganglia", check=False)
     assert "run this as root" in done.stderr
+    done = host.run(site.command, "install", "--demo", "--listen=:80", check=False)
+    assert "only root can listen on port 80" in done.stderr
     host.run("sed", "-i", "s/daemonize = no/mute = yes/", debian.conf)
     assert "gmond is mute" in host.run(site.command, "install", "--demo", check=False).stderr
     host.run("sed", "-i", "/mute/d", debian.conf)

@@ -153,7 +153,7 @@ def test_the_size_limits_count_all_files_together(tmp_path):
 )
 def test_the_line_of_a_word(word, line):
     text = '\ufeff# every\n/* every */ collect_every = "every"\neveryone {\nevery=1\n \xa0name = a'
-    assert syntax.line_of(word, text) == line
+    assert next(syntax.lines_of(word, text), None) == line
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" \\'\"${}#")))

@@ -1,0 +1,46 @@
+"""What root loads, and who else could change it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from gmond_batch import files
+from gmond_batch.admin import Fault, unit
+from gmond_batch.admin.layout import Layout
+
+
+def of_module(layout: Layout) -> list[Fault]:
+    """gmond reads its files and starts its modules before it gives up root."""
+    cache = f"{layout.modules}/__pycache__"
+    ours = [layout.pyconf, layout.loader_conf, layout.loader_file, layout.module]
+    # A new file in one of these folders is loaded too, so even a sticky one is open.
+    folders = [*map(os.path.dirname, layout.conf.includes), layout.modules, cache]
+    paths = [*layout.conf.files, *ours, *filter(None, folders)]
+    return _faults(layout, paths, "gmond loads what is there as root")
+
+
+def of_service(layout: Layout) -> list[Fault]:
+    return _faults(layout, [unit.PATH], "systemd reads the unit as root")
+
+
+def check_user(installed: Mapping[str, str], faults: Sequence[Fault]) -> None:
+    """Refuse to try as root a `command` that another user may have set."""
+    if faults and os.geteuid() == 0 and installed.get("user", "").strip() == "root":
+        raise Fault(f"nothing is tried as root, since {faults[0].cause}", faults[0].fix)
+
+
+def _faults(layout: Layout, paths: Iterable[str], risk: str) -> list[Fault]:
+    openings = (o for path in dict.fromkeys(paths) for o in files.openings(layout.real(path)))
+    return [
+        Fault(f"{opening}, and {risk}", _closing(opening.path))
+        for opening in dict.fromkeys(openings)
+        if opening.path.is_relative_to(layout.root)
+    ]
+
+
+def _closing(path: Path) -> str:
+    quoted = shlex.quote(str(path))
+    return f"chown root {quoted} && chmod go-w {quoted}"
