@@ -159,6 +159,8 @@ class Slurm(Backend):
 
     def _list_jobs(self, machine: Machine, scope: Scope, tally: Tally) -> jobs.Listing:
         argv = ["squeue", "--states=all"]
+        if scope.brief:
+            argv.append("--sort=i")  # The usual order takes three sorts.
         if scope.job:
             argv.append(f"--jobs={scope.job}")
         elif scope.owner:

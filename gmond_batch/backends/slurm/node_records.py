@@ -34,7 +34,7 @@ _GRES = re.compile(
 _MEMORY = re.compile(
     rf" RealMemory={_NUMBER} AllocMem={_NUMBER} FreeMem=\S+ Sockets={_NUMBER} Boards=\d+ "
     rf"(?:CoreSpecCount={_NUMBER} )?(?:CPUSpecList=(\S+) )?(?:MemSpecLimit={_NUMBER})? ?"
-    r"(?:Restricted\w+=\S+ +)?State=(\S+) ",
+    r"(?:\w+=\S* +){0,4}?State=(\S+) ",
     re.ASCII,
 )
 #: What may follow a reason.
@@ -86,6 +86,8 @@ class Listing:
                 continue
             if record.tail or node.name not in found:
                 found[node.name] = node.kept
+        if not found and self._text.startswith("NodeName="):
+            raise ReplyError("scontrol's output is garbled: no node can be read")
         return found
 
     def _records(self) -> Iterator[_Record]:
@@ -105,6 +107,8 @@ class Listing:
             node = self._node(record)
             if node.name in self.names:
                 raise ValueError("a node is listed twice")
+            if node.gres_used is None:
+                raise ValueError("a record lacks GresUsed")
             if record.head.count(" Gres=") > 1 or record.head.count(" RealMemory=") > 1:
                 raise ValueError("a field is listed twice")
             if not record.tail and (" Comment=" in previous or " Extra=" in previous):
@@ -132,8 +136,6 @@ class Listing:
         name, cores, used, effective, total = cpus.groups()
         configured, booked, address, host = gres.groups()
         megabytes, allocated, sockets, kept_cores, kept_list, kept_memory, state = memory.groups()
-        if booked is None and "gpu" in configured:
-            raise ValueError("a record lacks GresUsed")
         # Before 22.05 there is no CPUEfctv.
         if effective:
             kept_cpus = int(total) - int(effective)
@@ -150,7 +152,7 @@ class Listing:
             megabytes=int(megabytes),
             megabytes_used=int(allocated),
             gres=configured,
-            gres_used=booked or "",
+            gres_used=booked if "gpu" in configured else "",
             kept=Kept(max(kept_cpus, 0), int(kept_memory or 0)),
             reason=reason,
             since=since,

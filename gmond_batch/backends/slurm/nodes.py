@@ -27,7 +27,8 @@ _DOWN = {"down", "fail", "failing", "failg", "error", "unknown", "unk", "inval",
 _CLOSED = {"drain", "draining", "drained"}
 _ASLEEP = {"power", "powered_down", "powering_down", "powering_up"}
 _WITH_JOBS = {"allocated", "mixed", "completing", "draining"}
-_WITHHELD = {"maintenance", "maint", "reserved"}
+_MAINTENANCE = {"maintenance", "maint"}
+_WITHHELD = {*_MAINTENANCE, "reserved"}
 #: The suffixes of Slurm 20.11, as the flags of later releases.
 _MARKS = {
     "*": "not_responding",
@@ -136,10 +137,11 @@ def _node(listed: Listed) -> Node:
         memory_used=memory_used,
         memory_free=memory_free,
         withheld=bool(flags & _WITHHELD),
+        maintenance=bool(flags & _MAINTENANCE),
         reason=listed.reason,
         out_since=None if in_service else listed.since,
         out_by="" if in_service else listed.by,
-        aliases=tuple(a for a in dict.fromkeys(listed.addresses) if a and a != listed.name),
+        aliases=tuple(sorted({*listed.addresses} - {"", listed.name})),
     )
 
 

@@ -12,6 +12,7 @@ from gmond_batch.errors import ReplyError
 
 Record = Mapping[str, str]
 
+_LONGEST_NAME = 10_000
 _NEXT_KEY = re.compile(r"(?<!\s)\s+(?=\w+=)")
 
 
@@ -46,6 +47,8 @@ def records(text: str, first_key: str, second_key: str) -> dict[str, Record]:
         if complete:
             found[name] = {first_key: name, **_pairs(f"{second_key}={rest}")}
         name_so_far = "" if complete else rest + start
+        if len(name_so_far) > _LONGEST_NAME:
+            break
     if name_so_far:
         raise ReplyError(f"scontrol's output is garbled: a record lacks {second_key}")
     return found

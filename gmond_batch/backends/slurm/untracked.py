@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends.slurm import nodes, scontrol, tres
@@ -26,6 +26,17 @@ REPLY = "gpus of "
 _FIELD = re.compile(rb"(?<!\S)(?:JOB_GRES|NumTasks|NtasksPerTRES)=[^\s=]*")
 
 _Key = tuple[Optional[str], Optional[int], Optional[int]]
+
+
+class _Unclaimed(dict[str, float]):
+    """The booked GPUs of each node that no job is known to hold."""
+
+    def take(self, hosts: Sequence[str], gpus: float) -> None:
+        for host in hosts:
+            self[host] = self.get(host, 0) - gpus / len(hosts)
+
+    def on_all(self, hosts: Sequence[str]) -> bool:
+        return all(self.get(host, 0) >= 1 for host in hosts)
 
 
 class UntrackedGpus:
@@ -61,41 +72,37 @@ class UntrackedGpus:
         self, jobs: Sequence[Job], changed: set[str], cluster: nodes.Cluster
     ) -> dict[int, Optional[int]]:
         booked = cluster.whole_gpus
-        hosts = {i: list(job.hosts) for i, job in enumerate(jobs) if job.hosts}
+        hosts = {index: list(job.hosts) for index, job in enumerate(jobs) if job.hosts}
         hosts = {i: names for i, names in hosts.items() if not booked.keys().isdisjoint(names)}
         sharers = Counter(name for names in hosts.values() for name in names)
         cpus_used = {node.name: node.cpus_used for node in cluster.nodes}
         true: dict[int, Optional[int]] = {}
-        unexplained: defaultdict[str, float] = defaultdict(float, booked)
+        unclaimed = _Unclaimed(booked)
         for index, names in hosts.items():
             job = jobs[index]
-            gpus = job.gpus or 0
+            is_alone = all(sharers[name] == 1 and name not in changed for name in names)
             # The CPUs agree only if the lists of nodes and of jobs saw the same thing.
-            if (
-                job.state is JobState.RUNNING
-                and all(sharers[name] == 1 and name not in changed for name in names)
-                and job.cpus == sum(cpus_used.get(name, 0) for name in names)
-            ):
-                gpus = true[index] = sum(booked.get(name, 0) for name in names)
-            for name in names:
-                unexplained[name] -= booked.get(name, 0) if index in true else gpus / len(names)
-        suspects = [
-            index
-            for index, names in hosts.items()
-            if index not in true
-            and jobs[index].gpus == 0
-            and all(unexplained[name] >= 1 for name in names)
-        ]
-        rivals = Counter(name for index in suspects for name in hosts[index])
-        # The only suspect on its nodes needs no asking, unless some allowance is left over.
-        for index in sorted(suspects, key=lambda i: -max(rivals[name] for name in hosts[i])):
-            names = hosts[index]
-            if changed.intersection(names) and _key(jobs[index]) not in self._answers:
+            if is_alone and job.cpus == sum(cpus_used.get(name, 0) for name in names):
+                true[index] = sum(booked.get(name, 0) for name in names)
+                unclaimed.update(dict.fromkeys(names, 0))
                 continue
-            true[index] = self._ask(jobs[index])
-            if true[index] is None and all(rivals[name] == 1 for name in names):
-                true[index] = round(sum(unexplained[name] for name in names))
-        return true
+            if (answer := self._answers.get(_key(job))) is not None:
+                true[index] = answer
+            unclaimed.take(names, answer or job.gpus or 0)
+        # A job need not have as many on each of its nodes, but that evens out over all nodes.
+        if sum(unclaimed.values()) < 0.5:
+            return true
+        suspects = {
+            index: names
+            for index, names in hosts.items()
+            if index not in true and jobs[index].gpus == 0 and changed.isdisjoint(names)
+        }
+        for index, names in suspects.items():
+            if unclaimed.on_all(names) and (answer := self._ask(jobs[index])) is not None:
+                true[index] = answer
+                unclaimed.take(names, answer)
+        left = {i: names for i, names in suspects.items() if i not in true}
+        return true | _by_elimination(left, unclaimed)
 
     def _pending(self, jobs: Sequence[Job], cluster: nodes.Cluster) -> dict[int, Optional[int]]:
         """Only a job that shows no GPU, in a partition where every node has some, is suspect."""
@@ -105,11 +112,12 @@ class UntrackedGpus:
             index: gpus
             for index, job in enumerate(jobs)
             if job.gpus == 0 and job.state is JobState.PENDING and gpu_queues.issuperset(job.queues)
-            if (gpus := self._ask(job))
+            if (gpus := self._ask(job, spare=_BURST // 2))
         }
 
-    def _ask(self, job: Job) -> Optional[int]:
-        if self._allowance >= 1 and _key(job) not in self._answers:
+    def _ask(self, job: Job, spare: int = 0) -> Optional[int]:
+        """`spare` is how much of the allowance must be left for running jobs."""
+        if self._allowance >= 1 + spare and _key(job) not in self._answers:
             self._allowance -= 1
             what = ("--details", "show", "job", str(job.serial))
             try:
@@ -119,6 +127,20 @@ class UntrackedGpus:
                 # It may have just left the list. Whatever the cause, one wait in a poll is enough.
                 self._allowance = 0
         return self._answers.get(_key(job))
+
+
+def _by_elimination(
+    suspects: Mapping[int, Sequence[str]], unclaimed: _Unclaimed
+) -> dict[int, Optional[int]]:
+    """The only suspect on its nodes holds what is unclaimed there. Of several, it is not known."""
+    possible = {index: hosts for index, hosts in suspects.items() if unclaimed.on_all(hosts)}
+    rivals = Counter(host for hosts in possible.values() for host in hosts)
+    return {
+        index: round(sum(map(unclaimed.__getitem__, hosts)))
+        if all(rivals[host] == 1 for host in hosts)
+        else None
+        for index, hosts in possible.items()
+    }
 
 
 def _key(job: Job) -> _Key:
