@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Optional, cast
+from typing import Any, Optional, cast
 
 from lxml import etree
 
@@ -13,7 +13,7 @@ from gmond_batch import limits
 from gmond_batch.backends.idle import NOISE
 from gmond_batch.errors import Error, LimitError, ReplyError
 from gmond_batch.text import printable
-from gmond_batch.waste.hosts import Host
+from gmond_batch.waste.hosts import Dump, Host
 from gmond_batch.waste.readings import Card, Reading
 
 #: The seconds for which a metric that never expires counts as fresh.
@@ -25,12 +25,6 @@ _WANTED = re.compile(
 )
 #: gmond sends its own count of CPUs only every 20 minutes.
 _CONSTANTS = ("cpu_num", "gpu_num")
-
-
-class Dump(NamedTuple):
-    hosts: list[Host]
-    #: Why it ends early. The hosts that came whole before that stand.
-    error: Optional[str] = None
 
 
 def parse(pieces: Iterable[bytes], source: str) -> Dump:

@@ -7,7 +7,7 @@ import dataclasses
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Callable, Optional
+from typing import Callable, Optional
 
 from gmond_batch import accounts
 from gmond_batch.backends import Backend, Scope
@@ -21,11 +21,9 @@ from gmond_batch.settings import Settings
 from gmond_batch.state import State
 from gmond_batch.waste import gmetad, readings, sources
 from gmond_batch.waste.history import History
+from gmond_batch.waste.hosts import Dump
 from gmond_batch.waste.judge import judge, still_running
 from gmond_batch.waste.readings import Readings
-
-if TYPE_CHECKING:
-    from gmond_batch.waste.dump import Dump
 
 #: The seconds from one dump to the next.
 EVERY = 300
@@ -105,7 +103,7 @@ class Finder:
     def _dump(self, now: float) -> tuple[Optional[Dump], float]:
         """The dump, if it has come, and when it was asked for."""
         # One that has waited through an outage of the scheduler is of no use.
-        if not self._download or self._clock() - self._download.began > self._gap:
+        if not self._download or self._clock() - self._download.began > EVERY + self._gap:
             self._download = _Download(self._settings, now, self._clock())
             self._download.wait(_PATIENCE if self._background else float("inf"))
         download = self._download
@@ -172,5 +170,8 @@ class _Download:
 
     def _read(self, settings: Settings) -> None:
         began = time.monotonic()
-        dump = gmetad.read(settings)
+        try:
+            dump = gmetad.read(settings)
+        except Exception as error:  # A thread that dies would take the collector with it.
+            dump = Dump([], f"internal error: {type(error).__name__}; please report it")
         self.seconds, self.dump = time.monotonic() - began, dump

@@ -6,16 +6,12 @@ import contextlib
 import socket
 import time
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING
 
 from gmond_batch.errors import CommandError, Error, LimitError, ReplyError, failing_to
 from gmond_batch.limits import MIB
 from gmond_batch.model import Node
 from gmond_batch.settings import Settings, split_address
-from gmond_batch.waste.hosts import match
-
-if TYPE_CHECKING:
-    from gmond_batch.waste.dump import Dump
+from gmond_batch.waste.hosts import Dump, match
 
 PORT = 8651
 #: The most that one dump may take. A shorter `timeout` counts too.
@@ -28,9 +24,10 @@ def read(settings: Settings) -> Dump:
     from gmond_batch.waste import dump  # lxml is slow to import, and Slurm needs none.
 
     host, port = split_address(settings.gmetad)
-    pieces = _download(host or "localhost", port or PORT, min(settings.timeout, SECONDS))
+    host, port = host or "localhost", port or PORT
+    pieces = _download(host, port, min(settings.timeout, SECONDS))
     with contextlib.closing(pieces):
-        return dump.parse(pieces, _label(host or "localhost", port or PORT))
+        return dump.parse(pieces, _label(host, port))
 
 
 def answers_here(port: int = PORT) -> bool:

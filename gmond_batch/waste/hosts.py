@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.model import Node
 from gmond_batch.model.waste import Doubt
@@ -16,6 +16,12 @@ class Host(NamedTuple):
     address: str
     cluster: str
     reading: Reading
+
+
+class Dump(NamedTuple):
+    hosts: list[Host]
+    #: Why it ends early. The hosts that came whole before that stand.
+    error: Optional[str] = None
 
 
 class Matches(NamedTuple):

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Optional
+from typing import Optional
 
 from gmond_batch.backends.idle import is_busy
 from gmond_batch.model import Gpu, Node, NodeState, Snapshot
 from gmond_batch.waste import hosts
 from gmond_batch.waste.history import History, timed
+from gmond_batch.waste.hosts import Dump
 from gmond_batch.waste.readings import Card, Reading, Readings
-
-if TYPE_CHECKING:
-    from gmond_batch.waste.dump import Dump
 
 
 def listed(snapshot: Snapshot, history: History) -> dict[str, Reading]:
