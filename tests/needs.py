@@ -30,7 +30,10 @@ DEBIAN = {
         "ganglia-webfrontend php-cli php-xml php-gd rrdtool chromium",
         "/usr/share/ganglia-webfrontend php rrdtool chromium",
     ),
-    "apache": ("apache2 libapache2-mod-php javascript-common", "apache2 /etc/apache2/mods-available/php8.2.load"),
+    "apache": (
+        "apache2 libapache2-mod-php javascript-common",
+        "apache2 /etc/apache2/mods-available/php8.2.load",
+    ),
     "promtool": ("prometheus", "promtool"),
     "systemd": ("systemd", "systemd-analyze"),
     "faketime": ("faketime", "faketime"),

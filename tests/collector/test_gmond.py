@@ -233,6 +233,7 @@ class TestRun:
         service = host.spawn(*self.command(host, site), log=log)
         wait_for(log.read_text, "the service")
         with Gmond(host).add_module(site, demo="yes", backend="slurm,nvidia").start() as gmond:
+            # That is the service's recording, not the module's.
             gmond.shows({"batch_nvidia_poll_ok": 1, "batch_slurm_jobs_running": 22})
             assert "slurm is already published" in gmond.log()
             assert gmond.metrics()["batch_slurm_poll_ok"].get("DMAX") != "0"

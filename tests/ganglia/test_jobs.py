@@ -199,8 +199,10 @@ def test_a_short_name_can_be_decoded(name):
 
 
 def test_the_command_prints_the_records():
-    found = cli_metrics("--demo", "--backend=slurm", "--job-metrics=monarch0")
+    found = cli_metrics("--replay", FIXTURES / "slurm-22.05", "--job-metrics=monarch0")
     assert (found["MONARCH-RJ"], fields(found["MONARCH-JOB-20-0"])["name"]) == (22, "full")
-    done = cli("metrics", "--demo", "--job-metrics=toga", "--max-job-metrics=1")
+    done = cli(
+        "metrics", f"--replay={FIXTURES}/slurm-22.05", "--job-metrics=toga", "--max-job-metrics=1"
+    )
     assert done.stdout.count("TOGA-JOB-") == 1
     assert "slurm: 40 jobs get no record" in done.stderr
