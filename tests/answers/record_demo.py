@@ -2,7 +2,8 @@
 
     .venv/bin/python -m tests.answers.record_demo
 
-It takes a minute or two. The cards' readings in that folder are made up, and are kept.
+It takes a minute or two. readings.out and cards.out, the nodes' readings and the jobs' card
+numbers, are made up: they are kept, and fit the scene's job numbers.
 """
 
 import json
@@ -66,7 +67,9 @@ def install(recorded, target, lab_home):
     manifest["params"] = old.get("params", {})
     for file in recorded.iterdir():
         (target / file.name).write_bytes(file.read_bytes().replace(bytes(lab_home), b"/lab"))
-    (target / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
+    readings = json.loads((target / "readings.out").read_text()) | {"taken": manifest["clock"]}
+    for name, content in {MANIFEST: manifest, "readings.out": readings}.items():
+        (target / name).write_text(json.dumps(content, indent=1) + "\n")
 
 
 def main():
