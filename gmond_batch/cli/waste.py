@@ -95,11 +95,11 @@ def _report(outcome: Outcome, backend: Backend) -> Optional[Report]:
     if not waste.cards_read and not notes:
         notes.append(_NO_PLACES if backend.settings.gmetad else _NO_SOURCE)
     gpus_used = outcome.sums.cluster.get("gpus_used")
-    return Report(outcome.backend, snapshot.taken, waste, gpus_used, _label, notes)
 
+    def label(job: Job) -> str:
+        return backend.task_id.format(id=job.id, task=job.task) if job.task else job.id
 
-def _label(job: Job) -> str:
-    return f"{job.id}_{job.task}" if job.task else job.id
+    return Report(outcome.backend, snapshot.taken, waste, gpus_used, label, notes)
 
 
 def _print(reports: Sequence[Report], *, cut: bool, end: str) -> None:

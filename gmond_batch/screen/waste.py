@@ -69,11 +69,11 @@ def _head(pen: Pen, report: Report) -> list[Text]:
     if waste.gpus_wasted is not None and report.gpus_used:
         hours = sum(idle.gpu_seconds for idle in waste.jobs) / 3600
         hours += sum(node.gpus_wasted * node.idle_seconds for node in waste.shared) / 3600
-        lost = f": {hours:.1f} GPU-hours lost so far" if waste.gpus_wasted else ""
+        lost = f": {hours:.1f} GPU-hours lost" if waste.gpus_wasted else ""
         lines.append(
             Text.assemble(
                 tinted(number(waste.gpus_wasted), Colour.BROKEN, waste.gpus_wasted),
-                f" of {number(report.gpus_used)} booked GPUs have been idle for "
+                f" of {number(report.gpus_used)} booked GPUs were found idle for "
                 f"{duration(waste.idle_after)} or more{lost}.",
             )
         )
@@ -86,7 +86,7 @@ def _head(pen: Pen, report: Report) -> list[Text]:
 
 def _idle_jobs(pen: Pen, report: Report) -> Listing:
     names = [Column(heading, "name") for heading in ("", "user", "hosts")]
-    figures = [Column(heading) for heading in ("held", "idle", "for", "memory", "GPU-hours")]
+    figures = [Column(heading) for heading in ("GPUs", "idle", "for", "memory", "GPU-hours")]
     rows = [
         Row(
             [

@@ -42,7 +42,7 @@ def test_environments_and_command_lines_are_left_out(tmp_path, backend):
     ids=["fails", "hangs", "garbled", "missing"],
 )
 def test_a_poll_that_fails_fails_the_same_way_again(tmp_path, script):
-    flags = ["--backend=slurm", "--timeout=1"]
+    flags = ["--backend=slurm", "--timeout=1" if "sleep" in str(script) else "--timeout=100"]
     if script:
         stand_in(tmp_path / "bin", "sinfo", f"PATH=/usr/bin:/bin; {script}")
     env = {"PATH": str(tmp_path / "bin")}

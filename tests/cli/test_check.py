@@ -77,5 +77,6 @@ def test_a_wildcard_over_cards():
 def test_a_scheduler_that_gives_no_answer(tmp_path, script, status, text):
     for program in ("sinfo", "squeue", "scontrol") if script else ():
         stand_in(tmp_path, program, script)
-    found = check("--backend=slurm", "-t1", "-w", "nodes_down>0", env={"PATH": str(tmp_path)})
+    timeout = "-t1" if "sleep" in str(script) else "-t100"
+    found = check("--backend=slurm", timeout, "-w", "nodes_down>0", env={"PATH": str(tmp_path)})
     assert (found[0], text in found[1]) == (status, True), found

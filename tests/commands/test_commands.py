@@ -1,7 +1,6 @@
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from gmond_batch.commands import Command
 from gmond_batch.commands.live import Live
 from gmond_batch.errors import CommandError, LimitError
-from tests.support import is_gone, settings, stand_in, wait_for
+from tests.support import COMMAND, is_gone, settings, stand_in, wait_for
 
 
 def run(script, **params):
@@ -71,15 +70,7 @@ def test_no_descriptor_is_left_behind():
 
 def test_commands_end_when_we_are_killed(tmp_path):
     stand_in(tmp_path, "sinfo", f"sleep 600 & echo $! > {tmp_path}/pid; wait")
-    command = [
-        sys.executable,
-        "-m",
-        "gmond_batch",
-        "metrics",
-        "--backend=slurm",
-        "--path",
-        tmp_path,
-    ]
+    command = [*COMMAND, "metrics", "--backend=slurm", "--path", tmp_path]
     with subprocess.Popen(command) as collector:
         file = tmp_path / "pid"
         pid = int(wait_for(lambda: file.exists() and file.read_text(), "sinfo to start"))
@@ -90,7 +81,8 @@ def test_commands_end_when_we_are_killed(tmp_path):
 def test_a_program_that_would_not_die_is_not_started_again(tmp_path):
     # The line of a process in state D with SIGKILL pending, as the kernel writes it.
     fields = Path("/proc/self/stat").read_text().rpartition(") ")[2].split()
-    fields[0], fields[28] = "D", "256"
+    state, pending_signals = 0, 28
+    fields[state], fields[pending_signals] = "D", str(1 << (signal.SIGKILL - 1))
     (tmp_path / "77").mkdir()
     (tmp_path / "77/stat").write_text(f"77 (true) {' '.join(fields)}\n")
     runner = Live(settings(), proc=tmp_path)
