@@ -62,7 +62,7 @@ def elements(
             if may_be_empty:
                 return
             raise ReplyError(f"{program} printed nothing")
-        found = parser.close().tag
+        found = etree.QName(parser.close()).localname
         yield from _finished(parser)
     _check_root(found, root, program)
 

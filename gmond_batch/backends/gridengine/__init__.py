@@ -19,7 +19,8 @@ from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimit
 from gmond_batch.backends.records import Tally
 from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import CommandError
-from gmond_batch.model import NodeState, Snapshot
+from gmond_batch.model import Job, NodeState, Snapshot
+from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
 
 
@@ -34,6 +35,7 @@ class GridEngine(Backend):
         }
     )
     remedies = MappingProxyType({qconf.PART: "let {user} run the qconf that lies beside qstat"})
+    task_id = "{id}.{task}"
     variables = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT")
     recorded_settings = ("gpu_resource",)
 
@@ -100,6 +102,13 @@ class GridEngine(Backend):
         if unknown := self._why_gpus_are_unknown(complexes, snapshot):
             snapshot = snapshot.without_gpus(f"gpu_resource: {unknown}")
         return dataclasses.replace(snapshot, errors=self.part_errors())
+
+    def details(self, job: Job, snapshot: Snapshot) -> Details:
+        from gmond_batch.backends.gridengine.details import Inquiry  # No poll needs it.
+
+        complexes = self._config.complexes()
+        gpu = complexes.gpu.name if complexes and complexes.gpu else None
+        return Inquiry(self.runner, self._command, gpu, job, snapshot).answer()
 
     def _hosts(
         self, scope: Scope, gpu: Optional[Consumable], tally: Tally

@@ -44,6 +44,7 @@ _FIELDS = (
 )
 _FIELD = re.compile(f"<({'|'.join(_FIELDS)})>([^{END}]+)")
 _QUEUE_REQUEST = re.compile(f"<(?:master_|slave_)?hard_req_queue>([^{END}]+)")
+_PREDECESSOR = re.compile("<(?:ad_)?predecessor_jobs>([0-9]+)")
 
 
 class Reshaped(ReplyError):
@@ -147,7 +148,7 @@ class _Reader:
             started=self._times[get("JAT_start_time")],
             time_limit=time_limit,
             memory=memory,
-            reason=letters if cause else None,
+            reason=_reason(letters, row) if cause else None,
             placements=placements if hosts else None,
             indices=None if task else tasks,
         )
@@ -239,6 +240,12 @@ def _state(letters: str) -> tuple[JobState, Optional[Cause], str]:
         if set(marks) & set(letters):
             return state, cause, letters
     return JobState.PENDING, Cause.CAPACITY, letters
+
+
+def _reason(letters: str, row: str) -> str:
+    """A dependency has the letters of a hold, so the jobs that it waits for are added."""
+    awaited = _PREDECESSOR.findall(row) if "h" in letters else ()
+    return f"{letters} (predecessor_jobs {','.join(awaited)})" if awaited else letters
 
 
 def _name(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,10 @@ from gmond_batch.backends.pbs import blocks, queues, server
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.records import Tally
 from gmond_batch.commands import Command, Runner
+from gmond_batch.errors import Error
 from gmond_batch.limits import STREAM_BYTES
-from gmond_batch.model import Limits, NodeState, Snapshot
+from gmond_batch.model import Job, Limits, NodeState, Snapshot
+from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
 
 #: The clients print times in their own zone, without naming it.
@@ -29,6 +32,7 @@ class OpenPbs(Backend):
     title = "OpenPBS"
     telltale = "qstat"
     state_words = MappingProxyType({NodeState.DRAINING: "offline, with jobs"})
+    task_id = "{id}[{task}]"
     variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
     recorded_settings = ("gpu_resource",)
     # Clients authenticate through pbs_iff.
@@ -40,7 +44,10 @@ class OpenPbs(Backend):
         self._gpu_resource = settings.gpu_resource or _USUAL_GPU_RESOURCE
         self._at_server = f"@{settings.server}" if settings.server else ""
         self._format = listing.Format(self._gpu_resource)
+        self._short_format = listing.Format(self._gpu_resource, with_details=False)
         self._subjobs = subjobs.Subjobs(self._subjob_records)
+        #: The numbers of the arrays in the last list of jobs.
+        self._arrays: set[str] = set()
 
     def programs(self) -> tuple[str, ...]:
         return ("qstat", "pbsnodes")
@@ -62,8 +69,10 @@ class OpenPbs(Backend):
         reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key, with_usage=scope.hosts)
         found = None
         if scope.jobs:
+            form = self._short_format if scope.brief and not scope.hosts else self._format
             with self.runner.start(_qstat("jobs", "-f", "-w", self._at_server)) as reply:
-                found = reader.read(self._format.records(reply), job_tally)
+                found = reader.read(form.records(reply), job_tally)
+            self._arrays = reader.arrays
         about = self._server()
         server.check_queues(queue_records, about)
         hosts = nodes.hosts(vnodes, in_utc=in_utc)
@@ -96,6 +105,21 @@ class OpenPbs(Backend):
         if self._gpu_resource != _USUAL_GPU_RESOURCE and all(v.gpus is None for v in vnodes):
             return snapshot.without_gpus(f"gpu_resource: no node has {self._gpu_resource}")
         return snapshot
+
+    def details(self, job: Job, snapshot: Snapshot) -> Details:
+        from gmond_batch.backends.openpbs import details  # No poll needs it.
+
+        name = f"{job.id}[]" if job.id in self._arrays else job.id
+        # A recording answers with its whole list of jobs.
+        with self.runner.start(_qstat("jobs", "-f", "-w", name + self._at_server)) as reply:
+            record = blocks.pick(self._format.records(reply), name)
+        reservations = b""
+        if job.queues[0] not in (queue.name for queue in snapshot.queues):
+            argv = ["pbs_rstat", "-f", job.queues[0] + self._at_server]
+            with contextlib.suppress(Error):
+                reservations = self.runner.run(Command("reservations", argv, _ENVIRONMENT))
+        about = self._server()
+        return details.explain(job, record, about, snapshot, self._gpu_resource, reservations)
 
     def _vnodes(self, tally: Tally) -> tuple[list[nodes.Vnode], bool]:
         """The vnodes, and whether their times are in UTC, as an older recording's need not be."""

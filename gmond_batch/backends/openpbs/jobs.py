@@ -137,7 +137,7 @@ class Reader:
             hosts, started = self.hosts[get("exec_vnode", "")], self.times[get("stime")]
         else:
             comment = get("comment")
-            reason = self._causes.reasons[comment]
+            reason = self._causes.reason(values)
             if values["job_state"] in ("H", "W"):
                 cause = self._holds[comment] or Cause.HELD
             else:

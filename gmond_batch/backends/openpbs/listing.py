@@ -11,11 +11,9 @@ from gmond_batch.limits import RECORD_BYTES
 
 _HEADING = "Job Id: "
 _BOUNDARY = "\n\n" + _HEADING
-#: All that is read of a job, besides its GPUs, and all that a capture keeps.
+#: What every poll reads of a job, besides its owner and its GPUs.
 _ATTRIBUTES = (
     "Account_Name",
-    "Execution_Time",
-    "Hold_Types",
     "Job_Name",
     "Resource_List.mem",
     "Resource_List.ncpus",
@@ -25,29 +23,38 @@ _ATTRIBUTES = (
     "array_indices_submitted",
     "array_state_count",
     "comment",
-    "depend",
-    "egroup",
-    "estimated.start_time",
     "etime",
     "exec_vnode",
     "job_state",
     "max_run_subjobs",
-    "project",
     "qtime",
     "queue",
+    "stime",
+)
+#: What `why` and `waste` read too. A capture keeps both kinds, and nothing else.
+_DETAILS = (
+    "Execution_Time",
+    "Hold_Types",
+    "Resource_List.select",
+    "depend",
+    "egroup",
+    "estimated.start_time",
+    "project",
     "resources_used.cput",
     "resources_used.walltime",
-    "stime",
 )
 
 
 class Format:
-    def __init__(self, gpu_resource: str) -> None:
+    def __init__(self, gpu_resource: str, *, with_details: bool = True) -> None:
         self.gpu_key = f"Resource_List.{gpu_resource}"
-        keys = "|".join(map(re.escape, (*_ATTRIBUTES, self.gpu_key)))
+        names = (*_ATTRIBUTES, *_DETAILS) if with_details else _ATTRIBUTES
+        keys = "|".join(map(re.escape, (*names, self.gpu_key)))
         # qstat spells some bytes of a user's text as "^" and a line break, so what follows one is
         # no attribute. The owner's line follows only the name, which cannot hold such bytes.
-        self._attribute = re.compile(rf"\n    (Job_Owner|(?<!\^\n    )(?:{keys})) = (.*)")
+        # An array's Error_Path ends in "^array_index^", and a start time or the holds follow it.
+        trusted = "Job_Owner|Execution_Time|Hold_Types" if with_details else "Job_Owner"
+        self._attribute = re.compile(rf"\n    ({trusted}|(?<!\^\n    )(?:{keys})) = (.*)")
 
     def records(self, pieces: Iterable[bytes]) -> Iterator[Record]:
         """Each job. Raises `ReplyError` at the end if the last one is not whole."""

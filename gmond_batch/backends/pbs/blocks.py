@@ -39,6 +39,14 @@ def records(pieces: Iterable[bytes], heading: str, program: str) -> Iterator[Rec
         yield Record(name, {key: ",".join(values) for key, values in found.items()})
 
 
+def pick(jobs: Iterable[Record], job_id: str) -> Record:
+    """The job of that id, under that id: without the server's name. All of `jobs` are read."""
+    found = [job for job in jobs if job.name.partition(".")[0] == job_id]
+    if not found:
+        raise ReplyError(f"the server no longer lists job {job_id}")
+    return Record(job_id, found[0].attributes)
+
+
 def _blocks(pieces: Iterable[bytes], program: str) -> Iterator[str]:
     last = ""
     for piece in whole_records(pieces, b"\n\n", program):

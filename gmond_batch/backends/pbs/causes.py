@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Optional
 
@@ -21,8 +21,7 @@ COMMON: Table = [(Cause.BROKEN, "^Can Never Run"), (Cause.POLICY, r"\blimits?\b"
 
 class Causes:
     def __init__(self, queues: Iterable[Record], table: Table = COMMON) -> None:
-        #: A pending job's `reason`, by its comment.
-        self.reasons = Memo(_reason)
+        self._reasons = Memo(_reason)
         self._idle_queues = {q.name for q in map(queue, queues) if q.routing or not q.started}
         self._comments = Memo(partial(from_comment, table))
 
@@ -32,6 +31,17 @@ class Causes:
         if cause is Cause.CAPACITY and (throttled or queue_name in self._idle_queues):
             return Cause.POLICY
         return cause
+
+    def reason(self, job: Mapping[str, str]) -> Optional[str]:
+        """A pending job's comment. Without one, the attribute that holds it back says most."""
+        comment = self._reasons[job.get("comment")]
+        # A job that is held keeps the scheduler's last comment, which then no longer applies.
+        if job["job_state"] not in ("H", "W") or (comment and not comment.startswith("Not Run")):
+            return comment
+        holds = job.get("Hold_Types", "n")
+        if "after" in job.get("depend", "") and holds == "s":
+            return f"depend = {job['depend']}"
+        return f"job_state = {job['job_state']}" if holds in ("n", "") else f"Hold_Types = {holds}"
 
 
 def from_comment(table: Table, comment: Optional[str]) -> Optional[Cause]:

@@ -11,11 +11,12 @@ from typing import Optional, Union
 
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.pbs import queues, server
+from gmond_batch.backends.pbs import blocks, queues, server
 from gmond_batch.backends.records import Tally
 from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, slots
 from gmond_batch.commands import Runner
-from gmond_batch.model import NodeState, Snapshot
+from gmond_batch.model import Job, NodeState, Snapshot
+from gmond_batch.model.explanation import Details
 from gmond_batch.settings import Settings
 
 
@@ -25,6 +26,7 @@ class Torque(Backend):
     state_words = MappingProxyType({NodeState.DRAINING: "offline, with jobs"})
     lists_cards = True
     remedies = MappingProxyType({"Maui": "make {user} a Maui ADMIN3, or keep a fresh maui_file"})
+    task_id = "{id}[{task}]"
     variables = ("PBS_DEFAULT", "PBS_SERVER", "MAUIHOMEDIR", "MOABHOMEDIR")
     recorded_settings = ("pbs_python", "maui", "maui_file")
     # Before Torque 4, clients authenticate through pbs_iff.
@@ -64,6 +66,15 @@ class Torque(Backend):
             reservations_error=f"Maui: {self._maui.error}" if self._maui.error else None,
             errors=self.part_errors(),
         )
+
+    def details(self, job: Job, snapshot: Snapshot) -> Details:
+        from gmond_batch.backends.torque import details  # No poll needs it.
+
+        name = f"{job.id}[{job.task}]" if job.task else job.id
+        with self._source(["jobs", "server"]) as source:
+            record = blocks.pick(source.job(name), name)
+            about = source.server()
+        return details.explain(job, record, about, snapshot, has_maui=self.settings.reads_maui)
 
     def _ask_torque(self, scope: Scope) -> Snapshot:
         bridged = self.settings.pbs_python and pbs_python.NAME

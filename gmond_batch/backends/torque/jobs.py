@@ -67,7 +67,7 @@ class Reader:
         cause = reason = started = placements = usage = None
         if state is JobState.PENDING:
             # A job that was requeued keeps the hosts and the start of its earlier run.
-            cause, reason = self._cause(letter, task, values), self._causes.reasons[get("comment")]
+            cause, reason = self._cause(letter, task, values), self._causes.reason(values)
         else:
             started = epoch(get("start_time"))
             if get("exec_host"):

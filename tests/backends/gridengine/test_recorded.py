@@ -1,12 +1,16 @@
+import json
+import re
+
 import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends.gridengine import config
 from gmond_batch.commands import recording
+from gmond_batch.commands.live import Live
 from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.metrics.samples import samples
-from gmond_batch.model import JobState
+from gmond_batch.model import JobState, Placement
 from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
 
 CAPTURE = FIXTURES / "gridengine-8.1.9"
@@ -193,6 +197,113 @@ def test_qconf_is_asked_again_only_when_a_host_has_changed(edited):
     assert total() == 78 - 6 + 2
 
 
+@pytest.mark.parametrize("damage", ["fails", "empty", "half"])
+def test_qconf_fails_alone(tmp_path, damage):
+    def broken(name):
+        data = RECORDED.replies[name].file.read_bytes()
+        (tmp_path / name).write_bytes(data[: len(data) // 2] if damage == "half" else b"")
+        return Recorded(tmp_path / name, status=int(damage == "fails"))
+
+    whole = values("gridengine", poll())
+    for replies in {"complexes": broken("complexes")}, {"host_config": broken("host-config")}:
+        snapshot = poll(**replies)
+        found = values("gridengine", snapshot)
+        assert list(snapshot.errors) == ["qconf"]
+        assert (found["jobs_running"], found["cpus_free"]) == (10, 21)
+        assert "gpus_total" not in found
+        # Whatever is published is right.
+        assert found == subset(whole, found)
+
+
+def test_hosts_that_qconf_refuses_are_asked_around(tmp_path):
+    def part(name, blocks, refused=None):
+        (tmp_path / name).write_bytes(b"".join(b"hostname " + block for block in blocks))
+        said = f'can\'t resolve hostname "{refused}"' if refused else ""
+        return Recorded(tmp_path / name, status=int(bool(refused)), stderr=said)
+
+    blocks = captured("qconf-se.txt").read_bytes().split(b"hostname ")[1:]
+    # These are head, and node001 to node008.
+    snapshot = poll(
+        host_config=part("first", blocks[:2], "node002"),
+        host_config_2=part("second", blocks[3:7], "node007"),
+        host_config_3=part("third", blocks[8:]),
+    )
+    assert values("gridengine", snapshot) == values("gridengine", poll())
+    assert (snapshot.errors, len(snapshot.warnings)) == ({}, 1)
+    assert snapshot.warnings[0].startswith("qconf -se refuses node002 and 1 more")
+
+
+def test_limits_that_cannot_be_read_are_unknown():
+    replies = {**RECORDED.replies, "queue-config": Recorded(status=1)}
+    snapshot = replay("gridengine", replies, scope=backends.Scope(jobs=False, limits=True))
+    assert snapshot.errors == {"queue limits": "qconf exited with status 1"}
+    assert {queue.limits for queue in snapshot.queues} == {None}
+
+
+@pytest.mark.parametrize("available", ["-1", "4294967295", "18446744073709551608"])
+def test_fewer_slots_than_none_are_available(edited, available):
+    queues = edited("qstat-gc.xml", b"<available>25<", f"<available>{available}<".encode())
+    assert values("gridengine", poll(queues=queues))["queue_all.q_cpus_free"] == 0
+
+
+@pytest.mark.parametrize("letters", ["P", "N", "hP", "RP"])
+def test_a_preempted_job_is_suspended(edited, letters):
+    jobs = edited("qstat-r.xml", b">Eqw<", f">{letters}<".encode())
+    assert values("gridengine", poll(jobs=jobs))["jobs_suspended"] == 3
+
+
+def parallel_job(tmp_path, counting, requests):
+    """Job 21 of the case: 16 slots, of which 8 are on gpu01 with its master, and 8 on gpu02."""
+    case = FIXTURES / "cases/ocs-host-consumable-placed"
+    replies = recording.load(case / "recording.json").replies
+    asked = "".join(
+        f'<{scope}hard_request name="gpu">{amount}</{scope}hard_request>'
+        for scope, amount in requests.items()
+    )
+    texts = {name: replies[name].file.read_text() for name in ("jobs", "complexes", "hosts")}
+    texts["jobs"] = re.sub(r'<hard_request name="gpu".*', asked, texts["jobs"], count=1)
+    texts["complexes"] = texts["complexes"].replace("HOST", counting)
+    texts["hosts"] = re.sub(r"(?s)<job name='21'>.*?</job>", r"\g<0>" * 8, texts["hosts"])
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    return replay("gridengine", {**replies, **{name: tmp_path / name for name in texts}}).jobs[0]
+
+
+@pytest.mark.parametrize(
+    ("counting", "requests", "first", "second"),
+    [
+        ("YES", {"": "1"}, 8, 8),
+        ("YES", {"slave_": "1"}, 7, 8),
+        ("YES", {"master_": "3", "slave_": "0.5"}, 6.5, 4),
+        ("JOB", {"": "2"}, 2, 0),
+        ("JOB", {"master_": "2"}, 2, 0),
+        ("HOST", {"": "2[affinity=true]"}, 2, 2),
+        ("HOST", {"": "1(a*)&amp;2(b0|b1)[affinity=2]"}, 3, 3),
+        ("HOST", {"master_": "3", "slave_": "1"}, 3, 1),
+    ],
+)
+def test_where_a_parallel_jobs_gpus_are(tmp_path, counting, requests, first, second):
+    job = parallel_job(tmp_path, counting, requests)
+    held = tuple(Placement(*each) for each in [("gpu01", first), ("gpu02", second)] if each[1])
+    assert (job.cpus, job.gpus, job.placements) == (16, first + second, held)
+
+
+def test_a_brief_poll_gives_the_same_figures():
+    brief = replay(
+        "gridengine", RECORDED.replies, clock=RECORDED.clock, scope=backends.Scope(brief=True)
+    )
+    assert values("gridengine", brief, top_users=3) == values("gridengine", poll(), top_users=3)
+
+
+def test_why_on_the_demo():
+    def why(job):
+        done = cli("why", job, "--demo", "--backend", "gridengine", "--format", "json")
+        return json.loads(done.stdout)
+
+    assert "It waits for job 3 to end (-hold_jid); that job is running." in why("19")["explanation"]
+    assert [why(job)["cause"] for job in ("1", "8.4", "8.11")] == ["broken", "capacity", "held"]
+
+
 def test_an_odd_schema_address_is_no_obstacle(edited):
     hosts = edited("qhost-q-F-gpu.xml", b"/darcs/", b"/*checkout*/\\\n")
     assert len(poll(hosts=hosts).nodes) == 9
@@ -267,8 +378,10 @@ def test_sgeroot_and_qstat_work_as_in_the_old_module(tmp_path):
     assert cli_metrics("--sgeroot", "/opt/ge", "--qstat", qstat)["sge_queue_all.q_total"] == 56
 
 
-def test_the_command_tells_whose_qstat_it_found(tmp_path):
+def test_whose_qstat_it_is(tmp_path):
     stand_in(tmp_path, "qstat", f"/bin/cat {CAPTURE}/qstat--version.txt.stderr >&2; exit 1")
-    said = cli("metrics", env={"PATH": str(tmp_path)}).stderr.splitlines()
-    assert said[0] == f"gmond-batch: {tmp_path}/qstat is the qstat of Grid Engine 8.1.9"
-    assert said[1].startswith("gmond-batch: gridengine: qhost was not found")
+    chosen = settings(path=tmp_path)
+    found = backends.create("gridengine", Live(chosen), chosen).detect()
+    assert found == f"{tmp_path}/qstat is the qstat of Grid Engine 8.1.9"
+    said = cli("metrics", env={"PATH": str(tmp_path)}).stderr
+    assert "gmond-batch: gridengine: qhost was not found" in said

@@ -13,7 +13,7 @@ from gmond_batch.backends.pbs import blocks
 from gmond_batch.commands.live import Live
 from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
-from gmond_batch.model import Cause, JobState, Limits, NodeState, Placement
+from gmond_batch.model import Cause, CpuUse, JobState, Limits, NodeState, Placement
 from tests.backends.pbs.support import Cluster, by_id, fields, install
 from tests.support import FIXTURES, cli_metrics, settings, stand_in, subset, values
 
@@ -43,7 +43,7 @@ def host_of(cluster, *vnodes):
         f"h[{index}]\n     state = {state}\n     resources_available.host = h\n"
         f"     resources_available.ncpus = {cpus}\n     resources_assigned.ncpus = {used}\n"
         f"     resources_available.ngpus = {min(cpus, 1)}\n"
-        + "     jobs = 1.s/0\n" * (used > 0)
+        + ("     jobs = 1.s/0\n" if used > 0 else "")
         + "\n"
         for index, (state, cpus, used) in enumerate(vnodes)
     )
@@ -157,6 +157,36 @@ def test_pieces_of_any_size(length):
         assert list(read(pieces)) == list(read([whole]))
 
 
+def test_usage_and_placements(busy):
+    found = by_id(busy.poll(Scope(hosts=True)))
+    assert found["2"].cpu_use == CpuUse(cpu_time=0, wall_time=26)
+    assert [found[name].placements for name in ("5", "6", "4", "7[3]", "11")] == [
+        (Placement("node006", 1),),
+        (Placement("node005", 3),),
+        (),
+        (),
+        None,
+    ]
+
+
+def test_since_when_a_node_is_out_needs_the_zone(busy):
+    def since(snapshot):
+        return {node.name: node.out_since for node in snapshot.nodes}
+
+    assert subset(since(busy.poll()), ["node002", "node004"]) == {
+        "node002": None,
+        "node004": SUBMITTED + 15,
+    }
+    assert set(since(busy.poll(nodes=BUSY / "pbsnodes-av.txt")).values()) == {None}
+
+
+def test_a_moms_name_is_an_alias(busy):
+    nodes = busy.poll(nodes=busy.edited("nodes", b"Mom = node005", b"Mom = n5.example.org")).nodes
+    assert {node.name: node.aliases for node in nodes if node.aliases} == {
+        "node005": ("n5.example.org",)
+    }
+
+
 # Arrays
 
 
@@ -178,6 +208,38 @@ def test_why_subjobs_wait(busy, state, running, cause):
     counts = f"array_state_count = Queued:5 Running:{running} Exiting:0 Expired:0"
     found = jobs_of(busy, counts, "max_run_subjobs = 2", job_id="1[].head", state=state)
     assert (found[-1].cause, sum(job.tasks for job in found)) == (cause, 5 + running)
+
+
+@pytest.mark.parametrize(
+    ("state", "comment", "causes"),
+    [
+        ("B", "Job Array Began at Fri", [Cause.HELD, Cause.CAPACITY]),
+        ("H", "Job Array Held, too many failed attempts to run subjob 1[3]", [Cause.BROKEN] * 2),
+    ],
+)
+def test_held_subjobs_are_in_no_column(busy, state, comment, causes):
+    counts = "array_state_count = Queued:5 Running:0 Exiting:0 Expired:2"
+    lines = counts, "array_indices_submitted = 1-19:2", f"comment = {comment}"
+    found = jobs_of(busy, *lines, job_id="1[].head", state=state)
+    assert [(job.tasks, job.cause) for job in found] == list(zip([3, 5], causes))
+
+
+@pytest.mark.parametrize("hosts", [False, True])
+def test_suspended_subjobs_are_asked_about_once(tmp_path, hosts):
+    case = FIXTURES / "cases/openpbs-suspended-subjob"
+    answers = {"-B*": "Bf-w", "-Q*": "Qf-w", "*-t*": "f-t-w", "-f*": "f-w"}
+    programs = {
+        "qstat": {pattern: f"cat {case}/qstat-{name}.txt" for pattern, name in answers.items()},
+        "pbsnodes": {"*": f"cat {case}/pbsnodes-av.txt"},
+    }
+    calls, backend = install(tmp_path / "bin", programs), connect(tmp_path)
+    for _ in range(2):
+        snapshot = backend.poll(Scope(hosts=hosts))
+        found = values("openpbs", snapshot)
+        assert (found["jobs_running"], found["jobs_suspended"]) == (3, 2)
+    assert [job.indices for job in snapshot.jobs if job.state is JobState.SUSPENDED] == ["3,4"]
+    named = "7[1].head 7[2].head " if hosts else ""
+    assert [call for call in calls() if "[" in call] == [f"qstat -f -w -t {named}7[]"]
 
 
 def test_running_subjobs_get_their_own_records(busy):
@@ -249,6 +311,37 @@ def test_when_asking_about_subjobs_fails(tmp_path, answer, started):
 def test_job_forms(busy, state, line, expected):
     (job,) = jobs_of(busy, line, state=state)
     assert fields(job, expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "comment", "cause"),
+    [
+        ("H", "Can Never Run: Not enough total nodes available", Cause.BROKEN),
+        ("H", "job held, too many failed attempts to run", Cause.BROKEN),
+        ("H", "job held, provisioning failed to start", Cause.BROKEN),
+        ("H", "Bad password for user: job has bad password", Cause.BROKEN),
+        ("Q", "Not Running: PBS Error: Execution server rejected request", Cause.BROKEN),
+        ("Q", "Not Running: Internal Scheduling Error", Cause.BROKEN),
+        ("Q", "Not Running: Invalid Job/Resv invalid chunk in select", Cause.BROKEN),
+        ("H", "Job held by ann on Fri Dec 25 11:50:00 2026", Cause.HELD),
+        ("H", "Not Running: PBS Error: Execution server rejected request", Cause.HELD),
+        ("W", "Not Running: Server job limit has been reached.", Cause.HELD),
+        ("Q", "Not Running: would exceed overall limit on resource mem in complex", Cause.POLICY),
+        ("Q", "Not Running: Queue not started.", Cause.POLICY),
+        ("Q", "Not Running: Queue not an execution queue.", Cause.POLICY),
+        ("Q", "Not Running: Job would cross dedicated time boundary", Cause.POLICY),
+        ("Q", "Not Running: Job will run in nonprimetime only", Cause.POLICY),
+        ("Q", "Not Running: Job will cross into primetime", Cause.POLICY),
+        ("Q", "Not Running: Job is under job_sort_formula threshold value", Cause.POLICY),
+        ("Q", "Not Running: Insufficient amount of server resource: seats", Cause.CAPACITY),
+        ("Q", "Not Running: Not enough free nodes available", Cause.CAPACITY),
+        ("Q", "Not Running: Job would conflict with reservation or top job", Cause.CAPACITY),
+        ("Q", "Not Running: Can't preempt enough work to run job", Cause.CAPACITY),
+    ],
+)
+def test_comments(busy, state, comment, cause):
+    (job,) = jobs_of(busy, f"comment = {comment}", state=state)
+    assert job.cause is cause
 
 
 @pytest.mark.parametrize("state", "FMX")
@@ -336,6 +429,21 @@ def test_hidden_jobs(busy):
         assert f"hides other users' jobs from {user}" in snapshot.jobs_error
         assert (snapshot.jobs, snapshot.cpus_used) == (None, 29)
     assert busy.poll(user="root", server=server).jobs_error is None
+
+
+@pytest.mark.parametrize(("others", "hidden"), [(0, False), (1, True)])
+def test_ones_own_large_array_neither_masks_nor_fakes_hidden_jobs(busy, others, hidden):
+    counts = (
+        f"    total_jobs = {3 + others}\n"
+        f"    state_count = Queued:{others} Running:2 Exiting:0 Begun:1 \n\n"
+    )
+    listing = (
+        "Job Id: 1[].head\n    Job_Owner = ann@head\n    job_state = B\n    queue = q\n"
+        "    array_state_count = Queued:500 Running:2 Exiting:0 Expired:9\n\n"
+    )
+    texts = {"server": f"Server: head\n{counts}", "queues": f"Queue: q\n{counts}", "jobs": listing}
+    snapshot = busy.poll(user="ann", **{name: text.encode() for name, text in texts.items()})
+    assert (snapshot.jobs is None) == hidden
 
 
 def test_a_reservation_on_an_empty_cluster_is_no_hidden_job(busy):

@@ -78,6 +78,12 @@ def maui_site(folder, state):
     return install(folder, programs)
 
 
+def why(backend, job_id):
+    """The answer about a job, and all its text."""
+    answer = backend.explain(job_id)
+    return answer, " ".join([*answer.blockers, *answer.advice, *answer.notes])
+
+
 def by_id(snapshot):
     return {job.id + (f"[{job.task}]" if job.task else ""): job for job in snapshot.jobs}
 

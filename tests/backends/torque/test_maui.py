@@ -143,6 +143,7 @@ def test_other_spellings(busy, changes):
 def test_when_maui_fails_only_its_figures_go(busy, said):
     snapshot = busy.poll(reservations=Recorded(status=1, stderr=said.read_text()))
     assert snapshot.reservations_error.startswith("Maui: diagnose exited with status 1: ERROR:")
+    assert f"Maui: {snapshot.errors['Maui']}" == snapshot.reservations_error
     whole = values("torque", busy.poll())
     expected = {name: value for name, value in whole.items() if "reserved" not in name}
     assert values("torque", snapshot) == expected | {"maui_ok": 0}
@@ -203,6 +204,7 @@ def test_a_real_file(tmp_path):
     os.utime(saved, (time.time() - 3600,) * 2)
     done = cli("metrics", *options)
     assert "minutes old" in done.stderr
-    assert re.search(r"maui_ok +0", done.stdout) and re.search(r"poll_ok +1", done.stdout)
+    for line in ("maui_ok +0", "poll_ok +1", "poll_partial +1"):
+        assert re.search(line, done.stdout)
     assert not [call for call in calls() if call.startswith("diagnose")]
     assert cli_metrics("--replay", tmp_path / "report")["batch_torque_reserved_free"] == 31

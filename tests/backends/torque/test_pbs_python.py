@@ -16,11 +16,13 @@ from tests import needs
 from tests.backends.pbs.support import TORQUES, Cluster
 from tests.support import FIXTURES, cli, cli_metrics, settings, values
 
+WHOLE = Scope(hosts=True)
+
 PBS = """\
 import os
 lost = False
 def error():
-    return (15033, os.environ.get("SAYING", "Batch protocol error")) if lost else (0, "")
+    return (int(os.environ.get("NUMBER", 15033)), "Batch protocol error") if lost else (0, "")
 """
 
 # As in the real one, strings are bytes on Python 2, and records are like a dict without being one.
@@ -109,10 +111,11 @@ def python(request):
 
 
 def comparable(snapshot):
-    """PBSQuery loses the server's order."""
+    """PBSQuery loses the server's order, and was captured a little later than qstat."""
     return dataclasses.replace(
         snapshot,
         taken=1_800_000_000,
+        jobs=[job._replace(cpu_use=job.cpu_use and job.cpu_use.cpu_time) for job in snapshot.jobs],
         nodes=sorted(snapshot.nodes, key=lambda node: node.name),
         queues=sorted(snapshot.queues, key=lambda queue: queue.name),
     )
@@ -123,8 +126,8 @@ def comparable(snapshot):
     ("state", "structure"), [("busy", "old"), ("busy", "new"), ("nojobs", "old")]
 )
 def test_both_ways_give_the_same(pbs, python, version, state, structure, tmp_path):
-    bridged = comparable(pbs.backend(python, capture(version, state, structure)).poll(Scope()))
-    direct = comparable(Cluster(f"torque-{version}/{state}", tmp_path).poll())
+    bridged = comparable(pbs.backend(python, capture(version, state, structure)).poll(WHOLE))
+    direct = comparable(Cluster(f"torque-{version}/{state}", tmp_path).poll(WHOLE))
     assert values("torque", bridged, top_users=9) == values("torque", direct, top_users=9)
     assert bridged == direct
 
@@ -172,9 +175,15 @@ def test_a_lost_server_is_not_an_empty_cluster(pbs, python, method):
         pbs.backend(python, LOST_IN=method).poll(Scope())
 
 
-def test_a_server_without_nodes(pbs):
-    backend = pbs.backend(LOST_IN="getnodes", SAYING="Server has no node list")
-    assert backend.poll(Scope()).nodes == []
+def test_a_server_without_nodes_is_known_by_the_errors_number(pbs, python):
+    assert pbs.backend(python, LOST_IN="getnodes", NUMBER="15066").poll(Scope()).nodes == []
+    with pytest.raises(CommandError, match="getjobs failed"):
+        pbs.backend(python, LOST_IN="getjobs", NUMBER="15066").poll(Scope())
+
+
+def test_why_a_job_waits(pbs):
+    answer = pbs.backend().explain("21")
+    assert answer.blockers == ("It waits for job 0 to succeed (afterok); that job is running.",)
 
 
 @pytest.mark.parametrize("version", TORQUES)

@@ -12,7 +12,18 @@ from gmond_batch.backends.torque import clients, jobs
 from gmond_batch.commands.live import Live
 from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
-from gmond_batch.model import Cause, Gpu, JobState, Limits, NodeState
+from gmond_batch.model import (
+    Cause,
+    CpuUse,
+    EndedJob,
+    Gpu,
+    GpuType,
+    JobEnd,
+    JobState,
+    Limits,
+    NodeState,
+    Placement,
+)
 from tests.backends.pbs.support import (
     TORQUES,
     Cluster,
@@ -42,12 +53,15 @@ def truth(version):
     return json.loads((FIXTURES / f"torque-{version}/truth.json").read_text())
 
 
-def one_job(idle, body, job_id="1.s", state="Q"):
-    listing = (
+def listing_of(body, job_id="1.s", state="Q"):
+    return (
         f"<Data><Job><Job_Id>{job_id}</Job_Id><Job_Owner>ann@h</Job_Owner>"
         f"<job_state>{state}</job_state><queue>batch</queue>{body}</Job></Data>"
-    )
-    (job,) = idle.poll(jobs=listing.encode()).jobs
+    ).encode()
+
+
+def one_job(idle, body, job_id="1.s", state="Q"):
+    (job,) = idle.poll(jobs=listing_of(body, job_id, state)).jobs
     return job
 
 
@@ -201,6 +215,97 @@ def test_the_demo_is_a_busy_cluster():
     assert (found["batch_torque_jobs_running"], found["batch_torque_gpus_used"]) == (12, 3)
 
 
+# Usage, cards and ended jobs
+
+
+@pytest.mark.parametrize("version", TORQUES[1:])
+def test_where_gpus_are(version, tmp_path):
+    found = by_id(Cluster(f"torque-{version}/busy", tmp_path).poll(Scope(brief=True)))
+    assert [found[name].placements for name in ("9", "10", "0", "17")] == [
+        (Placement("gpu001", 2, (0, 1)),),
+        (Placement("gpu001", 1, (2,)),),
+        (),
+        None,
+    ]
+
+
+def test_usage_and_readings(busy):
+    snapshot = busy.poll(Scope(hosts=True))
+    nodes = {node.name: node for node in snapshot.nodes}
+    assert by_id(snapshot)["0"].cpu_use == CpuUse(cpu_time=0, wall_time=66)
+    assert nodes["gpu001"].cards[0].readings == {
+        "type": "Tesla M2090",
+        "fb_memory": 3890 << 20,
+        "mem_total": 5375 << 20,
+        "ecc_sb_error": 0,
+        "ecc_db_error": 0,
+    }
+    assert nodes["gpu001"].gpu_types == (GpuType("Tesla_M2090", 4, 3, 1),)
+    assert (nodes["node006"].out_since, nodes["node005"].out_since) == (1798171336, None)
+
+
+def test_a_node_with_cards_of_two_kinds(idle):
+    status = (
+        "gpu[2]=gpu_product_name=Tesla K80;gpu_state=Unavailable,"
+        "gpu[1]=gpu_product_name=Tesla K80;gpu_state=Unallocated,"
+        "gpu[0]=gpu_product_name=A100;gpu_state=Exclusive"
+    )
+    node = one_node(idle, "free", f"<jobs>0/1.s</jobs><gpu_status>{status}</gpu_status>")
+    assert node.gpu_types == (GpuType("A100", 1, 1, 0), GpuType("Tesla_K80", 2, 0, 1))
+
+
+def test_what_a_node_says_of_itself(idle):
+    status = "<status>rectime=1700,uname=Linux real.example.org 5.1,message=ERROR: disk</status>"
+    node = one_node(idle, "down", status)
+    assert (node.aliases, node.out_since) == (("real.example.org",), None)
+
+
+def test_ended_jobs(busy):
+    snapshot = busy.poll()
+    deleted = EndedJob("2", JobEnd.CANCELLED, "user1", 1798171324, 1798171319, 1798171319)
+    assert snapshot.ended[0] == deleted._replace(host="node001", reason="exit_status 271")
+    assert [(job.id, job.end) for job in snapshot.ended[1:]] == [("23", JobEnd.COMPLETED)]
+    assert snapshot.ended_within == 7200
+    found = values("torque", snapshot)
+    assert (found["rate_completed"], found["rate_cancelled"], found["rate_failed"]) == (0.2, 0.2, 0)
+
+
+@pytest.mark.parametrize(
+    ("status", "ran", "end"),
+    [
+        ("0", 3600, JobEnd.COMPLETED),
+        ("3", 5, JobEnd.FAILED),
+        ("-2", 5, JobEnd.FAILED),
+        ("-10", 5, JobEnd.FAILED),
+        ("267", 5, JobEnd.FAILED),
+        ("-11", 5, JobEnd.TIMEOUT),
+        ("271", 3620, JobEnd.TIMEOUT),
+        ("271", 5, JobEnd.CANCELLED),
+        ("", 0, JobEnd.CANCELLED),
+    ],
+)
+def test_how_a_job_ended(idle, status, ran, end):
+    body = (
+        f"<exit_status>{status}</exit_status><start_time>1000</start_time>"
+        f"<comp_time>{1000 + ran}</comp_time><exec_host>a/0+b/0</exec_host>"
+        "<Resource_List><walltime>01:00:00</walltime></Resource_List>"
+    )
+    (job,) = idle.poll(jobs=listing_of(body, state="C")).ended
+    assert (job.end, job.host) == (end, None)
+
+
+def test_ended_jobs_are_unknown_unless_every_queue_keeps_them(busy):
+    def in_short(seconds):
+        line = b"Queue: short\n    keep_completed = %d\n" % seconds
+        return busy.poll(queues=busy.edited("queues", b"Queue: short\n", line))
+
+    assert in_short(60).ended_within == 60
+    assert in_short(0).ended is None
+    assert busy.poll(server=busy.edited("server", b"keep_completed", b"other")).ended is None
+    assert busy.poll(jobs=busy.edited("jobs", b"comp_time>", b"other>")).ended is None
+    assert "rate_failed" not in values("torque", in_short(0))
+
+
 # Limits
 
 
@@ -344,6 +449,35 @@ def test_gpus_without_a_status_are_unknown_without_the_jobs(tmp_path):
 )
 def test_job_forms(idle, state, body, expected):
     assert fields(one_job(idle, body, state=state), expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("resources", "cpus", "gpus"),
+    [
+        ({"gres": "gpus:2"}, 1, 2),
+        ({"gres": "gpus"}, 1, 1),
+        ({"gres": "matlab:3+gpus:12:exclusive_process"}, 1, 12),
+        ({"gres": "vgpus:3,gpuslots:2"}, 1, 0),
+        ({"nodes": "2:ppn=2:gpus=1", "gres": "gpus:1"}, 4, 2),
+        ({"mppwidth": 4096, "nodes": 1}, 4096, 0),
+        ({"mppwidth": 0, "procs": 3}, 3, 0),
+        ({"queue": "other", "job_state": "R"}, 1, 0),
+    ],
+)
+def test_other_requests(idle, resources, cpus, gpus):
+    items = "".join(f"<{name}>{value}</{name}>" for name, value in resources.items())
+    job = one_job(idle, f"<Resource_List>{items}</Resource_List>")
+    assert (job.cpus, job.gpus, job.queues, job.cause) == (cpus, gpus, ("batch",), Cause.CAPACITY)
+
+
+def test_a_running_job_keeps_what_only_its_request_tells(idle):
+    request = "<Resource_List><mppwidth>48</mppwidth><gres>gpus:2</gres></Resource_List>"
+    job = one_job(idle, f"{request}<exec_host>login/0</exec_host>", state="R")
+    assert (job.cpus, job.placements) == (48, (Placement("login", 2),))
+
+
+def test_a_list_with_line_breaks_between_its_elements(busy):
+    assert busy.poll(jobs=busy.edited("jobs", b"><Job", b">\n  <Job")) == busy.poll()
 
 
 def by_task(*groups):
@@ -524,7 +658,7 @@ def test_a_frozen_server(tmp_path):
 @pytest.mark.parametrize("version", TORQUES)
 def test_detection(version, tmp_path):
     (said,) = (FIXTURES / f"torque-{version}/busy").glob("qstat-version.*")
-    stand_in(tmp_path, "qstat", f"cat {said}" + " >&2" * (said.suffix == ".stderr"))
+    stand_in(tmp_path, "qstat", f"cat {said} >&2" if said.suffix == ".stderr" else f"cat {said}")
     chosen = settings(path=tmp_path)
     assert backends.create("torque", Live(chosen), chosen).detect().endswith(f"Torque {version}")
     assert backends.create("openpbs", Live(chosen), chosen).detect() is None

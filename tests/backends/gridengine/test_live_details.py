@@ -1,0 +1,117 @@
+"""`why`, asked by an ordinary user of a real cell. Its one host has 8 slots and 2 GPUs."""
+
+import time
+
+import pytest
+
+from tests.backends.gridengine.support import ask, submit
+from tests.lab import lab
+from tests.support import wait_for
+
+QUOTA = """\
+{
+ name share
+ enabled TRUE
+ limit users user3 to slots=8
+ limit users {*} to slots=3,gpu=2
+}
+"""
+LATER = int(time.time()) // 60 * 60 + 2 * 86400
+
+
+@pytest.fixture(scope="module")
+def cell():
+    with lab("gridengine") as running:
+        (running.folder / "quota").write_text(QUOTA)
+        running.run("qconf", "-Arqs", running.folder / "quota")
+        yield running
+
+
+@pytest.fixture(scope="module")
+def jobs(cell):
+    """Their numbers by name, once the scheduler has looked at them all."""
+    first = {
+        "running": submit(cell, "user1", "-pe smp 2 -l gpu=1"),
+        "error": submit(cell, "user3", "-wd /nonexistent"),
+        "array": submit(cell, "user3", "-t 1-5 -tc 1"),
+    }
+
+    def settled():
+        listing = cell.run("qstat", "-u", "*").stdout
+        return "Eqw" in listing and listing.count("all.q@") == 2
+
+    wait_for(settled, "the first jobs to start or fail")
+    when = cell.run("date", "-d", f"@{LATER}", "+%Y%m%d%H%M").stdout.strip()
+    rest = {
+        "held": submit(cell, "user2", "-h"),
+        "operator": submit(cell, "user2", "-h"),
+        "dependent": submit(cell, "user2", f"-hold_jid {first['running']}"),
+        "by task": submit(cell, "user2", f"-t 1-5 -hold_jid_ad {first['array']}"),
+        "later": submit(cell, "user2", f"-a {when}"),
+        "quota": submit(cell, "user1", "-pe smp 2"),
+        "serial quota": submit(cell, "user1", "-l gpu=1"),
+        "over quota": submit(cell, "user2", "-l gpu=3"),
+        "gpu": submit(cell, "user3", "-l gpu=1"),
+        "slots": submit(cell, "user3", "-pe smp 6"),
+        "arch": submit(cell, "user3", "-l arch=vax"),
+    }
+    cell.run("qhold", "-h", "o", rest["operator"])
+    cell.run("qrls", "-h", "u", rest["operator"])
+    wait_for(lambda: "offers only" in cell.run("qstat", "-j", rest["arch"]).stdout, "a reason")
+    return first | rest
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "said"),
+    [
+        ("error", "broken", "It failed to start: can't chdir to /nonexistent"),
+        ("array", "policy", "Its array may run 1 task at a time (-tc), and runs 1."),
+        ("held", "held", "It has a user hold."),
+        ("operator", "held", "Ask an operator to release it"),
+        ("dependent", "held", "It waits for job 1 to end (-hold_jid); that job is running."),
+        ("by task", "held", "(-hold_jid_ad); of its tasks 4 are pending (qw) and 1 is running."),
+        (
+            "quota",
+            "policy",
+            "share/2 limits user user1 to slots=3; in use: 2, and this job asks for 2.",
+        ),
+        ("serial quota", "policy", "user user1 to gpu=2; in use: 2, and this job asks for 1."),
+        ("over quota", "broken", "user user2 to gpu=2; in use: 0, and this job asks for 3."),
+        ("gpu", "capacity", "It asks for 1 GPU; the cluster has 0 free of 2 (2 in use)."),
+        ("slots", "capacity", "It asks for 6 CPUs; the cluster has 5 free of 8 (3 in use)."),
+        ("arch", "capacity", "It asks for arch=vax, and the hosts that are open offer only lx-"),
+    ],
+)
+def test_why_another_users_job_waits(cell, site, jobs, name, cause, said):
+    answer, _ = ask(cell, site, "why", jobs[name])
+    assert (answer["state"], answer["cause"]) == ("pending", cause)
+    assert said in " ".join(answer["explanation"].split())
+
+
+def test_a_start_time_and_the_other_states(cell, site, jobs):
+    answers, _ = ask(cell, site, "why", jobs["later"], f"{jobs['array']}.1", "999")
+    assert [(each["state"], each["cause"], each["start"]) for each in answers] == [
+        ("pending", "held", LATER),
+        ("running", None, None),
+        ("unknown", None, None),
+    ]
+
+
+def test_ones_own_jobs(cell, site, jobs):
+    answers, _ = ask(cell, site, "why", user="user1")
+    assert [(each["id"], each["cause"]) for each in answers] == [
+        (jobs["quota"], "policy"),
+        (jobs["serial quota"], "policy"),
+    ]
+
+
+def test_a_cell_that_keeps_no_reasons(cell, site, jobs):
+    config = cell.run("qconf", "-ssconf").stdout.splitlines()
+    kept = [line for line in config if not line.startswith("schedd_job_info")]
+    (cell.folder / "scheduler").write_text("\n".join([*kept, "schedd_job_info false\n"]))
+    cell.run("qconf", "-Msconf", cell.folder / "scheduler")
+    wait_for(lambda: "turned off" in cell.run("qstat", "-j", jobs["gpu"]).stdout, "the change")
+    answer, _ = ask(cell, site, "why", jobs["gpu"])
+    assert "schedd_job_info is false" in answer["explanation"]
+    assert "0 free of 2" in answer["explanation"]
+    assert ask(cell, site, "why", jobs["serial quota"])[0]["cause"] == "policy"
