@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Optional
 
 from gmond_batch.backends.base import Backend
-from gmond_batch.backends.explain import room, settled, words
+from gmond_batch.backends.explain import ids, room, settled, words
 from gmond_batch.commands import NotRecorded
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause, Job, Snapshot
@@ -115,7 +115,12 @@ def _place_by_age(job: Job, snapshot: Snapshot, backend: Backend) -> str:
         for other in snapshot.jobs or ()
         if other.cause is Cause.CAPACITY and (not queues or queues.intersection(other.queues))
     ]
-    ahead = sum(other.tasks for other in rivals if _age(other) < _age(job))
+    ahead = 0
+    for other in rivals:
+        if other.id == job.id and other.task is None:
+            ahead += ids.tasks_before(job.task, other.indices)
+        elif _age(other) < _age(job):
+            ahead += other.tasks
     where = f"{backend.queue_word} {words.listed(job.queues, word='or')}" if queues else ""
     text = in_line(ahead, sum(other.tasks for other in rivals), where, "order of submission")
     return text + (f" {backend.title} may take them in another order." if len(rivals) > 1 else "")

@@ -20,7 +20,7 @@ from gmond_batch.backends.slurm.explain import (
 from gmond_batch.backends.slurm.explain.inquiry import Inquiry, Record
 from gmond_batch.backends.slurm.explain.subject import Subject
 from gmond_batch.commands import NotRecorded, Runner
-from gmond_batch.errors import Error, ReplyError
+from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.model import Cause, EndedJob, Job, Snapshot
 from gmond_batch.model.explanation import Details
 
@@ -114,9 +114,13 @@ def _details(job: Job, inquiry: Inquiry) -> Details:
         components = [r for r in rows if row["HetJobID"] and r["HetJobID"]] or [row]
         start, outlook = line.forecast(components, inquiry.now)
         details = details._replace(start=start, outlook=outlook)
-    if job.cause is Cause.CAPACITY:
-        details = details._replace(place=line.place(subject))
-    return details
+    if job.cause is not Cause.CAPACITY:
+        return details
+    try:
+        return details._replace(place=line.place(subject))
+    except CommandError as error:
+        note = f"Its place in line is not known: {error}."
+        return details._replace(place="", notes=(*details.notes, note))
 
 
 def _short_components(subject: Subject, rows: Sequence[Record]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Optional
 
-from gmond_batch.backends.explain import waiting, words
+from gmond_batch.backends.explain import ids, waiting, words
 from gmond_batch.backends.records import Memo
 from gmond_batch.backends.slurm import reasons
 from gmond_batch.backends.slurm.explain.inquiry import Record
@@ -29,7 +29,8 @@ def place(subject: Subject) -> str:
         return reasons.cause("PENDING", reason, in_service) is Cause.CAPACITY
 
     is_rival = Memo(competes)
-    ahead = others = 0
+    ahead = ids.tasks_before(subject.job.task, subject.row["ArrayTaskID"].partition("%")[0])
+    others = 0
     for row in subject.inquiry.line:
         if row["JobID"] != subject.row["JobID"] and is_rival[row["Partition"], row["Reason"]]:
             tasks = _tasks(row)
