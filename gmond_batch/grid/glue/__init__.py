@@ -16,6 +16,9 @@ from gmond_batch.model import Snapshot
 
 __all__ = ["report"]
 
+#: The parts of a poll that only refine the free CPUs, so that a run can do without them.
+_DISPENSABLE = {"node settings"}
+
 
 def report(config: Config, warn: Warn) -> str:
     """The plugin's whole output. Raises `errors.Error`, and never returns a part for the whole."""
@@ -39,9 +42,12 @@ def _poll(config: Config, deadline: Deadline, warn: Warn) -> Snapshot:
     else:
         backend = backends.connect(config.settings)[config.backend]
     snapshot = backend.poll(backends.Scope(jobs=False, limits=True, extras=False))
-    # Every part of this scope bears on the limits or the slots, and none may pass for "no limit".
-    if snapshot.errors:
-        raise ReplyError("; ".join(dict.fromkeys(snapshot.errors.values())))
+    failures = dict(snapshot.errors)
+    for part in _DISPENSABLE & failures.keys():
+        warn(f"{part}: {failures.pop(part)}")
+    # The other parts of this scope bear on the limits, and none may pass for "no limit".
+    if failures:
+        raise ReplyError("; ".join(dict.fromkeys(failures.values())))
     # We asked for no jobs, so whatever hides them hides queues too.
     if snapshot.jobs_error:
         raise ReplyError(snapshot.jobs_error)

@@ -11,9 +11,9 @@ from typing import NamedTuple, Optional
 
 from ldif import LDIFParser
 
-from gmond_batch.errors import SettingError
+from gmond_batch.errors import SettingError, failing_to
 from gmond_batch.grid.glue.log import Warn
-from gmond_batch.text import read_text
+from gmond_batch.grid.reading import read_regular
 
 
 class Kind(Enum):
@@ -47,10 +47,8 @@ class Entry(NamedTuple):
 
 def find(folder: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
     """The entries of these kinds, each once, sorted by kind and DN."""
-    try:
+    with failing_to("read BDII_LDIF_DIR", folder, SettingError):
         names = sorted(n for n in os.listdir(folder) if n.endswith(".ldif") and n[0] not in ".#")
-    except OSError as error:
-        raise SettingError(f"cannot read BDII_LDIF_DIR {folder}: {error.strerror}") from None
     found = {}
     for name in names:
         wanted = [k for k in kinds if name in _USUAL[k] or not set(_USUAL[k]) <= set(names)]
@@ -66,7 +64,7 @@ def find(folder: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
 
 def _read(path: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
     entries, faults, spaced, readable = [], [], [], False
-    for number, record in _records(read_text(path)):
+    for number, record in _records(read_regular(path)):
         place = f"{path}, line {number}"
         encoded = record.startswith("dn::")
         try:

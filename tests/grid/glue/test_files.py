@@ -1,6 +1,7 @@
 """The site's files as people save them, and files that cannot be used."""
 
 import base64
+import os
 import re
 
 import pytest
@@ -152,7 +153,7 @@ def test_attribute_that_a_bdii_would_drop(grid):
         (CES, b"\x7fELF\0\xff", "is not `attribute: value`"),
         (CES, "\ndn:: abcde\nGlueCEName: short", "line 2"),
         (CES, "dn: GlueCEUniqueID=a,mds-vo\n-name=resource\nGlueCEName: short", "'-name=resource'"),
-        (CES, b"#" * (17 << 20), "over 16 MiB"),
+        (CES, b"#" * (17 << 20), "is over 16"),
     ],
     ids=range(12),
 )
@@ -162,7 +163,8 @@ def test_file_that_cannot_be_read(grid, name, content, cause):
     else:
         grid.write(name, content)
     message = said(grid.run())
-    assert name in message and cause in message
+    assert name in message
+    assert cause in message
     assert grid.calls == []
 
 
@@ -235,3 +237,23 @@ def test_any_text_stays_one_plain_value(parts):
     ldif = as_ldif([Update(entry, {"Version": "".join(parts)})])
     assert re.fullmatch(r"dn: a=b\nVersion: (?![ :<])[ -~]*\n\n", ldif)
     assert ldif.lower().count("dn:") == 1
+
+
+@pytest.mark.needs("bare")
+@pytest.mark.parametrize("file", ["('{}',)", "()\nkwargs: {{'filename': '{}'}}"])
+def test_root_writes_no_log_where_another_user_could_put_a_link(grid, file):
+    (grid.folder / "logs").mkdir()
+    (grid.folder / "logs").chmod(0o1777)
+    (grid.folder / "logs/site.log").symlink_to(grid.folder / "private")
+    conf, changes = re.subn(r"\(.\{\}.*\)", lambda _: file, LOGGING)
+    grid.configure(conf.format("logs/site.log"))
+    done = grid.run()
+    assert (changes, entries(done.stdout)) == (1, BOTH)
+    assert "root writes no log of [loggers], as every user can write" in done.stderr
+    assert not (grid.folder / "private").exists()
+
+
+def test_a_fifo_among_the_static_files_is_named(grid):
+    (grid.folder / "base/ldif/static-file-CE.ldif").unlink()
+    os.mkfifo(grid.folder / "base/ldif/static-file-CE.ldif")
+    assert "static-file-CE.ldif: it is not a regular file" in said(grid.run())

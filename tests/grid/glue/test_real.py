@@ -8,7 +8,7 @@ import pytest
 
 from tests.grid.glue import sites
 from tests.grid.glue.slapd import slapd
-from tests.grid.glue.support import MANAGER, Site, entries, recorded, said, share
+from tests.grid.glue.support import MANAGER, Site, ce, entries, recorded, said, share
 from tests.lab import lab
 from tests.support import ROOT, stand_in
 
@@ -75,14 +75,22 @@ def test_slapd_refuses_a_bad_value(grid):
 def test_slurm_into_slapd():
     with lab("slurm") as running:
         running.run("sh", "-ec", sites.SLURM)
+        # No static entry names this one at first.
+        running.run("scontrol", "create", "PartitionName=two words", "Nodes=node002", "MaxTime=5")
         grid = in_lab(running, "slurm", ("sinfo", "scontrol"))
         grid.name_queues(*sites.SLURM_QUEUES)
         done = grid.plugin("scheduler.conf")
         assert done.returncode == 0, done.stderr
         sites.check(entries(done.stdout), sites.SLURM_QUEUES)
         assert_served(grid, done.stdout)
+
+        grid.edit("base/ldif/static-file-CE.ldif", "batch", "two words")
+        found = grid.entries()
+        assert found[ce("two words")]["GlueCEPolicyMaxObtainableWallClockTime"] == "5"
+        assert found[ce("two words")]["GlueCEInfoTotalCPUs"] == "16"
+
         with running.frozen("slurmctld"):
-            assert "sinfo did not finish" in said(grid.run("--timeout", "1"))
+            assert "did not finish" in said(grid.run("--timeout", "1"))
 
 
 @pytest.mark.needs("slapd")

@@ -34,7 +34,8 @@ def test_same_as_the_original(grid, case):
     done = grid.case(case)
     assert done.returncode == int((GLUE / "cases" / case / "exit").read_text())
     assert in_order(entries(done.stdout)) == in_order(recorded(case))
-    assert done.stderr or done.returncode == 0
+    if done.returncode:
+        assert done.stderr
 
 
 @pytest.mark.parametrize(

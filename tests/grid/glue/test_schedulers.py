@@ -8,6 +8,7 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.commands import recording
+from gmond_batch.commands.recording import DEMO
 from gmond_batch.limits import MIB
 from tests.grid.glue import sites
 from tests.grid.glue.support import GLUE, I32, MANAGER, ce, entries, said
@@ -49,7 +50,7 @@ def test_queues_have_their_own_nodes_and_limits(grid, backend, queues, version, 
 def test_openpbs(grid):
     grid.configure("enable_glue_2_1: true")
     grid.name_queues("short-1h", "closed")
-    found = grid.entries("--backend", "openpbs", "--replay", FIXTURES / "openpbs-23.06.06")
+    found = grid.entries("--backend", "openpbs", "--replay", DEMO / "openpbs")
     expected = {
         "GlueCEInfoLRMSVersion": "23.06.06",
         "GlueCEInfoTotalCPUs": "40",
@@ -74,7 +75,7 @@ def test_flag_wins_over_the_file(grid):
 
 def test_unknown_limits_are_not_published_as_none(grid):
     grid.name_queues("all.q")
-    done = grid.run("--backend", "gridengine", "--replay", FIXTURES / "gridengine-8.1.9")
+    done = grid.run("--backend", "gridengine", "--replay", DEMO / "gridengine")
     assert "the limits of queue all.q are not known" in done.stderr
     # node004's instance is disabled and node007 is down.
     assert entries(done.stdout)[ce("all.q")] == {
@@ -86,9 +87,8 @@ def test_unknown_limits_are_not_published_as_none(grid):
 
 
 def test_filtered_queue_list_drains_nothing(grid):
-    source = FIXTURES / "gridengine-8.1.9"
     (grid.folder / "filtered").mkdir()
-    for path in [*source.glob("*.*"), *source.glob("sge_qstat/*")]:
+    for path in [*DEMO.glob("gridengine/*"), *FIXTURES.glob("gridengine-8.1.9/sge_qstat/*")]:
         grid.write(f"filtered/{path.name}", path.read_bytes())
     assert "sge_qstat" in said(grid.run("--backend", "gridengine", "--replay", "filtered"))
 
@@ -188,3 +188,16 @@ def test_unknown_gpus_are_left_out(grid):
     assert done.returncode == 0
     assert "Accelerator" not in done.stdout
     assert "no consumable cuda" in done.stderr
+
+
+def test_a_limit_that_cannot_be_understood_is_not_no_limit(grid):
+    grid.edit("base/queues.txt", "Queue: short\n", "Queue: short\n    resources_max.vmem = lots\n")
+    done = grid.run()
+    found = entries(done.stdout)
+    assert "the limits of queue short are not known" in done.stderr
+    assert "GlueCEPolicyMaxTotalJobs" not in found[ce("short")]
+    assert "GlueCEPolicyMaxTotalJobs" in found[ce("long")]
+
+
+def test_a_backend_that_is_no_scheduler_is_refused(grid):
+    assert "it is no scheduler" in said(grid.run("--backend", "nvidia"))
