@@ -38,6 +38,8 @@ class Run(NamedTuple):
     system_ms: Optional[int] = None
     #: The peak of the largest task, in bytes.
     rss: Optional[int] = None
+    #: From when on it could have started: it was neither held nor waiting for another job.
+    eligible: Optional[int] = None
 
     def after(self, moment: int) -> Run:
         """The part of this run from that moment on."""
@@ -46,6 +48,14 @@ class Run(NamedTuple):
         start = min(moment, self.end)
         wall = None if self.wall is None else max(self.wall - (start - self.start), 0)
         return self._replace(start=start, wall=wall)
+
+
+class Size(NamedTuple):
+    """How many CPUs a cluster had for a time."""
+
+    since: int
+    until: int
+    cpus: int
 
 
 class Horizon(NamedTuple):

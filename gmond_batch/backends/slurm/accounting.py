@@ -21,11 +21,8 @@ from gmond_batch.text import excerpt, printable
 
 Row = Mapping[str, str]
 
-_ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
-_RUN_FIELDS = (
-    "DBIndex JobIDRaw JobID Cluster User Group Account Partition State ExitCode Submit Start End "
-    "ElapsedRaw AllocCPUS NNodes NodeList AllocTRES JobName"
-)
+#: With states, sacct's times select by the end.
+_ENDED = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
 _USAGE_FIELDS = "DBIndex JobIDRaw End UserCPU SystemCPU MaxRSS"
 #: sacct takes no smaller number for a time.
 _EARLIEST = 1_000_001
@@ -40,6 +37,11 @@ _SUSPENDED = re.compile(r"(?m)^\d{1,20} S (\d{1,11}) ((?:\d{1,9}-)?(?:\d\d?:){1,
 
 class Accounting:
     """The accounting of one cluster: the named one, else that of slurm.conf."""
+
+    run_fields = (
+        "DBIndex JobIDRaw JobID Cluster User Group Account Partition State ExitCode Submit Start "
+        "End ElapsedRaw AllocCPUS NNodes NodeList AllocTRES JobName"
+    )
 
     def __init__(
         self, runner: Runner, cluster: str = "", pause: Callable[[float], None] = clock.pause
@@ -58,8 +60,9 @@ class Accounting:
             return None
         if re.search(rf"(?m)^SlurmUser(Id)? *= {re.escape(user)}\(", config):
             return None
-        question = ("show", "user", f"name={user}", "format=AdminLevel")
-        level = self._text("admin-level", "sacctmgr", "--noheader", "--parsable2", *question)
+        level = self._ask_database(
+            "admin-level", "show", "user", f"name={user}", "format=AdminLevel"
+        )
         if level.strip() in ("Operator", "Administrator"):
             return None
         return (
@@ -69,9 +72,9 @@ class Accounting:
 
     def check_cluster(self) -> None:
         """To sacct, a cluster that does not exist is one without jobs."""
-        question = ("--noheader", "--parsable2", "list", "clusters", "format=Cluster")
         if self._cluster:
-            known = self._text("clusters", "sacctmgr", *question).lower().split()
+            listed = self._ask_database("clusters", "list", "clusters", "format=Cluster")
+            known = listed.lower().split()
             if self._cluster not in known:
                 others = printable(", ".join(known)) or "none"
                 raise SettingError(f"Slurm knows no cluster {self._cluster!r}; it has {others}")
@@ -94,19 +97,16 @@ class Accounting:
         )
         # The usage of a job that is done has by now been sent, or is in the queue.
         for look in range(_LOOKS):
-            self._pause(min(look, 1))
+            if look:
+                self._pause(1)
             if self._diagnosis(where)[1] == 0:
                 return horizon
         return horizon._replace(current=False)
 
     def ended(self, first: int, last: int) -> Generator[Run, None, None]:
         """The runs that ended from `first` to `last`, both included, without what they used."""
-        for row in self._rows("ended", _RUN_FIELDS, first, last, "--allocations"):
-            try:
-                run = _run(row)
-            except ValueError as error:
-                job = printable(row["JobIDRaw"][:40])
-                raise ReplyError(f"sacct's row for job {job} cannot be read: {error}") from None
+        for row in self._rows("ended", self.run_fields, first, last, _ENDED, "--allocations"):
+            run = run_of(row)
             if run and first <= run.end <= last:
                 yield run
 
@@ -118,7 +118,7 @@ class Accounting:
         totals: dict[str, Row] = {}
         peaks: dict[str, int] = {}
         script_ends: dict[str, Optional[int]] = {}
-        for row in self._rows("usage", _USAGE_FIELDS, first, last, f"--jobs={jobs}"):
+        for row in self._rows("usage", _USAGE_FIELDS, first, last, _ENDED, f"--jobs={jobs}"):
             key = row["DBIndex"]
             if key not in wanted:
                 continue
@@ -141,18 +141,16 @@ class Accounting:
             if run.key in totals
         ]
 
-    def _rows(self, name: str, fields: str, first: int, last: int, choice: str) -> Iterator[Row]:
+    def _rows(self, name: str, fields: str, first: int, last: int, *choice: str) -> Iterator[Row]:
         separator, names = table.draw_separator(), fields.split()
         argv = [
             *("sacct", "--allusers", "--duplicates", "--noheader", "--parsable", "--noconvert"),
             f"--clusters={self._cluster}" if self._cluster else "--local",
             f"--delimiter={separator}",
             f"--format={','.join(names)}",
-            # With states, the times select by the end.
-            f"--state={_ENDED}",
-            f"--starttime=uts{max(first, _EARLIEST)}",
-            f"--endtime=uts{max(last, _EARLIEST)}",
-            choice,
+            f"--starttime={uts(first)}",
+            f"--endtime={uts(last)}",
+            *choice,
         ]
         notes = {"separator": separator, "fields": names}
         with self.runner.start(Command(name, argv, table.ENVIRONMENT, notes)) as reply:
@@ -178,12 +176,28 @@ class Accounting:
             raise ReplyError("sdiag's output lacks its time or the DBD Agent queue size")
         return int(moment[1]), int(queue[1])
 
+    def _ask_database(self, name: str, *question: str) -> str:
+        return self._text(name, "sacctmgr", "--noheader", "--parsable2", *question)
+
     def _text(self, name: str, *argv: str) -> str:
         return self.runner.run(Command(name, argv, table.ENVIRONMENT)).decode(errors="replace")
 
 
-def _run(row: Row) -> Optional[Run]:
+def uts(moment: int) -> str:
+    """An epoch second as sacct and sacctmgr take it."""
+    return f"uts{max(moment, _EARLIEST)}"
+
+
+def run_of(row: Row) -> Optional[Run]:
     """The run of a row; `None` for a step, and for a job that has not both started and ended."""
+    try:
+        return _run(row)
+    except ValueError as error:
+        job = printable(row["JobIDRaw"][:40])
+        raise ReplyError(f"sacct's row for job {job} cannot be read: {error}") from None
+
+
+def _run(row: Row) -> Optional[Run]:
     if "." in row["JobIDRaw"] or {row["Start"], row["End"]} & {"None", "Unknown", "0"}:
         return None
     start, end = natural(row["Start"]), natural(row["End"])
@@ -212,6 +226,7 @@ def _run(row: Row) -> Optional[Run]:
         nodes=or_none(natural, row["NNodes"]),
         # No GPU in the list can also mean that Slurm does not track them.
         gpus=or_none(tres.tres_gpus, row["AllocTRES"]) or None,
+        eligible=or_none(natural, row.get("Eligible", "")),
     )
     # The row that follows a resize can cover the whole job again. Its Submit is the resize.
     return run.after(or_none(natural, row["Submit"]) or 0)

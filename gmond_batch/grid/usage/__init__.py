@@ -1,4 +1,4 @@
-"""Usage records of finished jobs: the meter that reports each once, and exports.
+"""Usage records of finished jobs: the meter that reports each once, exports and totals.
 
 A run (`backends.runs`) gets an `identity`, becomes a `record`, and is written by `markup`. The
 `meter` keeps the bytes in the `ledger` until `delivery` has handed them over.
@@ -9,3 +9,5 @@ import logging
 log = logging.getLogger(__name__)
 
 DAY = 86400
+#: The `extra` of a message that the user gets however often it comes.
+EVERY_TIME = {"every_time": True}

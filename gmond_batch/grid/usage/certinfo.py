@@ -7,20 +7,25 @@ import glob
 import os
 import re
 import sqlite3
+import stat
 import weakref
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Optional
 
 from lxml import etree
 
-from gmond_batch.errors import Error, LimitError
-from gmond_batch.grid.usage import log
+from gmond_batch import files, limits
+from gmond_batch.errors import Error, LimitError, failing_to
+from gmond_batch.grid.usage import log, trust
 from gmond_batch.grid.usage.config import parse_xml
-from gmond_batch.text import decode, read_text
+from gmond_batch.text import decode
 
 #: A file may be named for any of these, whatever ran the job. The first wins.
 _MANAGERS = ("slurm", "batch", "pbs", "condor", "sge", "lsf")
 _NAME = re.compile(rf"gratia_certinfo_({'|'.join(_MANAGERS)})_(\d+)(?:\.0\.0)?", re.ASCII)
+#: A real one has some hundred bytes.
+_MOST_BYTES = limits.MIB
 _LOGGED_JOB = re.compile(rb'"lrmsID=(\d+)"')
 _LOGGED = re.compile(r'"(userDN|userFQAN)=([^"]*)"')
 
@@ -29,42 +34,82 @@ class Credential(NamedTuple):
     dn: str = ""
     fqan: str = ""
     vo: str = ""
-    #: The file that told it, which is deleted once the ledger has it.
+    #: The file that told it, which is deleted once the job is reported.
     file: str = ""
 
 
 class Files:
-    """The certinfo files that a folder held when this was made."""
+    """The certinfo files that a folder held when this was made. Any user may be able to add one."""
 
     def __init__(self, folder: Path) -> None:
-        try:
-            names = os.listdir(folder)
-        except FileNotFoundError:
-            names = []
-        except OSError as error:
-            raise Error(f"cannot read {folder}: {error.strerror}") from None
-        found = sorted(filter(None, map(_NAME.fullmatch, names)), key=_rank, reverse=True)
         self._folder = folder.absolute()
-        self._names = {match[2]: match[0] for match in found}
+        self._owners = trust.owners(folder)
+        #: For each job the names of its files, the best first.
+        self._names: dict[str, list[str]] = {}
+        with failing_to("read", folder), contextlib.suppress(FileNotFoundError):
+            with files.open_folder(folder) as opened:
+                matches = filter(None, map(_NAME.fullmatch, opened.names()))
+            for match in sorted(matches, key=_rank):
+                self._names.setdefault(match[2], []).append(match[0])
 
-    def get(self, job: str) -> Optional[Credential]:
-        """A file that cannot be opened is an error: a record is never sent a second time."""
-        if job not in self._names or not (path := self._folder / self._names[job]).exists():
-            return None
-        try:
-            root = parse_xml(read_text(path))
-        except (etree.XMLSyntaxError, LimitError) as error:
-            log.warning("%s is ignored: %s", path, getattr(error, "msg", error))
-            return None
-        dn, fqan, vo = ((root.findtext(f".//{t}") or "").strip() for t in ("DN", "FQAN", "VO"))
-        return Credential(_standard(dn), fqan, vo, str(path))
+    def get(self, job: str, user: str = "") -> Optional[Credential]:
+        """What root, the folder's owner or the job's own `user` has written about a job.
+
+        It is an error if such a file cannot be opened, since a record is never sent a second time.
+        """
+        for name in self._names.get(job, ()):
+            path = self._folder / name
+            try:
+                with failing_to("read", path), contextlib.suppress(FileNotFoundError):
+                    return _parse(self._read(name, user), path)
+            except (_Untrusted, etree.XMLSyntaxError, LimitError) as error:
+                log.warning("%s is ignored: %s", path, getattr(error, "msg", error))
+        return None
 
     def expire(self, before: int) -> None:
         """Delete those of jobs that never ran."""
-        for name in self._names.values():
-            with contextlib.suppress(OSError):
-                if (self._folder / name).stat().st_mtime < before:
-                    (self._folder / name).unlink()
+        with contextlib.suppress(OSError), files.open_folder(self._folder) as folder:
+            for name in chain.from_iterable(self._names.values()):
+                with contextlib.suppress(OSError):
+                    if folder.status(name).st_mtime < before:
+                        folder.remove(name)
+
+    def _read(self, name: str, user: str) -> bytes:
+        with files.open_folder(self._folder) as folder:
+            self._check(folder.status(name), user)
+            data, status = folder.read(name, _MOST_BYTES)
+        # Another file may have taken its place between the two looks.
+        self._check(status, user)
+        return data
+
+    def _check(self, status: os.stat_result, user: str) -> None:
+        trusted = self._owners
+        if status.st_uid not in trusted and trust.user_name(status.st_uid) == user:
+            trusted = {status.st_uid}
+        if objection := trust.objection(status, trusted):
+            raise _Untrusted(objection)
+        if status.st_nlink > 1:
+            raise _Untrusted("it is a hard link")
+        if status.st_mode & stat.S_IWOTH:
+            raise _Untrusted("every user can write it")
+
+
+class _Untrusted(Exception):
+    """Somebody other than those we trust may have chosen what a file says."""
+
+
+def delete(folder: Path, file: str) -> None:
+    """Delete a certinfo file of this folder. Any other file that a ledger names is left alone."""
+    path = Path(file)
+    if path.parent == folder.absolute() and _NAME.fullmatch(path.name):
+        with contextlib.suppress(FileNotFoundError), files.open_folder(folder) as opened:
+            opened.remove(path.name)
+
+
+def _parse(data: bytes, path: Path) -> Credential:
+    root = parse_xml(data)
+    dn, fqan, vo = ((root.findtext(f".//{tag}") or "").strip() for tag in ("DN", "FQAN", "VO"))
+    return Credential(_standard(dn), fqan, vo, str(path))
 
 
 class Logs:
@@ -94,7 +139,10 @@ class Logs:
         return Credential(_standard(facts.get("userDN", "")), facts.get("userFQAN", ""))
 
     def _read(self, path: str) -> None:
-        with open(path, "rb") as file, self._index:
+        if objection := trust.objection_to(Path(path), trust.owners(Path(path).parent)):
+            log.warning("%s is ignored: %s", path, objection)
+            return
+        with open(files.open_regular(Path(path)), "rb") as file, self._index:
             matches = map(_LOGGED_JOB.search, iter(lambda: file.readline(1 << 16), b""))
             rows = ((match[1].decode(), match.string) for match in matches if match)
             self._index.executemany("INSERT OR IGNORE INTO lines VALUES (?, ?)", rows)
@@ -106,4 +154,6 @@ def _rank(match: re.Match[str]) -> tuple[int, str]:
 
 def _standard(dn: str) -> str:
     """A DN as Gratia spells it."""
-    return dn and "/" + dn.replace(", ", "/").replace("/UID=", "/USERID=").removeprefix("/")
+    if not dn:
+        return ""
+    return "/" + dn.replace(", ", "/").replace("/UID=", "/USERID=").removeprefix("/")

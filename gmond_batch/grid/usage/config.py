@@ -15,7 +15,7 @@ from typing import NamedTuple, Optional
 from lxml import etree
 
 from gmond_batch.errors import SettingError
-from gmond_batch.text import read_text
+from gmond_batch.text import read_bytes
 
 DEFAULT_PATH = Path("/etc/gratia/slurm/ProbeConfig")
 #: To sacct, "all" means every cluster.
@@ -31,6 +31,11 @@ _HARMLESS = re.compile(
 _ADDRESS = re.compile(
     r"(?:\[([0-9a-fA-F:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))(?::(\d{1,5}))?", re.ASCII
 )
+#: A byte-order mark, blank lines, and the declaration. UTF-16 puts a zero beside each character.
+_LATE_DECLARATION = re.compile(
+    rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0|)(\s[\s\0]*)(<\0?\?\0?x\0?m\0?l[^>]*>\0?)"
+)
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 
 
 class Endpoint(NamedTuple):
@@ -107,19 +112,20 @@ def load(path: Path) -> ProbeConfig:
     given = _Attributes(path)
     text, number, switch = given.text, given.number, given.switch
     named, old_name = text("ProbeName"), text("MeterName")
-    probe = (old_name if named in ("", "generic") else "") or named or f"slurm:{socket.getfqdn()}"
+    if named in ("", "generic") and old_name:
+        named = old_name
+    probe = named or f"slurm:{socket.getfqdn()}"
     address = text("CollectorHost", text("SOAPHost"))
-    database = [text("SlurmDbHost"), text("SlurmDbPort", "3306")]
-    database.append(text("SlurmDbName", "slurm_acct_db"))
+    host, port = text("SlurmDbHost"), text("SlurmDbPort", "3306")
     location = text("SlurmLocation")
     config = ProbeConfig(
         path=path,
-        enabled=text("EnableProbe").lower() not in ("", "0", "false", "no", "off"),
+        enabled=_enabled(given),
         probe=probe,
         site=text("SiteName"),
         grid=text("Grid", "OSG"),
         cluster=given.matching("SlurmCluster", CLUSTER, "the name of one cluster"),
-        database="/".join(database) + "/",
+        database=f"{host}/{port}/{text('SlurmDbName', 'slurm_acct_db')}/",
         programs=f"{location}/bin" if location else "",
         collector=_endpoint(given, address),
         fragment=_as_fragment(f"{probe}_{address}"),
@@ -145,12 +151,25 @@ def load(path: Path) -> ProbeConfig:
     )
     if switch("UseSoapProtocol"):
         given.warn("UseSoapProtocol is not honoured: records are posted as forms")
+    # The packaged file has 0, which is no limit.
+    if text("DataLengthMax").strip("0"):
+        given.warn("DataLengthMax is not honoured: all that is due is reported")
     # The packaged file names this folder whether or not the host has an HTCondor-CE.
     if (history := text("CondorCEHistoryFolder")) and os.path.exists(history):
         given.warn("CondorCEHistoryFolder is not honoured: no VO or DN is taken from it")
     for complaint in given.unused():
         given.warn(complaint)
     return config
+
+
+def _enabled(given: _Attributes) -> bool:
+    """The old meter ran on any word but `0` and `false`, so one such as `f` may mean either."""
+    value = given.text("EnableProbe")
+    if value.lower() in ("1", "true", "t", "yes", "on"):
+        return True
+    if value.lower() in ("", "0", "false", "no", "off"):
+        return False
+    raise given.bad("EnableProbe", value, "1 or 0")
 
 
 def _as_fragment(text: str) -> str:
@@ -164,7 +183,9 @@ def _endpoint(given: _Attributes, plain_address: str) -> Optional[Endpoint]:
         for name in ("CollectorService", "SSLCollectorService")
     )
     timeout = given.number("ConnectionTimeout", 900) or 900
-    files = [given.text(name) for name in ("CertificateFile", "KeyFile", "CACertificates")]
+    certificate, key, authorities = map(
+        given.text, ("CertificateFile", "KeyFile", "CACertificates")
+    )
     secure_address = given.text("SSLHost")
     if given.switch("UseGratiaCertificates") and secure:
         given.warn("UseGratiaCertificates is not honoured: CertificateFile and KeyFile are used")
@@ -174,8 +195,16 @@ def _endpoint(given: _Attributes, plain_address: str) -> Optional[Endpoint]:
     match = _ADDRESS.fullmatch(address)
     if not match or not 0 < (port := int(match[3] or (443 if secure else 80))) < 65536:
         raise given.bad(name, address, "host:port")
-    host = match[1] or match[2]
-    return Endpoint(host, port, secure_service if secure else service, timeout, secure, *files)
+    return Endpoint(
+        host=match[1] or match[2],
+        port=port,
+        service=secure_service if secure else service,
+        timeout=timeout,
+        secure=secure,
+        certificate=certificate,
+        key=key,
+        authorities=authorities,
+    )
 
 
 class _Attributes:
@@ -228,19 +257,48 @@ class _Attributes:
         return SettingError(f"{self._path}: {name}={value[:80]!r} is not {what}")
 
 
-def parse_xml(text: str) -> etree._Element:
-    """A small document that is already decoded. Raises `etree.XMLSyntaxError`."""
-    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, no_network=True)
-    # Blank lines may stand before the declaration. They are moved, to keep the line numbers.
-    text = re.sub(r"\A(\s*)<\?xml[^>]*\?>", r"\1", text)
-    return etree.fromstring(text.encode(), parser)
+def parse_xml(text: str | bytes) -> etree._Element:
+    """A small document. Bytes are read in the encoding that they declare, else as UTF-8.
+
+    Raises `etree.XMLSyntaxError`.
+    """
+    encoding = None
+    if isinstance(text, str):
+        text, encoding = text.encode(), "utf-8"
+    parser = etree.XMLParser(encoding=encoding, resolve_entities=False, no_network=True)
+    # Blank lines move behind the declaration, which keeps the line numbers.
+    return etree.fromstring(_LATE_DECLARATION.sub(rb"\1\3\2", text), parser)
 
 
 def _element(path: Path) -> etree._Element:
+    data = read_bytes(path)
     try:
-        root = parse_xml(read_text(path))
+        root = parse_xml(data)
     except etree.XMLSyntaxError as error:
+        if misfit := _misfit(data):
+            raise SettingError(
+                f"{path}, {misfit}; save the file in the encoding that its first line names, "
+                'as in <?xml version="1.0" encoding="UTF-8"?>'
+            ) from None
         raise SettingError(f"{path} is not well-formed XML: {error.msg}") from None
     for element in root.iter("{*}ProbeConfiguration"):
         return element
     raise SettingError(f"{path} is no ProbeConfig: it has no ProbeConfiguration element")
+
+
+def _misfit(data: bytes) -> Optional[str]:
+    """Where a file that lxml refused departs from its encoding. lxml often names another line."""
+    if b"\0" in data:
+        return None
+    declared = _DECLARED_ENCODING.search(data[:1000])
+    encoding = declared[1].decode() if declared else "UTF-8"
+    try:
+        if declared and "<?xml" not in data.decode(encoding, "replace"):
+            return f"line 1: this is not {encoding}"
+        data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return f"line {line}: the byte {data[error.start]:#x} is not {encoding}"
+    except (LookupError, ValueError):
+        return None
+    return None

@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from gmond_batch import files
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, failing_to
+from gmond_batch.grid.usage import trust
+
+#: What sqlite adds to a database's name for the files that it keeps beside it.
+_COMPANIONS = ("-journal", "-wal", "-shm")
 
 
 class LedgerError(Error):
@@ -20,7 +24,7 @@ class Database:
     def __init__(self, path: Path, *, exists: bool = True) -> None:
         """One that does not exist yet is in memory until `save`."""
         self.path = path
-        uri = f"{path.absolute().as_uri()}?mode=rw" if exists else ":memory:"
+        uri = f"{_vetted(path).absolute().as_uri()}?mode=rw" if exists else ":memory:"
         with self._explained():
             self._connection = sqlite3.connect(uri, uri=True, timeout=120)
 
@@ -31,7 +35,9 @@ class Database:
         """Write the file whole or not at all, so that an empty one can only be damage."""
         with self._explained(), files.drafted(self.path, 0o640) as draft:
             # The journal of a ledger that was moved away would be played into this one.
-            Path(f"{self.path}-journal").unlink(missing_ok=True)
+            with files.open_folder(self.path.parent) as folder:
+                for suffix in _COMPANIONS:
+                    folder.remove(self.path.name + suffix)
             with contextlib.closing(sqlite3.connect(draft)) as copy:
                 copy.execute("PRAGMA journal_mode = OFF")
                 self._connection.backup(copy)
@@ -64,7 +70,8 @@ class Database:
     def damaged(self, cause: str) -> LedgerError:
         return LedgerError(
             f"{self.path} is damaged ({cause}) and was left as it is; restore it, or move it away "
-            "to go on from the checkpoint file"
+            "to go on from the checkpoint file, which has passed no undelivered job. Jobs that "
+            "ended after the time in that file and were delivered are then sent a second time"
         )
 
     @contextlib.contextmanager
@@ -79,3 +86,19 @@ class Database:
         if type(error) is sqlite3.DatabaseError or cause.startswith(("no such", "Could not dec")):
             return self.damaged(cause)
         return LedgerError(f"cannot use {self.path}: {cause}")
+
+
+def _vetted(path: Path) -> Path:
+    """The ledger's own file. sqlite opens it by name, and would follow any link."""
+    with failing_to("use", path, LedgerError):
+        target = files.resolve(path)
+        trusted = trust.owners(target.parent)
+        with files.open_folder(target.parent) as folder:
+            for name in filter(folder.has, [target.name + end for end in ("", *_COMPANIONS)]):
+                status = folder.status(name)
+                objection = trust.objection(status, trusted)
+                if not objection and status.st_nlink > 1:
+                    objection = "it is a hard link"
+                if objection:
+                    raise LedgerError(f"cannot use {target.with_name(name)}: {objection}")
+    return target

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import BinaryIO, Callable, NamedTuple, Optional
 
 from gmond_batch import files
-from gmond_batch.backends.runs import Horizon
 from gmond_batch.backends.slurm.accounting import Accounting
-from gmond_batch.errors import Error
-from gmond_batch.grid.usage import log, markup
+from gmond_batch.errors import Error, failing_to
+from gmond_batch.grid.usage import EVERY_TIME, log, markup
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identities
 from gmond_batch.grid.usage.ledger import NAME, Ledger
 from gmond_batch.grid.usage.record import Record, make
-from gmond_batch.grid.usage.windows import Progress, batches, unseen, windows
+from gmond_batch.grid.usage.windows import Progress, batches, best_horizon, unseen, windows
 from gmond_batch.text import printable
 
 #: The records in each file of a folder: as many as APEL's own client puts in a message.
 FILE_RECORDS = 1000
+#: The server passes CpuDuration as a 32-bit number.
+_APEL_CPU_SECONDS = 2**31 - 1
 
 
 class Context(NamedTuple):
@@ -38,6 +42,8 @@ class Format(NamedTuple):
     opening: str = ""
     closing: str = ""
     select: Callable[[Iterable[Record]], Iterable[Record]] = iter
+    #: Why a record would spoil a file for all the others in it, if it would.
+    hazard: Callable[[Record], Optional[str]] = lambda record: None
 
 
 def finished(
@@ -46,14 +52,7 @@ def finished(
     """The records of the runs that ended from `since` up to, but not at, `until`."""
     if hidden := accounting.why_hidden():
         log.warning("%s", hidden)
-    try:
-        horizon = accounting.horizon()
-    except Error as error:
-        accounting.check_cluster()
-        log.warning("the latest jobs may be missing or lack usage: %s", error)
-        horizon = Horizon(int(accounting.runner.now()))
-    if not horizon.current:
-        log.warning("Slurm's database lags: the latest jobs may be missing or lack usage")
+    horizon = best_horizon(accounting)
     with _identities(config) as identities:
         for window in windows(accounting, since, min(until - 1, horizon.time), progress):
             for batch in batches(window.runs):
@@ -68,8 +67,46 @@ def finished(
 
 
 def write(found: Iterable[Record], form: Format, context: Context, output: BinaryIO) -> None:
+    _write(_without_hazards(form.select(found), form), form, context, output)
+
+
+def save(found: Iterable[Record], form: Format, context: Context, path: Path) -> None:
+    """Write one file, or many into a folder. Each appears whole or not at all."""
+    if not path.is_dir():
+        with output_file(path) as file:
+            write(found, form, context, file)
+        return
+    for part in _parts(form.select(found), form):
+        run = part[0].run
+        with files.writing(path / f"{run.end}-{run.key}.{form.extension}") as file:
+            _write(part, form, context, file)
+
+
+@contextlib.contextmanager
+def output_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all, or else a device or pipe of the caller's own."""
+    with failing_to("write", path):
+        target = files.resolve(path)
+        if path.is_file() or not path.exists():
+            with files.writing(target) as file:
+                yield file
+            return
+        if os.geteuid() == 0 and not _is_roots_own(path):
+            raise Error(f"cannot write {path}: it is no regular file, and may be another user's")
+        with open(path, "wb") as device:
+            yield device
+
+
+def _is_roots_own(path: Path) -> bool:
+    """Whether no other user can have put it there. A terminal in /dev may be any user's."""
+    if not files.other_writer(path.parent):
+        return True
+    return path.lstat().st_uid == 0 and bool(path.parent.stat().st_mode & stat.S_ISVTX)
+
+
+def _write(records: Iterable[Record], form: Format, context: Context, output: BinaryIO) -> None:
     # A run that fails at once then prints nothing.
-    rest = iter(form.select(found))
+    rest = iter(records)
     first = list(islice(rest, 1))
     output.write(form.opening.encode())
     for record in chain(first, rest):
@@ -77,19 +114,30 @@ def write(found: Iterable[Record], form: Format, context: Context, output: Binar
     output.write(form.closing.encode())
 
 
-def save(found: Iterable[Record], form: Format, context: Context, path: Path) -> None:
-    """Write one file, or many into a folder. Each appears whole or not at all."""
-    if path.is_dir():
-        rest = iter(form.select(found))
-        while part := list(islice(rest, FILE_RECORDS)):
-            run = part[0].run
-            save(part, form, context, path / f"{run.end}-{run.key}.{form.extension}")
-    elif path.exists() and not path.is_file():
-        with open(path, "wb") as device:
-            write(found, form, context, device)
-    else:
-        with files.drafted(path.resolve()) as draft, open(draft, "wb") as file:
-            write(found, form, context, file)
+def _without_hazards(records: Iterable[Record], form: Format) -> Iterator[Record]:
+    for record in records:
+        if hazard := form.hazard(record):
+            message = "job %s is left out: %s; with -o FOLDER/ it gets a file of its own"
+            log.warning(message, record.run.job, hazard, extra=EVERY_TIME)
+        else:
+            yield record
+
+
+def _parts(records: Iterable[Record], form: Format) -> Iterator[list[Record]]:
+    """The records of each file in a folder."""
+    part: list[Record] = []
+    for record in records:
+        if hazard := form.hazard(record):
+            message = "job %s gets a file of its own: %s"
+            log.warning(message, record.run.job, hazard, extra=EVERY_TIME)
+            yield [record]
+            continue
+        part.append(record)
+        if len(part) == FILE_RECORDS:
+            yield part
+            part = []
+    if part:
+        yield part
 
 
 @contextlib.contextmanager
@@ -129,7 +177,7 @@ def _apel(record: Record, context: Context) -> str:
         "FQAN": who.vo if who.vo.startswith("/") else None,
         "VO": None if who.vo.startswith("/") else who.vo,
         "WallDuration": usage.wall_ms // 1000,
-        "CpuDuration": (usage.user_ms + usage.system_ms) // 1000,
+        "CpuDuration": _cpu_seconds(record),
         "Processors": usage.cpus,
         "NodeCount": run.nodes,
         "StartTime": run.start,
@@ -142,6 +190,37 @@ def _apel(record: Record, context: Context) -> str:
     # Nothing can be escaped: a line break would begin a field, and "%%" anywhere ends the record.
     known = {key: printable(str(value)) for key, value in fields.items() if value not in (None, "")}
     return "".join(f"{key}: {text.replace('%%', '%_')}\n" for key, text in known.items()) + "%%\n"
+
+
+def _cpu_seconds(record: Record) -> int:
+    return (record.usage.user_ms + record.usage.system_ms) // 1000
+
+
+def _apel_hazard(record: Record) -> Optional[str]:
+    if (seconds := _cpu_seconds(record)) > _APEL_CPU_SECONDS:
+        return (
+            f"an APEL server rejects the whole message for its CpuDuration of {seconds}, "
+            f"which is above {_APEL_CPU_SECONDS}"
+        )
+    return None
+
+
+def _for_apel(found: Iterable[Record]) -> Iterator[Record]:
+    without_vo = Counter[str]()
+    for record in _one_for_each_end(found):
+        if not record.identity.vo:
+            without_vo[record.run.user] += 1
+        yield record
+    if without_vo:
+        users = [user for user, _ in without_vo.most_common(5)]
+        if len(without_vo) > len(users):
+            users.append(f"and {len(without_vo) - len(users):,} more")
+        log.warning(
+            "records without a VO, which APEL files under None: %d (of %s); give -f a ProbeConfig "
+            "whose UserVOMapFile names their users, or that sets MapUnknownToGroup",
+            sum(without_vo.values()),
+            ", ".join(users),
+        )
 
 
 def _one_for_each_end(found: Iterable[Record]) -> Iterator[Record]:
@@ -193,6 +272,8 @@ FORMATS = {
         f'{markup.DECLARATION}\n<UsageRecords xmlns="{markup.OGF}">\n',
         "</UsageRecords>\n",
     ),
-    "apel": Format("apel", _apel, "APEL-individual-job-message: v0.3\n", select=_one_for_each_end),
+    "apel": Format(
+        "apel", _apel, "APEL-individual-job-message: v0.3\n", select=_for_apel, hazard=_apel_hazard
+    ),
     "gratia": Format("xml", _gratia, *markup.ENVELOPE),
 }

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import grp
+import os
 import pwd
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.records import Memo
 from gmond_batch.backends.runs import Run
-from gmond_batch.grid.usage import certinfo, log
+from gmond_batch.grid.reading import read_regular
+from gmond_batch.grid.usage import certinfo, log, vomap
 from gmond_batch.grid.usage.certinfo import Credential
 from gmond_batch.grid.usage.config import ProbeConfig
-from gmond_batch.text import read_text
 
 DEFAULT_MAP = Path("/var/lib/osg/user-vo-map")
 
@@ -43,9 +44,9 @@ class Identities:
         self._local = Memo(self._without_credential)
 
     def of(self, run: Run) -> Identity:
-        credential = self.files.get(run.job) if self.files else None
+        credential = self.files.get(run.job, run.user) if self.files else None
         credential = credential or self._recall(run) or self._logs.get(run.job)
-        return _with(self._local[run.user], credential)
+        return _with_credential(self._local[run.user], credential)
 
     def _without_credential(self, user: str) -> Identity:
         config = self._config
@@ -62,7 +63,7 @@ class Identities:
         return Identity(*names, dn, mapped=user in self._map, local_dn=bool(dn))
 
 
-def _with(local: Identity, credential: Optional[Credential]) -> Identity:
+def _with_credential(local: Identity, credential: Optional[Credential]) -> Identity:
     if credential is None:
         return local
     known = local._replace(dn=credential.dn or local.dn, credential=credential)
@@ -75,7 +76,7 @@ def _with(local: Identity, credential: Optional[Credential]) -> Identity:
 def _find_map(config: ProbeConfig) -> dict[str, tuple[str, str]]:
     for path in filter(None, [config.vo_map, DEFAULT_MAP]):
         if path.exists():
-            return read_map(path)
+            return {} if path == Path(os.devnull) else read_map(path)
         # Sites that map by certinfo or group leave the packaged value, and have no such file.
         if path != DEFAULT_MAP:
             log.warning("%s: the UserVOMapFile %s does not exist", config.path, path)
@@ -84,18 +85,7 @@ def _find_map(config: ProbeConfig) -> dict[str, tuple[str, str]]:
 
 def read_map(path: Path) -> dict[str, tuple[str, str]]:
     """For each user the VO's short name and its proper one."""
-    users, headers = {}, dict[str, list[str]]()
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        words = line.split()
-        if words and words[0].lower() in ("#voi", "#voc"):
-            headers.setdefault(words[0].lower(), words[1:])
-        elif words and not words[0].startswith("#"):
-            if len(words) > 1 and not words[1].startswith("#"):
-                users[words[0]] = words[1]
-            else:
-                log.warning("%s, line %d: %r has no VO", path, number, words[0][:40])
-    proper = dict(zip(map(str.lower, headers.get("#voi", ())), headers.get("#voc", ())))
-    return {user: (vo, proper.get(vo.lower(), vo)) for user, vo in users.items()}
+    return vomap.parse(read_regular(path), path)
 
 
 def _group(user: str) -> Optional[str]:

@@ -6,7 +6,7 @@ import itertools
 import os
 import socket
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.runs import Horizon, Run
 from gmond_batch.backends.slurm.accounting import Accounting
@@ -52,14 +52,17 @@ class Intake:
         self._ids = (f"{prefix}.{number}" for number in itertools.count(1))
 
     def steps(
-        self, since: int, inherited: set[tuple[str, int]], progress: Progress = unseen
+        self,
+        since: int,
+        inherited: set[tuple[str, int]],
+        progress: Progress = unseen,
+        wanted: Callable[[Run], bool] = lambda run: True,
     ) -> Iterator[Step]:
         """`inherited` has the job and end of each record that the old meter has made."""
         for window in windows(self._accounting, since, self._horizon.time, progress):
+            runs = (r for r in window.runs if (r.job, r.end) not in inherited and wanted(r))
             with self._ledger.reading():
-                whole, parts = self._ready(
-                    r for r in window.runs if (r.job, r.end) not in inherited
-                )
+                whole, parts = self._ready(runs)
             # Alone, a part is measured without the steps that ended before it.
             for batch in itertools.chain(batches(whole), ([part] for part in parts)):
                 yield Step(self._entries(batch))
@@ -70,11 +73,15 @@ class Intake:
         """The whole runs, and the parts of runs, whose records can be made now."""
         whole, parts = list[Run](), list[Run]()
         for run in runs:
-            if owed := self._owed(run):
-                if self._horizon.holds_back(run):
-                    self._hold(run)
-                else:
-                    (whole if owed is run else parts).append(owed)
+            owed = self._owed(run)
+            if owed is None:
+                continue
+            if self._horizon.holds_back(run):
+                self._hold(run)
+            elif owed is run:
+                whole.append(run)
+            else:
+                parts.append(owed)
         return whole, parts
 
     def _owed(self, run: Run) -> Optional[Run]:

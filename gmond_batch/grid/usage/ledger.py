@@ -5,7 +5,11 @@ docs/usage.rst describes the format. Every later release must open every earlier
 
 from __future__ import annotations
 
+import calendar
 import contextlib
+import math
+import re
+import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,6 +24,7 @@ NAME = "slurm-ledger.sqlite"
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"gbul", "big")
 _PAGE = 1000
+_TIME = "%Y-%m-%dT%H:%M:%S"
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
@@ -71,7 +76,8 @@ class Earlier(NamedTuple):
 class Ledger:
     def __init__(self, database: Database) -> None:
         self.path = database.path
-        self.save, self.close = database.save, database.close
+        self.save = database.save
+        self.close = database.close
         #: A block that locks the file once for many questions.
         self.reading = database.transaction
         self._database = database
@@ -108,6 +114,12 @@ class Ledger:
     @property
     def marks(self) -> Marks:
         return Marks(*self._ask("SELECT floor, checkpoint, swept FROM meter")[0])
+
+    @property
+    def made(self) -> Optional[int]:
+        """When this ledger was made, by its host's clock. The specimen record is dated then."""
+        match = re.search(rb'createTime="([0-9:T-]+)Z"', self._dictionary)
+        return calendar.timegm(time.strptime(match[1].decode(), _TIME)) if match else None
 
     def mark(self, **marks: int) -> None:
         changed = self.marks._replace(**marks)
@@ -153,9 +165,21 @@ class Ledger:
             change.executemany("INSERT OR IGNORE INTO records VALUES (NULL, ?,?,?,?,?,?,?)", rows)
             change.executemany("REPLACE INTO credentials VALUES (?,?,?,?,?,?,?,?)", credentials)
 
-    def spent_files(self) -> list[str]:
-        """The certinfo files whose content is stored, and that may not be deleted yet."""
-        return [file for (file,) in self._ask("SELECT file FROM credentials WHERE file > ''")]
+    def spent_files(self, before: float = math.inf) -> list[str]:
+        """The certinfo files that are stored but not deleted, of jobs that ended before then."""
+        query = "SELECT file FROM credentials WHERE file > '' AND ended < ?"
+        return [file for (file,) in self._ask(query, before)]
+
+    def oldest_end(self, fates: Collection[Fate]) -> Optional[int]:
+        """Of the records with these fates that we have made ourselves."""
+        query = "SELECT min(+ended) FROM records WHERE fate = ? AND cluster != ''"
+        ends = [self._ask(query, fate.value)[0][0] for fate in fates]
+        return min((end for end in ends if end is not None), default=None)
+
+    def owes_inherited(self) -> bool:
+        """Whether a record from the old meter's spool still waits."""
+        query = "SELECT 1 FROM records WHERE fate = ? AND +cluster = '' LIMIT 1"
+        return bool(self._ask(query, Fate.PENDING.value))
 
     def forget_files(self, files: Iterable[str]) -> None:
         self._change("UPDATE credentials SET file = '' WHERE file = ?", [(f,) for f in files])

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import calendar
+import errno
+import os
 import re
+import shutil
 import tarfile
 import time
 from collections.abc import Iterator
@@ -14,35 +17,46 @@ from lxml import etree
 
 from gmond_batch import files, limits
 from gmond_batch.backends.runs import Run
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, failing_to
+from gmond_batch.grid.usage import trust
 from gmond_batch.grid.usage.config import ProbeConfig, parse_xml
 from gmond_batch.grid.usage.ledger import Entry
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.text import read_text
+from gmond_batch.text import decode
 
+#: A smaller number is a date such as 20261224, or has lost a digit. Only 0 means "every job".
+_EARLIEST = 1_000_000_000
 _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?\s*(<\?xml[^>]*\?>)?\s*")
 
 
 class Checkpoint:
-    """The old meter's file. We keep it current, for a way back and in case the ledger is lost."""
+    """The old meter's file: every job that ended before the time in it has been delivered."""
 
     def __init__(self, config: ProbeConfig) -> None:
         self.path = config.working_folder / "checkpoint"
 
     def read(self) -> Optional[int]:
-        if not self.path.exists():
+        if not os.path.lexists(self.path):
             return None
-        match = re.fullmatch(r"(\d{1,11})(\.\d*)?", read_text(self.path).strip(), re.ASCII)
+        with failing_to("read", self.path):
+            target = files.resolve(self.path)
+        if objection := trust.objection_to(target, trust.owners(target.parent)):
+            raise Error(f"cannot use {self.path}: {objection}")
+        text = decode(files.read(target)).strip()
+        match = re.fullmatch(r"(\d{1,11})(\.\d*)?", text, re.ASCII)
         if not match:
             raise self.unusable("holds no time")
+        if 0 < int(match[1]) < _EARLIEST:
+            raise self.unusable(f"holds {text[:20]}, which as an epoch second lies before 2001")
         return int(match[1])
 
     def write(self, moment: int) -> None:
-        files.replace(self.path, b"%d\n" % moment)
+        files.replace(self.path, b"%d\n" % (moment if moment >= _EARLIEST else 0))
 
     def unusable(self, fault: str) -> Error:
         return Error(
-            f"{self.path} {fault}; write into it the epoch second from which jobs are unreported"
+            f"{self.path} {fault}; write into it the epoch second from which jobs are unreported, "
+            "as `date +%s -d 2026-03-01` prints it"
         )
 
 
@@ -61,6 +75,18 @@ def spooled(spool: Path) -> Iterator[Path]:
         yield from sorted(spool.glob(pattern))
 
 
+def move(name: str, source: files.Folder, target: files.Folder) -> None:
+    """Move a spooled file, also to another file system."""
+    try:
+        source.move(name, target, name)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with open(source.open(name), "rb") as file, target.writing(name) as copy:
+            shutil.copyfileobj(file, copy)
+        source.remove(name)
+
+
 def entries(path: Path) -> Iterator[Entry]:
     """The records of a spooled file or archive. Raises `ValueError` after those that are whole."""
     fault = None
@@ -75,7 +101,7 @@ def entries(path: Path) -> Iterator[Entry]:
 
 
 def _contents(path: Path) -> Iterator[bytes]:
-    with open(path, "rb") as file:
+    with open(files.open_regular(path), "rb") as file:
         if not path.name.startswith("tz."):
             yield file.read(limits.RECORD_BYTES)
             return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -11,20 +10,20 @@ from pathlib import Path
 
 from gmond_batch import files
 from gmond_batch.clock import pause
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, failing_to
 
 
 @contextlib.contextmanager
 def locked(path: Path, patience: int = 5) -> Iterator[None]:
     """Hold the lock that the old meter takes too. The kernel frees it however we end."""
     files.make_folder(path.parent)
-    try:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-    except OSError as error:
-        raise Error(f"cannot open the lock {path}: {error.strerror}") from None
+    with failing_to("open the lock", path):
+        # Whoever can read the file can lock it too, and so keep the meter out.
+        descriptor = files.open_regular(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         for attempt in range(patience):
-            pause(min(attempt, 1))
+            if attempt:
+                pause(1)
             if _lock(descriptor, path):
                 break
         else:
@@ -40,10 +39,9 @@ def locked(path: Path, patience: int = 5) -> Iterator[None]:
 
 
 def _lock(descriptor: int, path: Path) -> bool:
-    try:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno in (errno.EACCES, errno.EAGAIN):
+    with failing_to("lock", path):
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
             return False
-        raise Error(f"cannot lock {path}: {error.strerror}") from None
     return True

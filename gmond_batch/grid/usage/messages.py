@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
+import re
 import time
 from collections.abc import Iterator
 from typing import Callable
 
+from gmond_batch import files
 from gmond_batch.grid.usage import DAY, log
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.text import printable
 
 #: How many messages of one kind the user gets. A backlog can have one for every job.
 _REPEATS = 10
+_DAY_FILE = "%Y-%m-%d.log"
 
 
 class _Console(logging.Handler):
@@ -25,20 +29,28 @@ class _Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         count = self._counts[record.msg] = self._counts.get(record.msg, 0) + 1
-        if count <= _REPEATS or self._verbose or record.msg == "%s":
+        # Messages that come ready-made, as "%s", are not of one kind.
+        unlimited = self._verbose or record.msg == "%s" or hasattr(record, "every_time")
+        if count <= _REPEATS or unlimited:
             warning = "warning: " if record.levelno == logging.WARNING else ""
             self._say(warning + record.getMessage())
         elif count == _REPEATS + 1:
             self._say("there are more such messages; --verbose shows them")
 
 
-class _DayFile(logging.FileHandler):
-    def format(self, record: logging.LogRecord) -> str:
-        clock = time.strftime("%H:%M:%S %Z", time.localtime(record.created))
-        return f"{clock} slurm_meter: {record.levelname.lower()}: {printable(record.getMessage())}"
+class _DayFile(logging.Handler):
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
 
-    def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk must not keep records from being delivered."""
+    def emit(self, record: logging.LogRecord) -> None:
+        clock = time.strftime("%H:%M:%S %Z", time.localtime(record.created))
+        line = (
+            f"{clock} slurm_meter: {record.levelname.lower()}: {printable(record.getMessage())}\n"
+        )
+        # A full disk must not keep records from being delivered.
+        with contextlib.suppress(OSError):
+            os.write(self._descriptor, line.encode())
 
 
 @contextlib.contextmanager
@@ -50,19 +62,24 @@ def to_user(say: Callable[[str], None], verbose: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def to_file(config: ProbeConfig) -> Iterator[None]:
-    handler: logging.Handler = logging.NullHandler()
-    try:
-        config.log_folder.mkdir(parents=True, exist_ok=True)
-        handler = _DayFile(config.log_folder / time.strftime("%Y-%m-%d.log"), encoding="utf-8")
-        expired = max(time.time() - config.log_days * DAY, 0)
-        oldest = time.strftime("%Y-%m-%d.log", time.localtime(expired))
-        for path in config.log_folder.glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].log"):
-            if path.name < oldest:
-                path.unlink()
-    except OSError as error:
-        log.warning("cannot keep the log: %s: %s", error.filename, error.strerror)
-    with _attached(handler):
+    with contextlib.ExitStack() as stack:
+        try:
+            with files.open_folder(config.log_folder, create=True) as folder:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+                descriptor = folder.open(time.strftime(_DAY_FILE), flags)
+                stack.callback(os.close, descriptor)
+                stack.enter_context(_attached(_DayFile(descriptor)))
+                _delete_old_logs(folder, config.log_days)
+        except OSError as error:
+            log.warning("cannot keep the log in %s: %s", config.log_folder, error.strerror)
         yield
+
+
+def _delete_old_logs(folder: files.Folder, days: int) -> None:
+    oldest = time.strftime(_DAY_FILE, time.localtime(max(time.time() - days * DAY, 0)))
+    for name in folder.names():
+        if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.log", name) and name < oldest:
+            folder.remove(name)
 
 
 @contextlib.contextmanager
@@ -72,5 +89,4 @@ def _attached(handler: logging.Handler) -> Iterator[None]:
         yield
     finally:
         log.removeHandler(handler)
-        with contextlib.suppress(OSError):
-            handler.close()
+        handler.close()

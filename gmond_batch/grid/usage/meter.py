@@ -1,29 +1,30 @@
 """One run of the meter: store what has ended, then deliver what is owed.
 
-Nothing is lost because a record is in the ledger before the checkpoint passes it and before its
-sources are deleted. Nothing counts twice because only the ledger's bytes are ever sent.
+Nothing is lost because a record is in the ledger before the ledger's checkpoint passes it, and is
+delivered before the checkpoint file passes it and its sources are deleted. Nothing counts twice
+because only the ledger's bytes are ever sent.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Callable
+from typing import Callable, Optional
 
-from gmond_batch.backends.runs import Horizon
+from gmond_batch.backends.runs import Horizon, Run
 from gmond_batch.backends.slurm.accounting import Accounting
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import DAY, log
+from gmond_batch.grid.usage import DAY, certinfo, log
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.delivery import Collector, bundles
-from gmond_batch.grid.usage.intake import Intake
-from gmond_batch.grid.usage.ledger import Entry, Ledger
+from gmond_batch.grid.usage.intake import Intake, Step
+from gmond_batch.grid.usage.ledger import Entry, Ledger, Stored
 from gmond_batch.grid.usage.lock import locked
+from gmond_batch.grid.usage.markup import instant
 from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.grid.usage.takeover import Takeover
+from gmond_batch.grid.usage.takeover import SKEW, Takeover
 from gmond_batch.grid.usage.windows import Progress, unseen
 
 #: How far before the checkpoint each run looks for late rows, and how far one run a day does.
@@ -55,12 +56,19 @@ class Meter:
         self._faults: set[str] = set()
         #: Up to when this run has read all that there is.
         self._read_until = 0
+        self._certinfo: Optional[certinfo.Files] = None
 
     def run(self) -> bool:
         """Whether all went well, and nothing is undelivered."""
         with locked(self._config.lock_file), self._takeover.ledger() as ledger:
             # No part waits for another: what is stored is delivered even while Slurm is down.
-            for part in (self._inherit_and_collect, self._tidy, self._deliver):
+            parts = (
+                self._inherit_and_collect,
+                self._tidy,
+                self._deliver,
+                self._let_go_of_sources,
+            )
+            for part in parts:
                 with self._going_on():
                     part(ledger)
             self._summarise(ledger)
@@ -86,9 +94,11 @@ class Meter:
                 inherited.add(key)
                 yield entry
         horizon = self._horizon()
-        since = max(self._since(ledger, horizon), self._takeover.floor(ledger))
+        floor = self._takeover.floor(ledger)
+        if floor == ledger.marks.floor:
+            floor = self._checked_floor(ledger, horizon)
         intake = Intake(self._config, self._accounting, ledger, horizon, reconsider=self._resend)
-        for step in intake.steps(since, inherited, self._progress):
+        for step in self._steps(intake, ledger, horizon, floor, inherited):
             yield from step.entries
 
     @contextlib.contextmanager
@@ -109,23 +119,30 @@ class Meter:
     def _inherit_and_collect(self, ledger: Ledger) -> None:
         self._takeover.inherit(ledger, self._quarantine)
         horizon = self._horizon()
-        since = self._since(ledger, horizon)
-        if _clock_went_back(ledger, horizon):
+        floor = self._checked_floor(ledger, horizon)
+        if floor < ledger.marks.floor:
+            # The floor comes last, so that a run after a crash finds the same fault.
+            self._takeover.move_checkpoint(ledger, floor)
+            ledger.mark(floor=floor)
+        elif _clock_went_back(ledger, horizon):
             log.warning("the clock has gone back: looking again at all that the ledger covers")
-            self._takeover.move_checkpoint(ledger, since)
+            self._takeover.move_checkpoint(ledger, floor)
         intake = Intake(self._config, self._accounting, ledger, horizon, reconsider=self._resend)
-        for entries, complete in intake.steps(since, ledger.inherited(since), self._progress):
+        for entries, complete in self._steps(intake, ledger, horizon, floor, ledger.inherited(0)):
             if entries:
                 self._store(entries, ledger)
-            # Only a run that is held back may draw the checkpoint back.
-            if complete and (intake.held or complete > ledger.marks.checkpoint):
+            if complete is None or complete < floor:
+                continue
+            if complete > ledger.marks.checkpoint:
+                ledger.mark(checkpoint=complete)
+            elif intake.held:
+                # Only a run that is held back may draw the checkpoint back.
                 self._takeover.move_checkpoint(ledger, complete)
         if horizon.current:
             self._read_until = horizon.time
             if _sweep_is_due(ledger, horizon):
                 ledger.mark(swept=horizon.time)
-            if intake.identities.files:
-                intake.identities.files.expire(self._expired(ledger) - _CERTINFO_GRACE)
+            self._certinfo = intake.identities.files
 
     def _horizon(self) -> Horizon:
         if hidden := self._accounting.why_hidden():
@@ -139,12 +156,51 @@ class Meter:
             log.warning("the checkpoint stays, as Slurm's database lags behind its controller")
         return horizon
 
-    def _since(self, ledger: Ledger, horizon: Horizon) -> int:
-        marks = ledger.marks
-        if self._resend or _clock_went_back(ledger, horizon):
-            return marks.floor
-        depth = SWEEP if _sweep_is_due(ledger, horizon) else OVERLAP
-        return max(marks.checkpoint - depth, marks.floor)
+    def _checked_floor(self, ledger: Ledger, horizon: Horizon) -> int:
+        """The floor to go by. One that lies in the future would silence the meter."""
+        floor = ledger.marks.floor
+        if not horizon.current:
+            return floor
+        if (mended := self._takeover.mended_floor(ledger, horizon.time)) is not None:
+            log.warning(
+                "the clock was ahead at the first run, or the clock has gone back since: reporting "
+                "the jobs that ended from %s on, not from %s",
+                instant(mended),
+                instant(floor),
+            )
+            return mended
+        message = (
+            f"Slurm's clock says {instant(horizon.time)}, but {ledger.path} takes every job until "
+            f"{instant(floor)} for reported; if that clock is right, move the ledger away and "
+            "write into the checkpoint file the epoch second from which jobs are unreported"
+        )
+        if floor > horizon.time + SWEEP:
+            self._fail(message)
+        elif floor > horizon.time + SKEW:
+            log.warning("%s", message)
+        return floor
+
+    def _steps(
+        self,
+        intake: Intake,
+        ledger: Ledger,
+        horizon: Horizon,
+        floor: int,
+        inherited: set[tuple[str, int]],
+    ) -> Iterator[Step]:
+        if self._resend:
+            # The quarantine remembers its runs, even if the ledger that had them is lost.
+            since = min(floor, self._quarantine.oldest_end() or floor)
+        elif floor < ledger.marks.floor or _clock_went_back(ledger, horizon):
+            since = floor
+        else:
+            depth = SWEEP if _sweep_is_due(ledger, horizon) else OVERLAP
+            since = max(ledger.marks.checkpoint - depth, floor)
+
+        def wanted(run: Run) -> bool:
+            return run.end >= floor or self._quarantine.holds(run)
+
+        return intake.steps(since, inherited, self._progress, wanted)
 
     def _store(self, entries: Sequence[Entry], ledger: Ledger) -> None:
         for run, fate, body, _ in entries:
@@ -166,38 +222,64 @@ class Meter:
         spared = 0 if checkpoint < self._read_until - SWEEP else OVERLAP
         return min(self._now - self._config.keep_days * DAY, checkpoint - spared)
 
+    def _owed(self) -> list[Fate]:
+        """A refused record can be tried again until a person gives up on it."""
+        return [Fate.PENDING, Fate.REFUSED] if self._quarantine.refused() else [Fate.PENDING]
+
     def _tidy(self, ledger: Ledger) -> None:
-        gone = []
-        for file in ledger.spent_files():
-            try:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(file)
-                gone.append(file)
-            except OSError as error:
-                log.warning("cannot delete %s: %s", file, error.strerror)
-        ledger.forget_files(gone)
-        # A refused record can be tried again until a person gives up on it.
-        owed = [Fate.PENDING, Fate.REFUSED] if self._quarantine.refused() else [Fate.PENDING]
+        owed = self._owed()
+        with self._going_on():
+            # A late row can lie behind the file, and delivering it may take long.
+            self._takeover.update_file(ledger, owed)
         ledger.prune(self._expired(ledger), owed)
         self._quarantine.tidy(self._now - max(self._config.keep_days, 1) * DAY)
 
     def _deliver(self, ledger: Ledger) -> None:
         done, total = 0, ledger.count(self._due)
-        retrying = self._resend and self._quarantine.refused()
         with contextlib.closing(Collector(self._endpoint, self._config.probe)) as collector:
             for bundle in bundles(ledger.stored(self._due, self._fail), self._config.bundle_size):
                 for records, refusal in collector.send(bundle):
-                    for _, run, body in records:
-                        if refusal:
-                            path = self._quarantine.set_aside(run, body)
-                            log.error("job %s was refused (%s); see %s", run.job, refusal, path)
-                        elif retrying:
-                            self._quarantine.release(run)
-                    fate = Fate.REFUSED if refusal else Fate.DELIVERED
-                    ledger.settle(records, fate)
-                    self.tally[fate] += len(records)
+                    if refusal:
+                        self._set_aside(records, refusal, ledger)
+                    else:
+                        self._note_delivery(records, ledger)
                 done += len(bundle)
                 self._progress("Sending records", done, total)
+
+    def _note_delivery(self, records: Sequence[Stored], ledger: Ledger) -> None:
+        if self._resend:
+            for record in records:
+                self._quarantine.release(record.run)
+        ledger.settle(records, Fate.DELIVERED)
+        self.tally[Fate.DELIVERED] += len(records)
+
+    def _set_aside(self, records: Sequence[Stored], refusal: str, ledger: Ledger) -> None:
+        """A record that cannot be written to the quarantine stays due, and stops no other."""
+        for record in records:
+            job = record.run.job
+            try:
+                path = self._quarantine.set_aside(record.run, record.body)
+            except Error as error:
+                self._fail(f"job {job} was refused ({refusal}); {error}")
+                continue
+            log.error("job %s was refused (%s); see %s", job, refusal, path)
+            ledger.settle([record], Fate.REFUSED)
+            self.tally[Fate.REFUSED] += 1
+
+    def _let_go_of_sources(self, ledger: Ledger) -> None:
+        """Move the checkpoint file on, and delete what a new ledger would no longer need."""
+        reported = self._takeover.update_file(ledger, self._owed())
+        gone = []
+        for file in ledger.spent_files(before=reported):
+            try:
+                certinfo.delete(self._config.data_folder, file)
+                gone.append(file)
+            except OSError as error:
+                log.warning("cannot delete %s: %s", file, error.strerror)
+        ledger.forget_files(gone)
+        if self._certinfo:
+            self._certinfo.expire(min(self._expired(ledger), reported) - _CERTINFO_GRACE)
+        self._takeover.discard_kept(ledger)
 
     def _summarise(self, ledger: Ledger) -> None:
         if waiting := ledger.count([Fate.PENDING]):

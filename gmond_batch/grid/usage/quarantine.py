@@ -1,19 +1,29 @@
-"""Records that a person should look at: those without a VO, and those that were refused."""
+"""Records that a person should look at: those without a VO, and those that were refused.
+
+Any user may be able to write DataFolder, so no link below it is followed.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Optional
 
 from gmond_batch import files
 from gmond_batch.backends.runs import Run
-from gmond_batch.errors import Error
+from gmond_batch.errors import failing_to
+from gmond_batch.grid.usage import trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.markup import DECLARATION
+
+#: What the names of the two kinds of file begin with.
+_WITHOUT_VO, _REFUSED = "r.", "refused."
+_END_IN_NAME = re.compile(r"r\.\d+-(\d{1,11})-\d+\.gratia\.xml", re.ASCII)
 
 
 class Quarantine:
@@ -30,52 +40,102 @@ class Quarantine:
         self._written += len(body)
         if self._written > self._room:
             return
-        files.make_folder(self.folder)
-        try:
-            self._path("r", run).write_bytes(DECLARATION.encode() + body)
-        except OSError as error:
-            raise Error(f"cannot write into {self.folder}: {error.strerror}") from None
+        name = _name(_WITHOUT_VO, run)
+        with self._own_folder() as folder:
+            # Syncing each of a backlog's copies, as `replace` would, takes too long.
+            folder.remove(name)
+            with open(folder.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
+                file.write(DECLARATION.encode() + body)
 
     def set_aside(self, run: Run, body: bytes) -> Path:
         """A refused record stays until it is delivered, or a person deletes it."""
-        files.make_folder(self.folder)
-        files.replace(self._path("refused", run), DECLARATION.encode() + body)
-        return self._path("refused", run)
+        name = _name(_REFUSED, run)
+        with self._own_folder() as folder:
+            folder.replace(name, DECLARATION.encode() + body)
+        return self.folder / name
 
     def take(self, path: Path) -> Path:
         """Move in a file of the old meter's spool that cannot be read."""
-        files.make_folder(self.folder)
-        return Path(shutil.move(path, self.folder / f"refused.{path.name}"))
+        name = _REFUSED + path.name
+        with files.open_folder(path.parent) as spool, open(spool.open(path.name), "rb") as source:
+            with self._own_folder() as folder, folder.writing(name) as copy:
+                shutil.copyfileobj(source, copy)
+            spool.remove(path.name)
+        return self.folder / name
+
+    def holds(self, run: Run) -> bool:
+        """Whether an earlier run of the meter found this one to have no VO."""
+        return _name(_WITHOUT_VO, run) in self._from_earlier_runs
+
+    def oldest_end(self) -> Optional[int]:
+        """Of the runs that it `holds`."""
+        matches = map(_END_IN_NAME.fullmatch, self._from_earlier_runs)
+        return min((int(match[1]) for match in matches if match), default=None)
 
     def release(self, run: Run) -> None:
-        for folder in filter(Path.is_dir, self._folders):
-            for kind in ("r", "refused"):
-                (folder / self._path(kind, run).name).unlink(missing_ok=True)
+        for kind in (_WITHOUT_VO, _REFUSED):
+            for path in self._from_earlier_runs.pop(_name(kind, run), ()):
+                self._remove(path)
 
     def refused(self) -> list[Path]:
-        return sorted(self._files("refused"))
+        return sorted(path for path, _ in self._files(_REFUSED))
 
     def tidy(self, before: int) -> None:
         """Delete the records without a VO that are too old, or the oldest if they are too many."""
-        found = []
-        for path in self._files("r"):
-            with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                found.append((status.st_mtime, status.st_size, path))
+        found = [(s.st_mtime, s.st_size, path) for path, s in self._files(_WITHOUT_VO)]
         room = self._room
         for modified, size, path in sorted(found, reverse=True):
             room -= size
             if modified < before or room < 0:
-                path.unlink(missing_ok=True)
+                self._remove(path)
 
     @cached_property
-    def _folders(self) -> set[Path]:
-        """Listed once, since a resend releases every record. Only ours can be made later."""
-        return {self.folder, *self._config.subfolders(self.folder.parent)}
+    def _from_earlier_runs(self) -> dict[str, list[Path]]:
+        """The files by name. They are listed once, since a resend asks about every record."""
+        found: dict[str, list[Path]] = {}
+        for path, _ in self._files(_WITHOUT_VO, _REFUSED):
+            found.setdefault(path.name, []).append(path)
+        return found
 
-    def _files(self, kind: str) -> Iterator[Path]:
-        return (path for folder in self._folders for path in folder.glob(f"{kind}.*"))
+    def _files(self, *kinds: str) -> Iterator[tuple[Path, os.stat_result]]:
+        """What another user has put here is no record of ours."""
+        trusted = trust.owners(self._config.data_folder)
+        for path in self._config.subfolders(self.folder.parent):
+            # A link, or a file in the folder's place, is named when something is to be written.
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if path.is_symlink() or path.parent.is_symlink():
+                    continue
+                with self._open(path.name) as folder:
+                    for name, status in _statuses(folder, kinds):
+                        if not trust.objection(status, trusted):
+                            yield path / name, status
 
-    def _path(self, kind: str, run: Run) -> Path:
-        name = re.sub(r"[^\w-]", "_", f"{run.job[:20]}-{run.end}-{run.key[-40:]}", flags=re.ASCII)
-        return self.folder / f"{kind}.{name}.gratia.xml"
+    def _remove(self, path: Path) -> None:
+        with failing_to("delete", path), self._open(path.parent.name) as folder:
+            folder.remove(path.name)
+
+    @contextlib.contextmanager
+    def _own_folder(self) -> Iterator[files.Folder]:
+        with failing_to("make the folder", self.folder):
+            folder = self._open(self.folder.name, create=True)
+        with folder, failing_to("write into", self.folder):
+            yield folder
+
+    def _open(self, name: str, *, create: bool = False) -> files.Folder:
+        with (
+            files.open_folder(self._config.data_folder, create=create) as data,
+            data.subfolder("quarantine", create=create) as quarantine,
+        ):
+            return quarantine.subfolder(name, create=create)
+
+
+def _statuses(folder: files.Folder, kinds: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
+    for name in folder.names():
+        if name.startswith(kinds):
+            with contextlib.suppress(FileNotFoundError):
+                yield name, folder.status(name)
+
+
+def _name(kind: str, run: Run) -> str:
+    stem = re.sub(r"[^\w-]", "_", f"{run.job[:20]}-{run.end}-{run.key[-40:]}", flags=re.ASCII)
+    return f"{kind}{stem}.gratia.xml"

@@ -1,15 +1,20 @@
-"""Going on where the old meter stopped, so that it could go on where we stop."""
+"""Where a ledger begins: at the checkpoint file, with the old meter's spool.
+
+Both are kept so that a new ledger, or the old meter, could go on from them and miss no job.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Optional
 
 from gmond_batch import files
-from gmond_batch.errors import Error
-from gmond_batch.grid.usage import DAY, legacy, log
+from gmond_batch.errors import Error, failing_to
+from gmond_batch.grid.usage import DAY, legacy, log, trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.intake import specimen
 from gmond_batch.grid.usage.ledger import NAME, Entry, Ledger
@@ -17,8 +22,10 @@ from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.grid.usage.windows import BATCH
 
-#: How far the old checkpoint may lie ahead of our clock.
-_SKEW = 3600
+#: The folder in which the old spool's files wait until their records are delivered.
+KEPT = "slurm-inherited"
+#: How far two clocks may differ before one of them counts as wrong.
+SKEW = 3600
 
 
 class Takeover:
@@ -26,6 +33,9 @@ class Takeover:
         self._config = config
         self._now = now
         self._file = legacy.Checkpoint(config)
+        self._kept_folder = config.working_folder / KEPT
+        #: The files there whose records this run has stored.
+        self._kept: list[Path] = []
 
     @contextlib.contextmanager
     def ledger(self, *, create: bool = True) -> Iterator[Ledger]:
@@ -49,18 +59,47 @@ class Takeover:
         try:
             theirs = self._file.read() or 0
         except Error:
-            log.warning("%s is unreadable; the ledger's checkpoint counts", self._file.path)
+            log.warning("%s is unusable; the ledger's checkpoint counts", self._file.path)
             return marks.floor
         return self._plausible(theirs) if theirs > marks.checkpoint else marks.floor
 
+    def mended_floor(self, ledger: Ledger, now: int) -> Optional[int]:
+        """A better floor, if the first run reckoned its own from a clock that was ahead.
+
+        Any other floor stands for jobs that were reported, so no clock may lower it.
+        """
+        made, period = ledger.made, self._config.keep_days * DAY
+        if made is None or made <= now + SKEW or ledger.marks.floor != made - period:
+            return None
+        return max(now - period, 0)
+
     def move_checkpoint(self, ledger: Ledger, moment: int) -> None:
         """The file is never ahead of the ledger, even after a crash: `floor` relies on that."""
+        safe = _first_unreported(ledger, moment, [Fate.PENDING, Fate.REFUSED])
         if moment < ledger.marks.checkpoint:
-            self._file.write(moment)
+            self._file.write(safe)
             ledger.mark(checkpoint=moment)
         else:
             ledger.mark(checkpoint=moment)
+            self._file.write(safe)
+
+    def update_file(self, ledger: Ledger, owed: Collection[Fate]) -> int:
+        """Set the file to where a new ledger would have to begin, and return that time."""
+        marks = ledger.marks
+        moment = _first_unreported(ledger, marks.checkpoint, owed)
+        try:
+            written = self._file.read()
+        except Error:
+            written = 0
+        if written is None:
+            # A ledger that has read nothing yet has nothing to lose.
+            due = marks.checkpoint > marks.floor or ledger.count(owed) > 0
+        else:
+            # A time that is ahead of the ledger's is the old meter's, which `inherit` is to take.
+            due = written != moment and written <= marks.checkpoint
+        if due:
             self._file.write(moment)
+        return moment
 
     def inherit(self, ledger: Ledger, quarantine: Quarantine) -> None:
         """Take the old checkpoint, and move the old spool into the ledger."""
@@ -80,7 +119,7 @@ class Takeover:
                 if fault:
                     log.error("%s cannot be read (%s); see %s", path, fault, quarantine.take(path))
                 else:
-                    path.unlink()
+                    self._keep(path)
             entries.clear()
             read.clear()
 
@@ -104,11 +143,36 @@ class Takeover:
             except ValueError as error:
                 log.warning("%s cannot be read (%s)", path, error)
 
+    def discard_kept(self, ledger: Ledger) -> None:
+        """Delete the old spool's files once the ledger is no longer their only other copy."""
+        if self._kept and not ledger.owes_inherited():
+            with files.open_folder(self._kept_folder) as folder:
+                for path in self._kept:
+                    folder.remove(path.name)
+            with contextlib.suppress(OSError), files.open_folder(self._kept_folder.parent) as work:
+                os.rmdir(KEPT, dir_fd=work.descriptor)
+
+    def _keep(self, path: Path) -> None:
+        """Move a file out of the old meter's reach. Slurm could not give its records again."""
+        if path.parent != self._kept_folder:
+            with (
+                failing_to(f"move {path} into", self._kept_folder),
+                files.open_folder(path.parent) as spool,
+                files.open_folder(self._kept_folder, create=True) as kept,
+            ):
+                legacy.move(path.name, spool, kept)
+        self._kept.append(self._kept_folder / path.name)
+
     def _spool(self) -> Iterator[Path]:
         for folder in sorted(legacy.foreign_spools(self._config)):
             log.warning("%s has unsent records of another ProbeName, which are left alone", folder)
-        for spool in legacy.spools(self._config):
-            yield from legacy.spooled(spool)
+        trusted = trust.owners(self._config.working_folder)
+        spooled = map(legacy.spooled, legacy.spools(self._config))
+        for path in chain(sorted(self._kept_folder.glob("[!.]*")), *spooled):
+            if objection := trust.objection_to(path, trusted):
+                log.warning("%s is ignored: %s", path, objection)
+            else:
+                yield path
 
     def _beginning(self) -> int:
         if (theirs := self._file.read()) is not None:
@@ -117,11 +181,17 @@ class Takeover:
         if legacy.spools(self._config):
             log.warning(
                 "the old meter left no %s, so the last %d days are reported, perhaps again",
-                *(self._file.path, days),
+                self._file.path,
+                days,
             )
         return max(self._now - days * DAY, 0)
 
     def _plausible(self, checkpoint: int) -> int:
-        if checkpoint > self._now + _SKEW:
+        if checkpoint > self._now + SKEW:
             raise self._file.unusable("lies in the future")
         return checkpoint
+
+
+def _first_unreported(ledger: Ledger, checkpoint: int, owed: Collection[Fate]) -> int:
+    oldest = ledger.oldest_end(owed)
+    return checkpoint if oldest is None else min(oldest, checkpoint)

@@ -8,9 +8,10 @@ from itertools import islice
 from operator import attrgetter
 from typing import Callable, NamedTuple
 
-from gmond_batch.backends.runs import Run
+from gmond_batch.backends.runs import Horizon, Run
 from gmond_batch.backends.slurm.accounting import Accounting
-from gmond_batch.grid.usage import DAY
+from gmond_batch.errors import Error
+from gmond_batch.grid.usage import DAY, log
 
 #: How many runs a window should have. One with four times as many is given up for a shorter one.
 TARGET = 10_000
@@ -29,6 +30,19 @@ class Window(NamedTuple):
     last: int
     #: Oldest first; never none.
     runs: list[Run]
+
+
+def best_horizon(accounting: Accounting) -> Horizon:
+    """For a reader that can do without the controller. It warns of what may be missing."""
+    try:
+        horizon = accounting.horizon()
+    except Error as error:
+        accounting.check_cluster()
+        log.warning("the latest jobs may be missing or lack usage: %s", error)
+        return Horizon(int(accounting.runner.now()))
+    if not horizon.current:
+        log.warning("Slurm's database lags: the latest jobs may be missing or lack usage")
+    return horizon
 
 
 def windows(
@@ -55,7 +69,8 @@ def windows(
             yield Window(reached, runs)
             first = reached + 1
         progress("Reading jobs", reached - origin + 1, last - origin + 1)
-        step = max(min(step * target // (len(runs) or 1), step * 4, longest), 1)
+        fitting = step * target // (len(runs) or 1)
+        step = max(min(fitting, step * 4, longest), 1)
 
 
 def batches(runs: Sequence[Run]) -> Iterator[Sequence[Run]]:

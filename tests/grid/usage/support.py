@@ -61,7 +61,9 @@ class Tables:
     def add(self, job, end, steps=None, **fields):
         """A run that ended then. Each step is (its end, its user CPU seconds)."""
         start = fields.get("Start", end - 100)
-        row = dict.fromkeys(["JobIDRaw", "JobID"], job) | dict.fromkeys(["Submit", "Start"], start)
+        row = dict.fromkeys(["JobIDRaw", "JobID"], job) | dict.fromkeys(
+            ["Submit", "Eligible", "Start"], start
+        )
         row |= {"DBIndex": len(self.rows) + 1, "Cluster": "tux", "User": "alice", "Group": "users"}
         row |= {"Account": "physics", "Partition": "batch", "State": "COMPLETED", "JobName": "sim"}
         row |= {"ExitCode": "0:0", "End": end, "ElapsedRaw": end - start, "SystemCPU": "00:00:00"}
@@ -100,7 +102,9 @@ class Tables:
         jobs = set(given.get("jobs", "").split(",")) - {""}
         lines = []
         for row in self.rows:
-            if first <= row["End"] <= last and (not jobs or str(row["JobIDRaw"]) in jobs):
+            # With states the times select by the end, and without them by any moment of the job.
+            begin = row["End"] if "state" in given else row["Eligible"]
+            if begin <= last and first <= row["End"] and (not jobs or str(row["JobIDRaw"]) in jobs):
                 cpu = sum(used for end, used in row["steps"] if jobs and end >= first)
                 values = {"UserCPU": f"00:{cpu:02}.000", **row}
                 lines += [f"{values[f]}{given['delimiter']}" for f in given["format"].split(",")]

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import time
@@ -136,6 +137,12 @@ def test_a_broken_file_gets_one_line_and_stays(probe, tmp_path, name, status):
     [
         ("--since 2026-01-01", "--since needs --format"),
         ("--format json -c", "--checkpoint does not go with --format"),
+        ("--by user -c", "--checkpoint does not go with --by"),
+        ("--by user --format apel", "--format apel does not go with --by"),
+        ("--by group", "invalid choice: 'group'"),
+        ("--by user --since 1m", "is not a time such as"),
+        ("--format csv", "--format csv needs --by"),
+        ("--demo", "--demo needs --by"),
         ("--format apel", "give --site"),
         ("--format json --since 01/02/2026", "is not a time such as"),
         ("--format json --since 20260102", "is not a time such as"),
@@ -214,6 +221,37 @@ def test_apel_from_the_command(programs):
     assert text.count("ServiceLevelType: HEPSPEC\nServiceLevel: 9.5\n") == len(JOBS)
 
 
+def test_apel_counts_the_records_without_a_vo(probe, programs, tmp_path):
+    flags = ["--path", programs, "--since", SINCE, "--format", "apel", "--site", "X"]
+    warned = cli("usage", *flags).stderr
+    assert f"without a VO, which APEL files under None: {len(JOBS)} (of user" in warned
+    assert "UserVOMapFile" in warned
+    assert "without a VO" not in cli("usage", *flags, "-f", probe()).stderr
+
+
+def test_a_record_that_apel_would_reject_shares_no_message(tmp_path, caplog):
+    week, probe = 7 * DAY, ProbeConfig(site="EXAMPLE")
+    runs = [
+        Run("tux", job, job, 0, week, wall=week, cpus=4096, user_ms=cpu * 1000, system_ms=0)
+        for job, cpu in (("1", 2**31 - 1), ("2", 2**31), ("3", 5), ("4", 2_400_000_000))
+    ]
+    found = [make(run, probe, Identity("alpha")) for run in runs]
+
+    def messages(path):
+        caplog.clear()
+        export.save(found, export.FORMATS["apel"], export.Context(probe, 0), path)
+        assert re.findall(r"job (\d) .*CpuDuration", caplog.text) == ["2", "4"]
+        paths = sorted(path.iterdir()) if path.is_dir() else [path]
+        return [re.findall(r"LocalJobId: (\d)", file.read_text()) for file in paths]
+
+    assert messages(tmp_path) == [["1", "3"], ["2"], ["4"]]
+    assert messages(tmp_path / "one") == [["1", "3"]]
+
+
+def test_an_export_into_a_pipe(programs):
+    assert exported(programs, "json", "-o", "/dev/stdout") == exported(programs, "json")
+
+
 def test_apel_equals_the_message_that_apel_took(tmp_path):
     record, probe = made("01", tmp_path, nodes=1)
     record = record._replace(identity=Identity("/alpha/Role=NULL/Capability=NULL", "alpha"))
@@ -245,4 +283,5 @@ def test_a_catch_up_shows_its_progress_on_a_terminal(probe, tmp_path):
             while piece := terminal.read(65536):
                 shown += piece
     assert meter.returncode == 0
-    assert b"Reading jobs" in shown and b"Sending records" in shown
+    assert b"Reading jobs" in shown
+    assert b"Sending records" in shown

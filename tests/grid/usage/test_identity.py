@@ -3,7 +3,6 @@ import os
 import pytest
 
 from gmond_batch.backends.runs import Run
-from gmond_batch.errors import Error
 from gmond_batch.grid.usage import config
 from gmond_batch.grid.usage.identity import Identities, read_map
 from gmond_batch.grid.usage.record import Fate, fate, make
@@ -42,10 +41,10 @@ def test_broken_certinfo_is_named(tmp_path, data, caplog):
     assert "gratia_certinfo_slurm_7 is ignored" in caplog.text
 
 
-def test_certinfo_that_cannot_be_opened_stops_the_record(tmp_path, data):
-    (data / "gratia_certinfo_slurm_7").mkdir()
-    with pytest.raises(Error, match=r"cannot read .*gratia_certinfo_slurm_7"):
-        who(tmp_path)
+def test_certinfo_is_read_in_its_declared_encoding(tmp_path, data):
+    text = '<?xml version="1.0" encoding="ISO-8859-2"?><a><DN>/CN=\u0141ukasz</DN></a>'
+    (data / "gratia_certinfo_slurm_7").write_bytes(text.encode("iso-8859-2"))
+    assert who(tmp_path)[2] == "/CN=\u0141ukasz"
 
 
 def test_the_newest_certinfo_log_wins(tmp_path):
@@ -79,6 +78,29 @@ def test_groups_count_only_for_users_that_the_map_lacks(tmp_path):
 def test_the_map_as_people_save_it(tmp_path, save):
     (tmp_path / "map").write_bytes(save((USAGE / "user-vo-map").read_text()))
     assert read_map(tmp_path / "map") == {"alice": ("alpha", "Alpha"), "bob": ("beta", "BETA")}
+
+
+@pytest.mark.parametrize("name", ["user-vo-map-typed", "user-vo-map-two-boms"])
+def test_what_is_plain_in_a_typed_map_is_read(name, caplog):
+    found = {user: vo for user, (vo, _) in read_map(USAGE / "as-saved" / name).items()}
+    assert (found, caplog.text) == ({"user3": "atlas", "user4": "cms", "user5": "cms"}, "")
+
+
+@pytest.mark.parametrize(
+    "line", ["a=b", "a: b", "a,b", "a;b", "'a' 'b'", '"a"\t"b" # c', "a\xa0b", "  a  =b"]
+)
+def test_other_ways_to_type_a_line(tmp_path, line, caplog):
+    (tmp_path / "map").write_text(f'#voi b\n#VOc "B"\n{line}\n', encoding="utf-8")
+    assert (read_map(tmp_path / "map"), caplog.text) == ({"a": ("b", "B")}, "")
+
+
+@pytest.mark.parametrize(
+    "line", ["a =", "a b c", "a -> b", 'a "b', 'a ""', 'a "b c"', "a b,c", "a == b", "= b", "a #b"]
+)
+def test_a_line_that_is_not_plain_gives_no_vo(tmp_path, line, caplog):
+    (tmp_path / "map").write_text(f"x /y/Role=z\n{line}\n")
+    assert read_map(tmp_path / "map") == {"x": ("/y/Role=z", "/y/Role=z")}
+    assert f"{tmp_path}/map, line 2" in caplog.text
 
 
 def test_faults_of_the_map_are_named(tmp_path, caplog):

@@ -216,6 +216,43 @@ def test_the_clock_leaps_a_year_and_returns(ce):
     assert ce.run(after=900 - 365 * DAY) == [3]
 
 
+@pytest.mark.parametrize("days", [20, 400])
+@pytest.mark.parametrize("ahead", ["clock", "skew"])
+def test_a_first_run_with_the_clock_ahead_silences_no_other(ce, ahead, days, caplog):
+    """`clock` is the whole cluster's, and `skew` this host's alone."""
+    ce.slurm.add(1, NOW - 30 * DAY)
+    ce.slurm.add(2, NOW - 32 * DAY)
+    setattr(ce.slurm, ahead, getattr(ce.slurm, ahead) + days * DAY)
+    ce.run()
+    ce.slurm.clock, ce.slurm.skew = NOW, 0
+    ce.slurm.add(3, NOW + 5)
+    ce.run(after=900)
+    assert ce.collector.jobs == [1, 3]
+    ce.slurm.add(4, NOW + 905)
+    assert ce.run(after=900) == [4]
+    assert caplog.text.count("the clock was ahead at the first run") == 1
+
+
+def test_a_rehearsal_and_the_checkpoint_file_recover_from_that_too(ce):
+    ce.slurm.add(1, NOW + 400 * DAY)
+    ce.run(after=400 * DAY)
+    ce.slurm.clock, shown = NOW, []
+    ce.slurm.add(2, NOW)
+    assert ce.meter().rehearse(shown.append)
+    assert [int(field(record, "LocalJobId")) for record in shown] == ce.run() == [2]
+    assert int(ce.checkpoint.read_text()) == NOW + 1
+
+
+def test_a_clock_that_is_far_behind_is_named_and_repeats_nothing(ce, caplog):
+    ce.checkpoint.write_text(str(NOW - DAY))
+    ce.slurm.add(1, NOW - 2 * DAY)
+    ce.slurm.add(2, NOW)
+    assert ce.run() == [2]
+    assert ce.run(after=-400 * DAY, ok=False) == []
+    assert "if that clock is right, move the ledger away" in caplog.text
+    assert ce.run(after=400 * DAY) == []
+
+
 @pytest.mark.parametrize("skew", [-3 * DAY, 90 * DAY])
 def test_this_hosts_clock_does_not_move_the_checkpoint(ce, skew):
     ce.slurm.add(1, NOW)

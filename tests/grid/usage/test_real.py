@@ -185,8 +185,10 @@ def test_the_ledgers_disk_is_full(cluster):
     cluster.lab.run("sh", "-c", fill, check=False)
     done = cluster.meter()
     cluster.lab.run("rm", filler)
-    assert done.returncode == 1 and f"{ledger}: database or disk is full" in done.stderr
-    assert certinfo.exists() and not set(jobs) & cluster.received().keys()
+    assert done.returncode == 1
+    assert f"{ledger}: database or disk is full" in done.stderr
+    assert certinfo.exists()
+    assert not set(jobs) & cluster.received().keys()
     cluster.report()
     assert cluster.once(jobs) and not certinfo.exists()
     assert field(cluster.received()[jobs[0]][0], "DN")

@@ -47,7 +47,9 @@ def test_an_old_checkpoint_counts_however_old(ce):
     assert len(ce.slurm.asked) < 100
 
 
-@pytest.mark.parametrize("text", ["", "yesterday", "-5", str(NOW + DAY)])
+@pytest.mark.parametrize(
+    "text", ["", "yesterday", "-5", str(NOW + DAY), "20261224", "2026122415", str(NOW // 10)]
+)
 def test_an_old_checkpoint_that_makes_no_sense_is_not_guessed_at(ce, text):
     ce.checkpoint.write_text(text)
     with pytest.raises(Error, match=f"^{ce.checkpoint} .*; write into it"):
