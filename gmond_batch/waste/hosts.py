@@ -70,13 +70,15 @@ def _rules(suffix: str) -> list[_Rule]:
 
     def short(name: str) -> str:
         is_address = ":" in name or name.replace(".", "").isdigit()
-        return name if is_address else name.partition(".")[0].removesuffix(suffix)
+        return name if is_address else name.lower().partition(".")[0].removesuffix(suffix)
 
     return [
+        _Rule(lambda node: [node.name], lambda host: [host.name]),
         _Rule(lambda node: [_whole(node.name)], lambda host: [_whole(host.name)]),
         _Rule(names, lambda host: [_whole(host.name)]),
         _Rule(names, lambda host: [_whole(host.address)]),
-        _Rule(lambda node: map(short, names(node)), lambda host: [short(_whole(host.name))]),
+        _Rule(lambda node: [short(node.name)], lambda host: [short(host.name)]),
+        _Rule(lambda node: map(short, names(node)), lambda host: [short(host.name)]),
     ]
 
 

@@ -57,6 +57,12 @@ def test_an_address_settles_it():
     assert found.readings == {"n1": Reading(cpus_busy=1)}
 
 
+def test_an_alias_that_nodes_share_does_not_hide_their_own_names():
+    nodes = [node(name, aliases=("localhost",)) for name in ("n1", "n2")]
+    found = match(nodes, hosts("localhost", "n1.a", "n2.a"))
+    assert found == ({"n1": Reading(cpus_busy=1), "n2": Reading(cpus_busy=2)}, {})
+
+
 def test_addresses_have_no_domain():
     assert match([node("10.9.9.9")], hosts("10.0.0.0")).readings == {}
 
