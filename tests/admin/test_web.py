@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from gmond_batch.admin import Fault, web
+from gmond_batch.admin import Fault, Note, web
 from gmond_batch.admin.web import frontend
 from tests.lab.web import CONF, HOME
 from tests.support import FIXTURES, cli
@@ -65,10 +65,11 @@ def tree(tmp_path):
 
 def test_it_edits_says_so_keeps_backups_and_can_be_repeated_and_undone(tree):
     before = tree.state()
-    assert tree.faults() == [
+    assert next(web.findings(tree.root)) == Note(
         f"the ganglia-web in {tree.home} lacks its edits for PHP 8."
         " Fix: gmond-batch graphs --install"
-    ]
+    )
+    assert tree.faults() == []
     planned = tree.install("--dry-run").stdout
     assert tree.state() == before
 
@@ -121,7 +122,7 @@ def test_undoing_keeps_a_change_that_came_after_the_edit(tree):
 def test_edits_that_were_pasted_from_release_1_0_stay(tree):
     tree.paste((RELEASED / "edits.sh").read_text())
     before = tree.state()
-    assert tree.faults() == []
+    assert "PHP 8" not in str(list(web.findings(tree.root)))
     assert "PHP 8" not in tree.install().stdout
     tree.uninstall()
     assert tree.state() == before
@@ -222,7 +223,9 @@ def test_another_users_link_in_place_of_the_views_changes_nothing(tree):
 def test_without_a_scheduler_the_edits_are_still_made(tree):
     done = tree.run("--install", "--cluster", "lab", "--replay", tree.root / "none")
     assert done.returncode == 1 and "no graphs were added" in done.stderr
-    assert tree.faults() == []
+    assert {path.name for path in tree.home.rglob("*.before-gmond-batch")} == {
+        f"{os.path.basename(name)}.before-gmond-batch" for name in EDITED
+    }
 
 
 def test_apache_must_serve_the_scripts(tree):

@@ -132,6 +132,12 @@ def test_every_query_has_data(prometheus):
 
 
 @pytest.mark.needs("promtool")
+def test_slurm_fills_every_panel_but_those_of_maui_and_htcondor(prometheus):
+    empty = [name for name, queries in prometheus.shown("slurm").items() if not all(queries)]
+    assert empty == ["Overview: Reserved slots", "Server: Duty cycle"]
+
+
+@pytest.mark.needs("promtool")
 def test_free_is_shown_where_withheld_is_not_known(prometheus):
     used, free, withheld, _ = prometheus.shown("gridengine", "all.q")["Queue $queue: CPUs"]
     assert (list(used), list(free), withheld) == (["Used"], ["Free"], {})
@@ -150,3 +156,10 @@ def test_the_variables_have_their_choices(prometheus):
     assert choices["queue"] == ["a"]
     assert {"made", "slurm", "gridengine"} < set(choices["scheduler"])
     assert "nvidia" not in choices["scheduler"]
+
+
+@pytest.mark.needs("promtool")
+def test_the_alerts_name_only_series_that_exist(prometheus):
+    rules = (ROOT / "prometheus/alerts.yml").read_text()
+    [names] = prometheus.ask("label/__name__/values", {})
+    assert set(re.findall(r"\bbatch_\w+", rules)) - set(names) == set()

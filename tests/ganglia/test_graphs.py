@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-from gmond_batch.commands.recording import DEMO
 from gmond_batch.ganglia import graphs
 from gmond_batch.metrics.colours import COLOURS, Colour
 from gmond_batch.metrics.names import safe
@@ -15,7 +14,7 @@ from gmond_batch.metrics.sums import sums
 from gmond_batch.model import Reservation
 from tests import needs
 from tests.ganglia.clusters import cluster, everything
-from tests.support import cli, cli_metrics, settings
+from tests.support import FIXTURES, cli, cli_metrics, settings
 
 ODD_NAMES = ["all.q", "a b", "a_b", "../x", "'; rm $(x) :\\", "队列", "q" * 300, ""]
 
@@ -161,11 +160,13 @@ def test_every_graph_of_the_demo_draws_metrics_that_exist(tmp_path):
     drawn = {series["metric"] for report in reports.values() for series in report["series"]}
     missing = drawn - cli_metrics("--demo").keys()
     # Queues that own no nodes have nothing free.
-    assert all(re.fullmatch(r"batch_(torque|openpbs)_queue_.*pus_free", name) for name in missing)
+    assert all(
+        re.fullmatch(r"batch_(torque|openpbs|htcondor)_queue_.*pus_free", name) for name in missing
+    )
 
 
 def test_a_failed_poll_leaves_the_files_alone(tmp_path):
-    recording, out = shutil.copytree(DEMO / "slurm", tmp_path / "slurm"), tmp_path / "web"
+    recording, out = shutil.copytree(FIXTURES / "slurm-22.05", tmp_path / "slurm"), tmp_path / "web"
     assert cli("graphs", out, "--replay", recording, "--cluster", "lab").returncode == 0
     before = read(out / "views")
     (recording / "sinfo.txt").unlink()

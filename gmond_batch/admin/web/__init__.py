@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Optional, Union
 
-from gmond_batch.admin import Fault
+from gmond_batch.admin import Fault, Note
 from gmond_batch.admin.web import edits, frontend
 from gmond_batch.admin.web.changes import content_of
 from gmond_batch.admin.web.frontend import Frontend
@@ -17,28 +17,36 @@ from gmond_batch.ganglia.graphs import RENDERER, renderer
 INSTALL = "gmond-batch graphs --install"
 
 
-def findings(root: Path = Path("/")) -> Iterator[Union[str, Fault]]:
-    """For `doctor`: what is in order, and the faults. Nothing on a host without ganglia-web."""
+def findings(root: Path = Path("/")) -> Iterator[Union[str, Note, Fault]]:
+    """For `doctor`. Nothing on a host without ganglia-web.
+
+    Until our graphs are in it, what is wrong with it is only a note: the metrics still arrive.
+    """
     try:
         web = frontend.find(root)
     except Error as error:
-        yield f"ganglia-web was not checked: {error}"
+        yield Note(f"ganglia-web was not checked: {error}")
         return
     if web is None:
         return
+    installed = content_of(web.reports / RENDERER)
+    for fault in _faults(web):
+        yield Note(str(fault)) if installed is None else fault
+    if installed is None:
+        yield Note(f"the ganglia-web in {web.home} has none of our graphs; `{INSTALL}` adds them")
+    elif installed != renderer():
+        yield Note(f"the ganglia-web in {web.home} has older graphs; `{INSTALL}` renews them")
+    else:
+        yield f"the ganglia-web in {web.home} has our graphs"
+
+
+def _faults(web: Frontend) -> Iterator[Fault]:
     lacks = edits.lacking(web)
     if any(lack.mended for lack in lacks):
         yield Fault(f"the ganglia-web in {web.home} lacks its edits for PHP 8", INSTALL)
     yield from (edits.unrecognised(lack) for lack in lacks if not lack.mended)
     if fault := unserved_scripts(web):
         yield fault
-    installed = content_of(web.reports / RENDERER)
-    if installed is None:
-        yield f"the ganglia-web in {web.home} has none of our graphs; `{INSTALL}` adds them"
-    elif installed != renderer():
-        yield f"the ganglia-web in {web.home} has older graphs; `{INSTALL}` renews them"
-    else:
-        yield f"the ganglia-web in {web.home} has our graphs"
 
 
 def unserved_scripts(web: Frontend) -> Optional[Fault]:
