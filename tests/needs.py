@@ -4,6 +4,9 @@ import glob
 import os
 import shutil
 
+_SYSTEM_PYTHON = "/usr/lib/python3/dist-packages"
+_SYSTEM_LIBRARIES = ("bs4", "lxml", "prometheus_client", "rich")
+
 #: For each need: its Debian packages, and a program or file from each that matters.
 DEBIAN = {
     "bare": ("iproute2 procps", "ip nsenter pgrep"),
@@ -34,6 +37,13 @@ DEBIAN = {
         "apache2 libapache2-mod-php javascript-common",
         "apache2 /etc/apache2/mods-available/php8.2.load",
     ),
+    "deb": (
+        "build-essential debhelper dh-python lintian bash-completion man-db "
+        "python3-bs4 python3-lxml python3-prometheus-client python3-rich",
+        "dpkg-buildpackage dh dh_python3 lintian man /usr/share/bash-completion/bash_completion "
+        + " ".join(f"{_SYSTEM_PYTHON}/{name}" for name in _SYSTEM_LIBRARIES),
+    ),
+    "rpm": ("rpm cpio python3-lxml", f"rpmbuild rpm2cpio cpio {_SYSTEM_PYTHON}/lxml"),
     "promtool": ("prometheus", "promtool"),
     "systemd": ("systemd", "systemd-analyze"),
     "faketime": ("faketime", "faketime"),
@@ -42,7 +52,7 @@ DEBIAN = {
     "locales": ("locales", "localedef /usr/share/i18n/locales/tr_TR"),
 }
 NEED_ROOT = ("bare", "slurm", "gridengine", "htcondor", "ganglia", "web")
-PACKAGES = " ".join(packages for packages, _ in DEBIAN.values())
+PACKAGES = " ".join(dict.fromkeys(name for names, _ in DEBIAN.values() for name in names.split()))
 _PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
 
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gmond_batch.cli import COMMANDS
+from gmond_batch.settings import BACKENDS
 from tests import needs
 from tests.lab import open_folder
 from tests.lab.site import copy_source, make_venv
@@ -36,7 +37,7 @@ def test_the_demo_and_install_work(package):
     with open_folder() as folder:
         venv = make_venv(folder / "venv", package(copy_source(folder / "source")))
         found = json.loads(run("gmond-batch", "metrics", "--demo", "--format=json"))
-        assert sum(value for name, value in found.items() if name.endswith("_poll_ok")) == 5
+        assert [found[f"batch_{name}_poll_ok"] for name in BACKENDS] == [1] * len(BACKENDS)
         run("gmond-batch", "install", "--demo", "--root", folder / "root")
         assert {path.name for path in (folder / "root").rglob("*") if path.is_file()} == {
             *("modpython.so", "modpython.conf", "batch_metrics.py", "batch_metrics.pyconf")

@@ -1,0 +1,17 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support import ROOT
+
+
+def output(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def build(kind, folder):
+    """What `make deb` or `make rpm` runs."""
+    said = output(sys.executable, "-m", "packages", kind, "--into", folder, cwd=ROOT)
+    return Path(said.splitlines()[-1])
