@@ -3,7 +3,6 @@
 %global python /usr/bin/python3.11
 %global code /usr/share/gmond-batch
 %global __os_install_post %{nil}
-%global _binary_payload w7.xzdio
 %global _buildhost gmond-batch.invalid
 
 Name:           gmond-batch

@@ -191,8 +191,9 @@ def test_it_takes_over_from_a_venv_of_the_first_release(head, deb):
 
     assert "/usr/bin/gmond-batch install" in head.shell(f"dpkg --install {deb}")
     said = head.shell("/usr/bin/gmond-batch install")
-    head.shell(re.search(r"rm -r [^\n]*", said)[0])
-    assert not venv.exists()
+    removal = f"rm -r {venv} /usr/local/sbin/gmond-batch"
+    assert removal in said
+    head.shell(removal)
     assert head.shell("type -p gmond-batch") == "/usr/bin/gmond-batch\n"
     head.restart_gmond()
     head.gmond.shows(kept)

@@ -70,7 +70,8 @@ def test_it_installs_into_an_el_tree_and_builds_no_loader(run, unpacked):
         "etc/os-release": 'ID="rocky"\nID_LIKE="rhel centos fedora"\n',
         "usr/lib64/ganglia/modpython.so": "",
         "etc/ganglia/gmond.conf": (
-            'udp_send_channel { host = 127.0.0.1 }\ninclude ("/etc/ganglia/conf.d/*.conf")\n'
+            "udp_send_channel { host = 127.0.0.1  port = 8649 }\n"
+            'include ("/etc/ganglia/conf.d/*.conf")\n'
         ),
         "etc/ganglia/conf.d/modpython.conf": (
             'modules { module { name = "python_module"  path = "modpython.so"\n'
@@ -83,9 +84,8 @@ def test_it_installs_into_an_el_tree_and_builds_no_loader(run, unpacked):
         (root / name).write_text(text)
 
     def added():
-        return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()} - {
-            *files
-        }
+        found = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
+        return found - files.keys()
 
     assert "systemctl restart gmond" in run("gmond-batch", "install", "--demo", "--root", root)
     settings = "etc/ganglia/conf.d/batch_metrics.pyconf"
