@@ -8,9 +8,7 @@ from typing import NamedTuple
 #: A step of the table of conditions that no slot matches. One like "[0] && [3]" joins others.
 _UNMET = re.compile(r"^\[\d+\] +0 +(?!\[)(\S.*)$", re.MULTILINE)
 #: A condition on what a slot has left, which another job's end can make true.
-_ON_ROOM = re.compile(
-    r"TARGET\.(Cpus|Memory|Disk|GPUs) >= Request|countMatches\(MY\.RequireGPUs", re.IGNORECASE
-)
+_ON_ROOM = re.compile(r"\b(Cpus|Memory|Disk|GPUs|AvailableGPUs)\b", re.IGNORECASE)
 
 
 class Analysis(NamedTuple):

@@ -15,6 +15,7 @@ from gmond_batch.model.explanation import Details
 
 #: A limit as a job names it: "solver", or "solver:2" to take two of its seats.
 _LIMIT = re.compile(r"([a-z_][\w.]*)(?::([\d.]+))?", re.ASCII)
+_PLAIN_REQUEST = re.compile(r"TARGET\.(Cpus|Memory|GPUs) >= Request\1", re.IGNORECASE)
 #: Each limit costs a command, and a job can name any number of them.
 _MOST_LIMITS = 10
 #: The negotiator's words for a job that no slot takes.
@@ -177,7 +178,12 @@ def _unmatched(runner: Runner, job: Job) -> Details:
             outlook="Not before a machine joins that meets them.",
             advice=(f"Change its requirements: condor_qedit {_address(job)} Requirements EXPR",),
         )
-    blockers = []
+    # What is free of CPUs, memory and any GPU is told from the Snapshot, with figures.
+    blockers = [
+        f"None of the {slots} now has {condition}."
+        for condition in found.short
+        if not _PLAIN_REQUEST.fullmatch(condition)
+    ]
     if found.rejected == found.machines and not found.short:
         blockers.append(
             f"Each of its requirements is met somewhere, but none of the {slots} meets them all "
