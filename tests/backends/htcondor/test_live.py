@@ -10,7 +10,13 @@ import pytest
 from tests.backends.htcondor.pool import A100, FIGURES, JOB_FIGURES, NODE_FIGURES, Pool
 from tests.lab import checks, lab
 from tests.lab.ganglia import Gmond
-from tests.support import subset, wait_for
+from tests.support import stand_in, subset, wait_for
+
+CARD = """<gpu id="0000:0{index}:00.0"><minor_number>{index}</minor_number>
+<utilization><gpu_util>{busy} %</gpu_util></utilization><processes/></gpu>"""
+NODE_CONF = """globals { override_hostname = "gpu1.lab"  override_ip = "10.9.0.1" }
+udp_send_channel { host = 127.0.0.1  port = 8649 }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +116,27 @@ def test_machines_that_start_no_jobs_have_nothing_free(pool):
     pool.shows(NODE_FIGURES)
 
 
+def test_waste_counts_the_idle_cards(pool):
+    """Of gpu1's three booked cards one is busy. So the job with two has at least one idle."""
+    folder = pool.lab.folder / "gpu1"
+    cards = "".join(CARD.format(index=i, busy=95 if i == 0 else 0) for i in range(4))
+    stand_in(folder, "nvidia-smi", f"echo '<nvidia_smi_log>{cards}</nvidia_smi_log>'")
+    (folder / "gmond.conf").write_text(NODE_CONF)
+    flags = ["--backend=nvidia", "--refresh-rate=1", f"--path={folder}"]
+    flags.append(f"--gmond-conf={folder}/gmond.conf")
+
+    def named():
+        flags = ["--gmetad=127.0.0.1:8649", "--idle-after=1", "--format=json"]
+        jobs = json.loads(ask(pool, "waste", *flags).stdout)["jobs"]
+        return [(job["id"], job["user"], job["gpus_wasted"]) for job in jobs if job["gpus_wasted"]]
+
+    with Gmond(pool.lab).start() as gmond:
+        node = pool.lab.spawn(pool.command, "run", *flags, user="user1", log=folder / "log")
+        wait_for(lambda: gmond.values().get("gpu3_idle_seconds", 0) > 1, "the cards' clocks")
+        assert named() == [("2.0", "user2", 1)]
+        node.stop()
+
+
 def test_gmond_serves_the_figures_and_a_dead_schedd_leaves_the_nodes_standing(pool, site):
     params = {"backend": "htcondor", "path": pool.lab.home / "bin", "job_metrics": "monarch"}
     with Gmond(pool.lab).add_module(site, **params).start() as gmond:
@@ -122,6 +149,10 @@ def test_gmond_serves_the_figures_and_a_dead_schedd_leaves_the_nodes_standing(po
         # Both schedds run a job 1.0 and a job 2.0. A suspended job has no record.
         wait_for(lambda: len(records()) == FIGURES["jobs_running"], "the jobs' records")
 
+        diagnosis = pool.lab.run(pool.command, "doctor", "--gmond-conf", gmond.conf, check=False)
+        assert "htcondor" in diagnosis.stdout
+        assert diagnosis.returncode == 0, diagnosis.stdout
+
         pool.kill("sub2", "condor_schedd")
         checks.turns_nan(gmond, "batch_htcondor_jobs_running")
         standing = {"poll_ok": 0, "cpus_total": 52, "nodes_down": 1, f"{A100}_gpus_total": 4}
@@ -129,6 +160,8 @@ def test_gmond_serves_the_figures_and_a_dead_schedd_leaves_the_nodes_standing(po
     found = pool.poll()
     assert subset(found, NODE_FIGURES) == NODE_FIGURES
     assert not found.keys() & JOB_FIGURES
+    verdict = ask(pool, "check", check=False)
+    assert (verdict.returncode, "sub2.lab" in verdict.stdout) == (2, True)
     assert "condor_release" in ask(pool, "why", "6.0").stdout
 
 
