@@ -1,10 +1,12 @@
-"""The meter's peak memory and time over a backlog of up to 1,000,000 jobs.
+"""The peak memory and time of the meter, and of totals, over a backlog of up to 1,000,000 jobs.
 
 The real command runs against a collector on loopback. This file stands in for Slurm's commands, so
 the figures leave out what slurmdbd needs.
 """
 
 import argparse
+import json
+import math
 import os
 import subprocess
 import sys
@@ -18,6 +20,8 @@ MOST_MB = 200
 #: How much dearer a job may be in the largest backlog than in the smallest.
 MOST_GROWTH = 1.5
 SPAN = 30 * 86400
+METER = ["-c", "-f", "ProbeConfig"]
+TOTALS = ["--by", "user", "--format", "json", "-o", "totals"]
 CONFIG = """<ProbeConfiguration EnableProbe="1" ProbeName="slurm:ce.example.org" SiteName="EXAMPLE"
     CollectorHost="127.0.0.1:{port}" UserVOMapFile="map" WorkingFolder="work" DataFolder="data"
     LogFolder="log" Lockfile="lock" SlurmDbHost="db.example.org"/>"""
@@ -39,8 +43,11 @@ def sacct(jobs, origin, *arguments):
     first, last = (int(given[name][3:]) - origin for name in ("starttime", "endtime"))
     if "jobs" in given:
         chosen = map(int, given["jobs"].split(","))
+    elif "state" in given:
+        begin, end = (math.ceil(moment * jobs / SPAN) for moment in (first, last + 1))
+        chosen = range(max(begin, 0), min(end, jobs))
     else:
-        chosen = range(max(-(-first * jobs // SPAN), 0), min(-(-(last + 1) * jobs // SPAN), jobs))
+        chosen = ()  # No job still runs.
     layout = "".join(f"{{{field}}}{given['delimiter']}" for field in given["format"].split(","))
     row = {"Cluster": "tux", "Group": "users", "Partition": "batch", "State": "COMPLETED"}
     row |= {"ExitCode": "0:0", "AllocCPUS": 4, "NNodes": 1, "AllocTRES": "cpu=4,mem=8G,node=1"}
@@ -50,6 +57,7 @@ def sacct(jobs, origin, *arguments):
         row.update(DBIndex=job + 1, JobIDRaw=job, JobID=job, JobName=f"sim_{job}", MaxRSS="")
         row.update(User=f"user{job % 50}", Account=f"project{job % 7}", ElapsedRaw=wall)
         row.update(Submit=end - wall, Start=end - wall, End=end, SystemCPU="00:01.500")
+        row.update(Eligible=end - wall - job % 104729)
         row.update(UserCPU=f"{job % 60:02}:{job % 59:02}.{job % 1000:03}")
         print(layout.format_map(row))
         if "jobs" in given:
@@ -57,14 +65,14 @@ def sacct(jobs, origin, *arguments):
             print(layout.format_map(row))
 
 
-def measure(jobs, folder):
-    """Seconds by the clock, the meter's own seconds of CPU, peak MB and the ledger's MB."""
+def measure(jobs, folder, totals):
+    """Seconds by the clock, the command's own seconds of CPU, peak MB and the ledger's MB."""
     origin = int(time.time()) - SPAN - 60
     programs = {
         "sacct": f'exec "{sys.executable}" -I "{__file__}" --sacct {jobs} {origin} "$@"',
         "sdiag": 'date "+sdiag output at %c (%s)"; echo "DBD Agent queue size: 0"',
         "squeue": "",
-        "sacctmgr": "",
+        "sacctmgr": 'case "$*" in *event*) echo "1000000000|Unknown|cpu=20000" ;; esac',
     }
     for name, script in programs.items():
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -74,7 +82,8 @@ def measure(jobs, folder):
         server.records = 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         (folder / "ProbeConfig").write_text(CONFIG.format(port=server.server_port))
-        argv = [sys.executable, "-m", "gmond_batch", "usage", "-c", "-f", "ProbeConfig"]
+        argv = [sys.executable, "-m", "gmond_batch", "usage"]
+        argv += TOTALS if totals else METER
         began = time.monotonic()
         with subprocess.Popen([*argv, "--path", folder], cwd=folder) as meter:
             os.waitid(os.P_PID, meter.pid, os.WEXITED | os.WNOWAIT)
@@ -82,9 +91,12 @@ def measure(jobs, folder):
             _, status, used = os.wait4(meter.pid, 0)
         seconds = time.monotonic() - began
         server.shutdown()
-    if status or server.records != jobs:
-        sys.exit(f"the meter ended with {status}, and delivered {server.records} of {jobs} jobs")
-    ledger = (folder / "work/slurm-ledger.sqlite").stat().st_size
+    if totals:
+        counted, ledger = json.loads((folder / "totals").read_text())["total"]["jobs"], 0
+    else:
+        counted, ledger = server.records, (folder / "work/slurm-ledger.sqlite").stat().st_size
+    if status or counted != jobs:
+        sys.exit(f"the command ended with {status}, and accounted for {counted} of {jobs} jobs")
     cpu = sum(map(int, own)) / os.sysconf("SC_CLK_TCK")
     return seconds, cpu, used.ru_maxrss * 1024 / 1e6, ledger / 1e6
 
@@ -92,11 +104,13 @@ def measure(jobs, folder):
 def main(argv=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("--totals", action="store_true", help="measure --by, not the meter")
+    args = parser.parse_args(argv)
     print("     jobs  seconds  CPU seconds  CPU us a job  peak MB  ledger MB")
     costs, peaks = [], []
-    for jobs in sorted(parser.parse_args(argv).jobs):
+    for jobs in sorted(args.jobs):
         with tempfile.TemporaryDirectory() as folder:
-            seconds, cpu, peak, ledger = measure(jobs, Path(folder))
+            seconds, cpu, peak, ledger = measure(jobs, Path(folder), args.totals)
         costs.append(cpu / jobs * 1e6)
         peaks.append(peak)
         print(f"{jobs:9} {seconds:8.1f} {cpu:12.1f} {costs[-1]:13.0f} {peak:8.0f} {ledger:10.0f}")
