@@ -14,7 +14,7 @@ from tests.support import settings
 
 #: The first job in each backend's reply.
 FIRST_JOB = {
-    "slurm": rb"22@.*?\n",
+    "slurm": rb"\A.*?\n",
     "gridengine": rb"<job_list .*?</job_list>",
     "torque": rb"<Job>.*?</Job>",
     "openpbs": rb"Job Id: .*?\n\n",

@@ -14,6 +14,7 @@ from gmond_batch.backends.records import Tally
 from gmond_batch.backends.slurm import cards, config, extras, jobs, limits, table, untracked
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
+from gmond_batch.backends.slurm.privacy import Privacy
 from gmond_batch.commands import Runner
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Queue, Snapshot
@@ -23,8 +24,8 @@ from gmond_batch.settings import Settings
 if TYPE_CHECKING:
     from gmond_batch.backends.slurm.explain import Explainer
 
-#: For how many seconds the configuration is trusted: as a rule, and when jobs seem to be missing.
-_CONFIG_AGE, _DOUBTED_CONFIG_AGE = 3600, 60
+#: For how many seconds the configuration is trusted.
+_CONFIG_AGE = 3600
 #: Slurm works fair share out this often.
 _SHARES_AGE = 300
 #: What squeue says of a job or a user that it does not know.
@@ -70,6 +71,7 @@ class Slurm(Backend):
         self._health = self.part("health", extras.diagnosis, self._every_other_poll)
         self._licenses = self.part("licences", extras.licenses, every_tenth_poll)
         self._shares = self.part("fair share", extras.shares, every_tenth_poll)
+        self._privacy = Privacy(runner, self._config, self._health)
 
     def programs(self) -> tuple[str, ...]:
         return ("squeue", "sinfo", "scontrol")
@@ -123,12 +125,8 @@ class Slurm(Backend):
             snapshot = self._with_extras(snapshot, scope)
         return replace(snapshot, version=site.version, errors=self.part_errors())
 
-    def _site(self, max_age: Optional[float] = None) -> Config:
-        return self._config.get(self.runner, max_age=max_age) or Config()
-
-    def _config_error(self) -> Optional[str]:
-        """Why the configuration is not known. A recording may lack it without any fault."""
-        return None if self._config.value else self._config.error
+    def _site(self) -> Config:
+        return self._config.get(self.runner) or Config()
 
     def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
         tally = Tally("squeue")
@@ -141,11 +139,13 @@ class Slurm(Backend):
             skipped=snapshot.skipped + tally.skipped,
         )
         if scope.narrow:
-            return replace(snapshot, jobs=listed, ended=ended, jobs_error=self._private_jobs())
-        if self._sees_no_others(listing):
-            if hidden := self._why_hidden(listing, snapshot, scope):
+            return replace(snapshot, jobs=listed, ended=ended, jobs_error=self._privacy.notice())
+        if not self._privacy.sees_others(listing):
+            if hidden := self._privacy.proof(
+                listing, snapshot.cpus_used or 0, ask_sdiag=scope.extras
+            ):
                 return replace(snapshot, jobs_error=hidden)
-            if self._private_jobs():
+            if self._privacy.notice():
                 ended = None  # Others' jobs may have just ended, and nothing would show it.
         site = self._site()
         if site.omits_gpus and machine.cluster.whole_gpus:
@@ -175,43 +175,10 @@ class Slurm(Backend):
                     return jobs.Listing([], [])
                 raise
 
-    def _sees_no_others(self, listing: jobs.Listing) -> bool:
-        user = self.runner.user
-        return all(j.user == user for j in listing.jobs) and all(
-            j.user == user for j in listing.ended or ()
-        )
-
-    def _private_jobs(self, max_age: Optional[float] = None) -> Optional[str]:
-        """What to tell a user from whom Slurm may be hiding jobs."""
-        user = self.runner.user
-        if user == "root" or not self._site(max_age).lists("PrivateData", "jobs"):
-            return None
-        return (
-            f"Slurm hides other users' jobs from {user} (PrivateData=jobs); to show them: "
-            f"sacctmgr add user {user} account=root adminlevel=operator"
-        )
-
-    def _why_hidden(self, listing: jobs.Listing, snapshot: Snapshot, scope: Scope) -> Optional[str]:
-        user = self.runner.user
-        if only_own_jobs(listing.jobs, user, cpus_booked=snapshot.cpus_used or 0):
-            private = self._private_jobs(_DOUBTED_CONFIG_AGE)
-            if not private and (error := self._config_error()):
-                return f"nodes are busy with jobs that Slurm may be hiding: {error}"
-            return private
-        private = self._private_jobs()
-        # sdiag counts hidden jobs too. Those that have left its count are still listed as ended.
-        if private and scope.extras and (self._site().min_job_age or 0) >= extras.COUNT_AGE:
-            diagnosis = self._health.get(self.runner, max_age=0)
-            counted = diagnosis.jobs if diagnosis else 0
-            others = counted - sum(job.tasks for job in listing.ended or ())
-            if only_own_jobs(listing.jobs, user, total=others):
-                return private
-        return None
-
     def _with_limits(self, queues: Sequence[Queue], machine: Machine) -> list[Queue]:
-        if error := self._config_error():
+        if self._config.error and not self._config.value:
             # Without the configuration, a limit that is inherited would read as none.
-            raise CommandError(error)
+            raise CommandError(self._config.error)
         nodes = machine.cluster.nodes
         return limits.read(self.runner, queues, nodes, self._site(), machine.partitions)
 

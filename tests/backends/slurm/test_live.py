@@ -2,13 +2,12 @@
 
 import json
 import math
-import os
 import re
-import signal
 
 import pytest
 
 from gmond_batch.backends.slurm import hostlist
+from tests.backends.slurm.support import reconfigure, restart_controller
 from tests.lab import checks, lab
 from tests.lab.ganglia import Gmond
 from tests.support import subset, wait_for
@@ -60,14 +59,6 @@ def gmond(slurm, site, syslog):
         yield gmond
 
 
-def restart_controller(slurm, before=lambda: None):
-    (pid,) = slurm.pids("slurmctld")
-    os.kill(pid, signal.SIGTERM)
-    wait_for(lambda: not slurm.pids("slurmctld"), "slurmctld to stop")
-    before()
-    slurm.spawn("slurmctld", "-D", log=slurm.home / "log/slurmctld")
-
-
 def test_a_daemonised_gmond_serves_the_jobs_and_rides_out_a_freeze(slurm, gmond, syslog):
     gmond.start_as_daemon()
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1, "batch_slurm_poll_skipped": 0})
@@ -97,16 +88,21 @@ def test_30_queues_made_later_appear(slurm, gmond):
     wait_for(lambda: not [name for name in gmond.values() if "_late" in name], "them to expire")
 
 
-def test_a_poll_is_four_requests(slurm, site):
+def test_a_poll_is_one_dump_of_jobs_and_under_seven_requests(slurm, site):
     script = """
 from gmond_batch import backends, settings
 slurm = backends.connect(settings.Settings(backend=("slurm",)))["slurm"]
-for _ in range(10):
-    slurm.poll(backends.Scope())"""
+clock = 0
+slurm.runner.elapsed = lambda: clock
+slurm = backends.create("slurm", slurm.runner, slurm.settings)
+for clock in range(0, 600, 30):
+    assert not slurm.poll(backends.Scope()).errors"""
     slurm.run("sdiag", "--reset")
     slurm.run(site.bin / "python", "-c", script, user="ganglia")
-    # The hourly look at the configuration takes two.
-    assert int(re.search(r"ganglia .* count:(\d+)", slurm.run("sdiag").stdout)[1]) == 10 * 4 + 2
+    said = slurm.run("sdiag").stdout
+    assert int(re.search(r"REQUEST_JOB_INFO .* count:(\d+)", said)[1]) == 20
+    # Health and licences are asked for in every other poll. The configuration takes two requests.
+    assert int(re.search(r"ganglia .* count:(\d+)", said)[1]) == 20 * 5 + 10 + 10 + 2
 
 
 def test_a_capture_replays_to_the_same_figures(slurm, site, gmond):
@@ -141,15 +137,14 @@ def test_a_scheduler_that_was_down_at_the_start_appears(slurm, gmond):
         gmond.start().shows({"batch_slurm_poll_ok": 0, "batch_collector_ok": 1})
         checks.turns_nan(gmond, "batch_slurm_jobs_running", "batch_slurm_memory_used")
 
+    gmond.start().shows({"batch_slurm_poll_ok": 1})  # Its collector remembers the names.
+    gmond.stop()
     restart_controller(slurm, start_gmond)
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1})
 
 
 def test_hidden_jobs_are_not_an_empty_queue(slurm, site, gmond):
-    with open(slurm.home / "etc/slurm.conf", "a") as conf:
-        conf.write("PrivateData=jobs\n")
-    restart_controller(slurm)
-    wait_for(lambda: slurm.run("sinfo", check=False).returncode == 0, "slurmctld")
+    reconfigure(slurm, lambda conf: f"{conf}PrivateData=jobs\n")
     gmond.add_module(site, backend="slurm", env=f"SLURM_CONF={slurm.home}/etc/slurm.conf")
     found = gmond.start().shows({"batch_slurm_poll_ok": 0, "batch_slurm_cpus_used": 7})
     assert all(math.isnan(value) for name, value in found.items() if "_jobs_" in name)

@@ -1,57 +1,14 @@
-import dataclasses
-
 import pytest
 
-from gmond_batch import backends
 from gmond_batch.backends.records import Tally
 from gmond_batch.backends.slurm import jobs, tres
 from gmond_batch.backends.slurm.jobs import FIELDS
-from gmond_batch.commands import Ending, Reply, recording
+from gmond_batch.commands import Ending, Reply
 from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model import Cause, JobState, NodeState
-from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
-
-CAPTURE = FIXTURES / "slurm-22.05"
-RECORDED = recording.load(CAPTURE / "recording.json")
-T = "@Qz7@"
-
-
-def poll(user="ganglia", **replies):
-    """The captured cluster, with some replies changed."""
-    changed = {
-        name: dataclasses.replace(RECORDED.replies[name], file=reply)
-        if name in RECORDED.replies and not isinstance(reply, Recorded)
-        else reply
-        for name, reply in replies.items()
-    }
-    return replay("slurm", {**RECORDED.replies, **changed}, clock=RECORDED.clock, user=user)
-
-
-@pytest.fixture
-def table(tmp_path):
-    """A reply with a record for each dictionary."""
-
-    def write(*rows):
-        path = tmp_path / f"table{len(list(tmp_path.iterdir()))}"
-        path.write_text("".join("".join(v + T for v in row.values()) + "\n" for row in rows))
-        return Recorded(path, notes={"separator": T, "fields": list(rows[0])})
-
-    return write
-
-
-def job(**fields):
-    usual = {"JobID": "1", "State": "PENDING", "Partition": "batch", "UserName": "ann"}
-    return {**usual, "ArrayTaskID": "", "Reason": "", "NumCPUs": "1", "NodeList": "", **fields}
-
-
-def node(**fields):
-    usual = {"NodeList": "n1", "PartitionName": "batch", "CPUsState": "0/8/0/8"}
-    return (
-        {**usual, **fields}
-        if "StateLong" in fields
-        else {**usual, "StateComplete": "idle", **fields}
-    )
+from gmond_batch.model import JobState, NodeState
+from tests.backends.slurm.support import CAPTURE, RECORDED, T, job, node, poll
+from tests.support import FIXTURES, cli, cli_metrics, stand_in, subset, values
 
 
 @pytest.mark.parametrize("release", ["20.11.4", "24.11.5"])
@@ -215,20 +172,6 @@ def test_tres_spellings():
 
 
 @pytest.mark.parametrize(
-    ("reason", "cause"),
-    [
-        *[(r, Cause.CAPACITY) for r in ("None", "Licenses", "SomethingNew")],
-        *[(r, Cause.POLICY) for r in ("QOSMaxJobsPerUserLimit", "PartitionDown", "Reservation")],
-        *[(r, Cause.HELD) for r in ("BeginTime,JobHeldAdmin", "JobArrayTaskLimit,JobHeldUser")],
-        *[(r, Cause.BROKEN) for r in ("InvalidQOS", "launch failed requeued held")],
-        *[(r, Cause.BROKEN) for r in ("PartitionNodeLimit", "JobHeldUser,BadConstraints")],
-    ],
-)
-def test_reasons(table, reason, cause):
-    assert poll(jobs=table(job(Reason=reason))).jobs[0].cause is cause
-
-
-@pytest.mark.parametrize(
     ("state", "hosts", "expected"),
     [
         ("CONFIGURING", "n1", [JobState.RUNNING]),
@@ -387,42 +330,3 @@ def test_recorded_failures_fail_the_poll():
         with pytest.raises(CommandError) as failure:
             poll(jobs=reply)
         assert stderr[:60] in str(failure.value)
-
-
-class TestHiddenJobs:
-    @pytest.fixture
-    def config(self, tmp_path):
-        def write(private):
-            (tmp_path / "config").write_text(f"PrivateData             = {private}\n")
-            return tmp_path / "config"
-
-        return write
-
-    def test_only_the_nodes_are_published(self, table, config):
-        snapshot = poll("ann", jobs=table(job()), config=config("accounts,jobs"))
-        found = values("slurm", snapshot)
-        assert "PrivateData=jobs" in snapshot.jobs_error
-        assert found["cpus_used"] == 53
-        assert not [name for name in found if "jobs_" in name or "pending" in name]
-
-    def test_bookings_alone_prove_nothing(self, table, config):
-        assert poll("ann", jobs=table(job()), config=config("none")).jobs_error is None
-
-    def test_a_user_who_sees_others_is_not_blind(self, config):
-        assert poll("user1", config=config("jobs")).jobs_error is None
-
-    def test_the_configuration_is_read_once_an_hour(self, tmp_path):
-        class Timed(recording.Recording):
-            def elapsed(self):
-                return clock
-
-            def start(self, command):
-                asked.append(command.name)
-                return super().start(command)
-
-        asked = []
-        runner = Timed("slurm", 0, {**RECORDED.replies, "config": Recorded()})
-        slurm = backends.create("slurm", runner, settings())
-        for clock in (0, 30, 3599, 3600):  # noqa: B007
-            slurm.poll(backends.Scope())
-        assert asked.count("config") == 2
