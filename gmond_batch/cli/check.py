@@ -19,7 +19,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from gmond_batch import __version__
-from gmond_batch.backends import Backend
+from gmond_batch.backends import Backend, Scope
 from gmond_batch.cli import PROGRAM, complain, nagios, options
 from gmond_batch.cli.nagios import Problem, State
 from gmond_batch.collector.poller import Health, Outcome, Poller, describe
@@ -141,7 +141,7 @@ def _poll(name: str, backend: Backend, settings: Settings) -> Outcome:
         seconds += min(settings.timeout, gmetad.SECONDS)
     try:
         with _deadline(seconds):
-            return Poller(name, backend, settings, records=False).poll()
+            return Poller(name, backend, settings, scope=Scope(brief=True), records=False).poll()
     except _Late:
         error = f"the poll did not finish within {settings.timeout:g} s"
         return Outcome(name, ended=0, seconds=seconds, interval=0, error=error)

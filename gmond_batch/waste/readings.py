@@ -28,6 +28,11 @@ class Card(NamedTuple):
     #: The bytes in use.
     memory: Optional[float] = None
 
+    @property
+    def idle_for(self) -> float:
+        """The seconds for which it is known to have been idle."""
+        return self.idle_seconds or 0
+
 
 class Reading(NamedTuple):
     """Those of one host's figures that are fresh."""

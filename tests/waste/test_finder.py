@@ -145,6 +145,14 @@ def test_a_scheduler_with_readings_needs_no_gmetad(tmp_path):
     assert (scheduler.asked, list(tmp_path.iterdir())) == ([], [])
 
 
+def test_a_listed_card_that_is_busy_and_not_booked_is_forgotten_once_it_is_idle(tmp_path):
+    scheduler = Listing(90, 0, 90, state_dir=tmp_path)
+    poll = Polls(scheduler)
+    assert poll.until(HOUR).waste.jobs == ()
+    scheduler.nodes = Listing(90, 0, 0).nodes
+    assert [idle.job.id for idle in poll.until(2 * HOUR, start=HOUR + 30).waste.jobs] == ["2"]
+
+
 def test_an_outage_of_the_scheduler_is_not_idle_time(tmp_path):
     poll = Polls(Listing(0, 0, 0, state_dir=tmp_path))
     assert poll.until(HOUR).waste.gpus_wasted == 2
