@@ -38,6 +38,9 @@ def _queue(name):
 def _job(job, is_array):
     moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(job.submitted))
     tag = "JAT_start_time" if job.node else "JB_submission_time"
+    tasks = "<tasks>1-1000:1</tasks>" if is_array else ""
+    # Each job has a time limit and memory of its own, as a workflow manager gives them.
+    seconds, megabytes = 3600 + job.number * 7 % 200_000, 500 + job.number * 13 % 3500
     return f"""\
     <job_list state="{"running" if job.node else "pending"}">
       <JB_job_number>{job.number + 1}</JB_job_number>
@@ -47,9 +50,10 @@ def _job(job, is_array):
       <state>{STATES[job.state]}</state>
       <{tag}>{moment}</{tag}>
       <queue_name>{f"{job.queue}@{job.node}" if job.node else ""}</queue_name>
-      <slots>{job.cpus}</slots>{"<tasks>1-1000:1</tasks>" * is_array}
+      <slots>{job.cpus}</slots>{tasks}
       <full_job_name>run_{job.number}</full_job_name>
-      <hard_request name="h_rt" resource_contribution="0.000000">172800</hard_request>
+      <hard_request name="h_rt" resource_contribution="0.000000">{seconds}</hard_request>
+      <hard_request name="h_vmem" resource_contribution="0.000000">{megabytes}M</hard_request>
       <hard_req_queue>{job.queue}</hard_req_queue>
       <binding>NONE</binding>
     </job_list>

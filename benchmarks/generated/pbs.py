@@ -54,6 +54,16 @@ def _environment(job):
     )
 
 
+def _walltime(job):
+    """Each job has a time limit and memory of its own, as a workflow manager gives them."""
+    minutes = 60 + job.number * 7 % 4000
+    return f"{minutes // 60:02}:{minutes % 60:02}:00"
+
+
+def _megabytes(job):
+    return 500 + job.number * 13 % 3500
+
+
 def _slots(job):
     return f"{job.slot}-{job.slot + job.cpus - 1}" if job.cpus > 1 else job.slot
 
@@ -76,7 +86,8 @@ def _torque_job(job):
         f"<Keep_Files>n</Keep_Files><Mail_Points>n</Mail_Points><mtime>{submitted}</mtime>"
         f"<Output_Path>{path}.o</Output_Path><Priority>0</Priority><qtime>{submitted}</qtime>"
         f"<Rerunable>True</Rerunable><Resource_List><nodes>1:ppn={cpus}</nodes>"
-        f"<walltime>12:00:00</walltime><mem>{2 * cpus}gb</mem><nodect>1</nodect></Resource_List>"
+        f"<walltime>{_walltime(job)}</walltime><mem>{_megabytes(job)}mb</mem>"
+        "<nodect>1</nodect></Resource_List>"
         f"<Variable_List>{_environment(job)}</Variable_List><euser>{user}</euser>"
         f"<egroup>users</egroup><queue_type>E</queue_type><etime>{submitted}</etime>"
         f"<submit_args>-N run{number} -l nodes=1:ppn={cpus} job.sh</submit_args>"
@@ -112,19 +123,21 @@ def _openpbs_job(job, is_array):
         )
     else:
         status = "    comment = Not Running: Insufficient amount of resource: ncpus \n"
+    brackets = "[]" if is_array else ""
     if is_array:
         status += "    array = True\n    array_state_count = Queued:1000 Running:0 Exiting:0\n"
     return (
-        f"Job Id: {number}{'[]' * is_array}.{SERVER}\n"
+        f"Job Id: {number}{brackets}.{SERVER}\n"
         f"    Job_Name = run{number}\n    Job_Owner = {user}@{SERVER}\n"
         f"    job_state = {state}\n    queue = {queue}\n    server = {SERVER}\n    Checkpoint = u\n"
         f"    ctime = {when}\n    Error_Path = {path}.e\n"
         f"    Hold_Types = {'u' if state == 'H' else 'n'}\n    Join_Path = n\n    Keep_Files = n\n"
         f"    Mail_Points = n\n    mtime = {when}\n    Output_Path = {path}.o\n    Priority = 0\n"
-        f"    qtime = {when}\n    Rerunable = True\n    Resource_List.mem = {2 * cpus}gb\n"
+        f"    qtime = {when}\n    Rerunable = True\n"
+        f"    Resource_List.mem = {_megabytes(job)}mb\n"
         f"    Resource_List.ncpus = {cpus}\n    Resource_List.nodect = 1\n"
         f"    Resource_List.place = free\n    Resource_List.select = 1:ncpus={cpus}\n"
-        f"    Resource_List.walltime = 12:00:00\n    substate = 10\n"
+        f"    Resource_List.walltime = {_walltime(job)}\n    substate = 10\n"
         f"    Variable_List = {_environment(job)}\n{status}    etime = {when}\n"
         f"    Submit_arguments = -N run{number} -l select=1:ncpus={cpus} job.sh\n"
         f"    project = _pbs_project_default\n    Submit_Host = {SERVER}\n\n"

@@ -6,11 +6,10 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache
 
 from gmond_batch.backends.pbs import blocks, server
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.records import Memo
 from gmond_batch.backends.torque.bridge import JOB_ATTRIBUTES, NODE_ATTRIBUTES
 from gmond_batch.backends.xmlstream import END, elements, markup
 from gmond_batch.commands import Command, Reply, Runner
@@ -68,18 +67,18 @@ def node_records(pieces: Iterable[bytes]) -> Iterator[Record]:
 def job_records(pieces: Iterable[bytes], *, with_usage: bool = True) -> Iterator[Record]:
     """Each job. Without `with_usage`, its `resources_used` is left out."""
     groups = [
-        (f"<{name}>", f"{END}{name}>", Memo(partial(_members, name)))
+        (name, f"<{name}>", f"{END}{name}>")
         for name in _GROUPS
         if with_usage or name != "resources_used"
     ]
     # Before Torque 6, no jobs is no output.
     for job in markup(pieces, "Data", "Job", "qstat", may_be_empty=True):
         values: dict[str, str] = {}
-        for opening, closing, members in groups:
+        for group, opening, closing in groups:
             if opening in job:
                 before, _, rest = job.partition(opening)
                 inside, _, after = rest.partition(closing)
-                values.update(members[inside])
+                values.update(_members(group, inside))
                 # A resource can have the name of an attribute, such as "depend".
                 job = before + after
         values.update(_ATTRIBUTE.findall(job))
@@ -88,6 +87,8 @@ def job_records(pieces: Iterable[bytes], *, with_usage: bool = True) -> Iterator
         yield Record(values.pop("Job_Id", ""), values)
 
 
+# Alike jobs, such as an array's, come in a row. A larger cache would only cost memory.
+@lru_cache(maxsize=256)
 def _members(group: str, inside: str) -> dict[str, str]:
     return {f"{group}.{name}": text for name, text in _MEMBER.findall(inside)}
 
