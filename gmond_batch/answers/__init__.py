@@ -16,7 +16,14 @@ def as_text(answer: Explanation, width: Optional[int] = None) -> str:
     """A summary and some labelled lines. Without a width, no line is wrapped."""
     lines = _wrapped(answer.summary, "", width)
     for label, text in _entries(answer):
-        lines += _wrapped(text, f"  {label}".ljust(_INDENT), width)
+        lead = f"  {label}".ljust(_INDENT)
+        words, colon, command = text.rpartition(": ")
+        # Advice may end in a command, which must stay in one piece to be pasted.
+        is_command = text in answer.advice and colon and not command.endswith(".")
+        if is_command and width and len(lead + text) > width:
+            lines += [*_wrapped(f"{words}:", lead, width), *_wrapped(command, " " * _INDENT, None)]
+        else:
+            lines += _wrapped(text, lead, width)
     return "\n".join(lines)
 
 

@@ -20,11 +20,10 @@ def fold(names: Iterable[str]) -> str:
 
 def lines(pen: Pen, names: Sequence[str], width: int, *, whole: bool) -> list[Text]:
     """Each line is a list by itself. Unless `whole` there is one, which counts the rest."""
-    room = width if whole else width - len(f" +{len(names)}")
-    found = list(_pieces(pen, names, room))
-    if whole:
-        return [text for text, _ in found]
-    text, count = found[0]
+    if whole or pen.foreign(fold(names)).cell_len <= width:
+        return [text for text, _ in _pieces(pen, names, width)]
+    room = width - len(f" +{len(names)}")
+    text, count = next(_pieces(pen, names, room))
     rest = f" +{len(names) - count}" if count < len(names) else ""
     return [Text.assemble(pen.shorten(text, room), rest)]
 

@@ -1,6 +1,7 @@
 """A day on the lab's Slurm that raises every question. The live tests and the demo share it."""
 
 import os
+import re
 import shlex
 import signal
 
@@ -32,6 +33,7 @@ class Scene:
         self.lab = lab
         self.ids = {}
         self.reasons = {}
+        self._starting = set()
 
     def build(self, travel=lambda seconds_ago: None):
         """`travel` sets the controller's clock back, for a scene whose jobs are hours old."""
@@ -46,6 +48,7 @@ class Scene:
         ]:
             travel(seconds_ago)
             act()
+            self.await_starts()
         self.settle()
         return self
 
@@ -107,9 +110,18 @@ class Scene:
 
     def start(self, name, user, options):
         self.submit(name, user, options)
-        wait_for(lambda: self.queue()[name] == "RUNNING None", f"{name} to run")
+        self._starting.add(name)
+
+    def await_starts(self):
+        def started():
+            return {name for name, state in self.queue().items() if state == "RUNNING None"}
+
+        if self._starting:
+            wait_for(lambda: self._starting <= started(), f"{self._starting} to run")
+        self._starting.clear()
 
     def wait(self, name, user, options, reasons):
+        self.await_starts()
         self.submit(name, user, options)
         self.reasons[name] = tuple(f"PENDING {reason}" for reason in reasons.split("|"))
 
@@ -149,7 +161,7 @@ class Scene:
         self.lab.spawn(*wrapper, "slurmctld", "-D", log=self.lab.home / "log/slurmctld")
 
         def is_ready():
-            done = self.lab.run("sinfo", "-h", "-o", "%T", check=False)
-            return done.returncode == 0 and "unk" not in done.stdout and "*" not in done.stdout
+            done = self.lab.run("sinfo", "-h", "-N", "-O", "StateComplete:80", check=False)
+            return done.returncode == 0 and not re.search("unknown|not_responding", done.stdout)
 
         wait_for(is_ready, "slurmctld and its nodes")

@@ -73,8 +73,9 @@ def explain_pending(backend: Backend, owner: Optional[str]) -> list[Explanation]
         first = [job for job in group if job.id == name]
         answer = explain_waiting(backend, name, first, snapshot, ask=position < MOST_GROUPS)
         if others:
-            jobs = words.count(sum(job.tasks for job in group if job.id != name), "more job")
-            note = f"The same goes for {jobs} like it: {words.listed(others)}."
+            more = sum(job.tasks for job in group if job.id != name)
+            jobs = "1 more job looks" if more == 1 else f"{more:,} more jobs look"
+            note = f"{jobs} alike: {words.listed(others)}."
             answer = answer._replace(alike=tuple(others), notes=(note, *answer.notes))
         answers.append(answer)
     return sorted(answers, key=lambda answer: _WORST_FIRST.index(answer.cause))

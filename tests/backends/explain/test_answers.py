@@ -183,10 +183,7 @@ def test_alike_jobs_are_told_once_and_the_broken_first():
     scheduler = Scheduler(jobs)
     broken, many = explain_pending(scheduler, "me")
     assert (broken.id, many.id, len(many.alike)) == ("4000", "8", 2999)
-    assert (
-        many.notes[0]
-        == "The same goes for 2,999 more jobs like it: 9, 10, 11, 12, 13 and 2,994 more."
-    )
+    assert many.notes[0] == "2,999 more jobs look alike: 9, 10, 11, 12, 13 and 2,994 more."
     assert scheduler.asked == ["4000", "8"]
     assert len(explain_pending(scheduler, None)) == 3
 
@@ -209,6 +206,12 @@ def test_a_name_cannot_steer_the_terminal():
     lines = answers.as_text(answer, 60).split("\n")
     assert r"a\x1b[2J\nb" in lines[0]
     assert all(line.isprintable() and len(line) <= 60 for line in lines)
+
+
+def test_a_command_is_not_wrapped():
+    command = "scontrol update JobId=1234567 ReservationName="
+    answer = Scheduler([waiting(1)]).explain("1")._replace(advice=(f"Or let it out: {command}",))
+    assert f"Or let it out:\n{' ' * 12}{command}\n" in answers.as_text(answer, 50)
 
 
 def test_spans():
