@@ -90,8 +90,12 @@ def decode(reply: bytes) -> Readings:
 
 
 def _reading(data: Mapping[str, Any]) -> Reading:
+    cards = tuple(map(_card, data.get("cards", ())))
+    numbers = [card.number for card in cards]
+    if numbers != sorted(set(numbers)):
+        raise ValueError("a node's cards are not each listed once, in order")
     return Reading(
-        cards=tuple(map(_card, data.get("cards", ()))),
+        cards=cards,
         card_count=_count(data, "card_count"),
         cpus_busy=_number(data, "cpus_busy"),
         listed=bool(data.get("listed")),

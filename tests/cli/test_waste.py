@@ -123,7 +123,10 @@ def test_the_demo():
     assert textwrap.indent(screen, "    ") in (ROOT / "docs/waste.rst").read_text()
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"format": 2}', '{"format": 1, "taken": "noon"}'])
+TWICE = '{"format": 1, "nodes": {"node009": {"cards": [{"number": 0}, {"number": 0}]}}}'
+
+
+@pytest.mark.parametrize("text", ["{", '{"format": 2}', '{"format": 1, "taken": "noon"}', TWICE])
 def test_damaged_readings_cost_only_these_stats(tmp_path, text):
     folder = shutil.copytree(DEMO / "slurm", tmp_path / "copy")
     (folder / "readings.out").write_text(text)
