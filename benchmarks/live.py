@@ -15,6 +15,7 @@ from benchmarks.measure import cpu_of, report
 from gmond_batch import backends
 from gmond_batch.collector.poller import Poller
 from gmond_batch.commands.live import Live
+from gmond_batch.model import Cause
 from gmond_batch.settings import Settings
 from tests.lab import lab
 from tests.support import ROOT
@@ -24,11 +25,14 @@ ROUNDS = 10
 #: With these, fair share is asked for too.
 FLAGS = ("--top-users=10", "--top-accounts=10")
 SETTINGS = Settings(top_users=10, top_accounts=10)
+#: A job that waits for room, of which `why` has the most to say.
+TOO_LARGE = ("-p", "gpu", "-N", "400", "--gres=gpu:4", "-D", "/", "--wrap", "true")
 
 
 def slurm(site):
     with mock.patch.dict(os.environ, FAIR_SHARE="1"), lab("slurm", 2000) as cluster:
         for jobs in _growing(cluster):
+            cluster.run("sbatch", *TOO_LARGE, user="user1")
             found = _measured(cluster, "slurm", site)
             cpu, server, requests = found["cpu"], found["server"], found["requests"]
             show = _reporter("slurm", jobs)
@@ -114,7 +118,7 @@ def _actions(name, program):
         return outcome.snapshot
 
     running()
-    waiting = [job.id for job in running().jobs if job.cause][-1]
+    waiting = [job.id for job in running().jobs if job.cause is Cause.CAPACITY][-1]
     usual_commands = list(runner.commands)
     actions = {
         "running": running,

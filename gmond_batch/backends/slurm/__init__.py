@@ -9,7 +9,7 @@ from operator import attrgetter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Optional
 
-from gmond_batch.backends.base import Backend, Scope, only_own_jobs
+from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.records import Tally
 from gmond_batch.backends.slurm import cards, config, extras, jobs, limits, table, untracked
 from gmond_batch.backends.slurm.config import Config
@@ -105,14 +105,24 @@ class Slurm(Backend):
 
     def poll(self, scope: Scope) -> Snapshot:
         began = self.runner.now()
-        machine = self._machine.read()
+        try:
+            machine = self._machine.read()
+        except CommandError as error:
+            if not (scope.narrow and "permission denied" in str(error)):
+                raise
+            # PrivateData hides the nodes, but a user may still ask about a job.
+            snapshot = Snapshot(taken=began, errors={"nodes": str(error)})
+            snapshot = self._with_some_jobs(snapshot, scope) if scope.jobs else snapshot
+            return self._with_extras(snapshot, scope) if scope.extras else snapshot
         snapshot = Snapshot(
             taken=began,
             nodes=machine.cluster.nodes,
             queues=machine.cluster.queues,
             skipped=machine.skipped,
         )
-        if scope.jobs:
+        if scope.jobs and scope.narrow:
+            snapshot = self._with_some_jobs(snapshot, scope)
+        elif scope.jobs:
             snapshot = self._with_jobs(snapshot, machine, scope)
         # The waits and rates are those of the moment of the list, however long the rest takes.
         snapshot = replace(snapshot, taken=self.runner.now())
@@ -128,9 +138,13 @@ class Slurm(Backend):
     def _site(self) -> Config:
         return self._config.get(self.runner) or Config()
 
+    def _with_some_jobs(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
+        listed, ended = self._list_jobs(snapshot, scope, Tally("squeue"))
+        return replace(snapshot, jobs=listed, ended=ended, jobs_error=self._privacy.notice())
+
     def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
         tally = Tally("squeue")
-        listed, ended = listing = self._list_jobs(machine, scope, tally)
+        listed, ended = listing = self._list_jobs(snapshot, scope, tally)
         if not snapshot.nodes and any(job.state is JobState.RUNNING for job in listed):
             raise ReplyError("sinfo's output is cut short: it lists no node, although jobs run")
         snapshot = replace(
@@ -138,12 +152,9 @@ class Slurm(Backend):
             queues=[*snapshot.queues, *_unlisted_partitions(snapshot.queues, listed)],
             skipped=snapshot.skipped + tally.skipped,
         )
-        if scope.narrow:
-            return replace(snapshot, jobs=listed, ended=ended, jobs_error=self._privacy.notice())
         if not self._privacy.sees_others(listing):
-            if hidden := self._privacy.proof(
-                listing, snapshot.cpus_used or 0, ask_sdiag=scope.extras
-            ):
+            booked = snapshot.cpus_used or 0
+            if hidden := self._privacy.proof(listing, booked, ask_sdiag=scope.extras):
                 return replace(snapshot, jobs_error=hidden)
             if self._privacy.notice():
                 ended = None  # Others' jobs may have just ended, and nothing would show it.
@@ -157,7 +168,7 @@ class Slurm(Backend):
             return replace(snapshot, jobs=listed)
         return replace(snapshot, jobs=listed, ended=ended, ended_within=site.min_job_age)
 
-    def _list_jobs(self, machine: Machine, scope: Scope, tally: Tally) -> jobs.Listing:
+    def _list_jobs(self, snapshot: Snapshot, scope: Scope, tally: Tally) -> jobs.Listing:
         argv = ["squeue", "--states=all"]
         if scope.brief:
             argv.append("--sort=i")  # The usual order takes three sorts.
@@ -166,7 +177,7 @@ class Slurm(Backend):
         elif scope.owner:
             argv.append(f"--user={scope.owner}")
         command = table.command("jobs", argv, jobs.BRIEF_FIELDS if scope.brief else jobs.FIELDS)
-        in_service = {node.name for node in machine.cluster.nodes if node.state.in_service}
+        in_service = {node.name for node in snapshot.nodes or () if node.state.in_service}
         with self.runner.start(command) as reply:
             try:
                 return jobs.read(reply, int(self.runner.now()), tally, in_service)

@@ -5,6 +5,7 @@ import pytest
 from gmond_batch.backends import Scope
 from gmond_batch.backends.slurm import jobs
 from gmond_batch.commands.recording import Recorded
+from gmond_batch.errors import CommandError
 from gmond_batch.model import EndedJob, JobEnd
 from tests.backends.slurm.support import CAPTURE, RECORDED, job, node, poll
 from tests.support import values
@@ -105,6 +106,16 @@ def test_rates_are_unknown_without_the_ended_jobs_or_the_time_that_they_stay(tab
 def test_a_job_that_slurm_does_not_know_is_an_empty_list(said):
     failure = Recorded(None, 1, f"squeue: error: {said}", RECORDED.replies["jobs"].notes)
     assert poll(scope=Scope(job="9"), jobs=failure).jobs == []
+
+
+def test_hidden_nodes_fail_a_poll_but_not_a_question_about_a_job():
+    said = "slurm_load_node: Access/permission denied"
+    refusal = Recorded(None, 1, said, RECORDED.replies["nodes"].notes)
+    with pytest.raises(CommandError, match=said):
+        poll(nodes=refusal)
+    snapshot = poll(scope=Scope(owner="user1"), nodes=refusal)
+    assert (snapshot.nodes, list(snapshot.errors)) == (None, ["nodes"])
+    assert snapshot.jobs == poll().jobs
 
 
 class TestHiddenJobs:

@@ -70,8 +70,10 @@ def test_a_daemonised_gmond_serves_the_jobs_and_rides_out_a_freeze(slurm, gmond,
         names = ("batch_slurm_jobs_running", "batch_slurm_user_user1_cpus_used")
         checks.figures_become_unknown(gmond, "slurm", *names)
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1})
-    assert [line for line in syslog if "gmond-batch" in line] == [
-        "<27>gmond-batch: slurm: scontrol did not finish within 3 s",
+    # The freeze may have caught any command of a poll.
+    said = [re.sub(r"\w+ did not", "it did not", line) for line in syslog if "gmond-batch" in line]
+    assert [line for line in said if line.startswith("<27>") or "polling" in line] == [
+        "<27>gmond-batch: slurm: it did not finish within 3 s",
         "<30>gmond-batch: slurm: polling works again",
     ]
 

@@ -172,7 +172,7 @@ def test_a_free_text_forges_nothing(slurm, site, field, text):
     before = snapshot_of(slurm, site)["nodes"]
     update(f"{field}={text.format(node002=busy, cloud1=hidden)}")
     after = snapshot_of(slurm, site)["nodes"]
-    update("activefeatures=", f"{field}=", "state=resume")
+    update("activefeatures=", f"{field}=", "state=undrain")
     assert after == before
     holds(after["node003"], state="offline", reason=reason, out_by="root", cpus_used=0, gpus=0)
     assert after["node003"]["out_since"] > 1_600_000_000
