@@ -130,6 +130,9 @@ def _kinds(
     for name in sorted(names, key=shortage, reverse=True)[:most]:
         values = kinds[name]
         free, asked = open_to_all(values, stat), values.get(f"{stat}_pending")
+        if name == ANY and not values.get(f"{stat}_total"):
+            parts.append(Text(f"{number(asked)} wanted of any type"))
+            continue
         text = f" {number(free)}/{number(values.get(f'{stat}_total'))} free"
         text += f", {number(asked)} wanted" if asked else ""
         colour = Colour.WAITING if shortage(name) else Colour.FREE

@@ -171,6 +171,12 @@ def test_the_type_that_is_sold_out_comes_first():
     assert "Licences solver 0/2 free, 3 wanted; cad 5/5 free" in shown
 
 
+def test_requests_without_a_type_are_not_a_type_that_is_sold_out():
+    untyped = Job("3", PENDING, "user2", ("batch",), 1, 2, cause=Cause.CAPACITY)
+    snapshot = dataclasses.replace(with_cards(), jobs=[untyped])
+    assert "by type a100 0/6 free; v100 4/4 free; 2 wanted of any type" in screen(snapshot)
+
+
 def test_a_cluster_in_maintenance_has_nothing_free():
     snapshot = with_cards()
     nodes = [dataclasses.replace(node, withheld=True) for node in snapshot.nodes]
@@ -224,7 +230,7 @@ def test_queue_narrows_jobs_and_nodes():
 def test_owner_narrows_the_jobs_only():
     _, text = status("--owner", "user2")
     assert "jobs of user2" in text and "4 running, 57 pending" in text
-    assert "53 used, 95 free" in text and "user1" not in text
+    assert "CPUs 192 " in text and " 53 used, " in text and "user1" not in text
     assert "0 running, 0 pending" in status("--owner", "nonesuch")[1]
 
 

@@ -96,6 +96,8 @@ def _alike(pending: Sequence[Job]) -> list[list[Job]]:
 
 def _with_licenses(backend: Backend, snapshot: Snapshot, jobs: Sequence[Job]) -> Snapshot:
     """Licences cost further requests, so they are fetched only for a job that asks for one."""
-    if snapshot.licenses is not None or not any(job.licenses for job in jobs):
+    asking = next((job for job in jobs if job.licenses), None)
+    if snapshot.licenses is not None or asking is None:
         return snapshot
-    return dataclasses.replace(snapshot, licenses=backend.poll(Scope(jobs=False)).licenses)
+    found = backend.poll(Scope(jobs=False, job=asking.id))
+    return dataclasses.replace(snapshot, licenses=found.licenses)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Optional
 
 from gmond_batch.backends.explain import words
 from gmond_batch.backends.slurm.explain import history
@@ -85,7 +86,7 @@ def _singleton(subject: Subject) -> str:
     return f"{text}: {words.listed(earlier, most=4)}." if earlier else f"{text}."
 
 
-def _state(inquiry: Inquiry, number: str, task: str | None) -> str:
+def _state(inquiry: Inquiry, number: str, task: Optional[str]) -> str:
     rows = inquiry.job(number)
     if task:
         exact = [row for row in rows if row["ArrayTaskID"] == task]
@@ -104,7 +105,7 @@ def _state(inquiry: Inquiry, number: str, task: str | None) -> str:
     return f"that job is {state.lower()}"
 
 
-def _remembered(inquiry: Inquiry, number: str, task: str | None) -> str:
+def _remembered(inquiry: Inquiry, number: str, task: Optional[str]) -> str:
     try:
         ended = [job for job in history.recall(inquiry.runner, number) if task in (None, job.task)]
     except Error:

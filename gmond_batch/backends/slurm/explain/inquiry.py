@@ -123,7 +123,12 @@ class Inquiry:
 
     @cached_property
     def _partitions(self) -> dict[str, Record]:
-        return scontrol.partitions(self.runner)
+        try:
+            return scontrol.partitions(self.runner)
+        except CommandError as error:
+            if "permission denied" in str(error):  # PrivateData=partitions
+                return {}
+            raise
 
     @cached_property
     def reservations(self) -> list[Reservation]:

@@ -25,35 +25,74 @@ _MARGIN = 300
 
 def explain(subject: Subject) -> Details:
     """For a job that lacks nodes, whether they are busy, reserved or out of service."""
+    if subject.inquiry.snapshot.nodes is None:
+        return _without_nodes(subject)
     pool, notes = _pool(subject)
     in_the_way = list(_reservations_in_the_way(subject, pool))
     reserved = {name for reservation in in_the_way for name in reservation.nodes}
     pool = pool._replace(nodes=[_withheld(n) if n.name in reserved else n for n in pool.nodes])
     found = room.assess(subject.job, pool, subject.inquiry.snapshot.licenses)
     if found.never:
-        return Details(room=found.sentences, advice=(NEVER_FITS,), notes=notes)
-    if out := _needed_and_out(subject, pool):
-        advice = "Wait for the repair, or submit it anew for other or fewer nodes."
+        details = _never_fits(subject, found)
+    elif out := _needed_and_out(subject, pool):
         figures = () if found.fits or subject.row["ReqNodes"] else found.sentences[:1]
-        return Details(room=(*figures, *out), advice=(advice,), notes=notes)
-    if found.fits:
-        if "Reserved for maintenance" in subject.reason:
-            hidden = "Maintenance begins before it would end, but Slurm does not show you when."
-            advice = "A shorter job may still fit: " + subject.update("TimeLimit=MINUTES")
-            return Details(room=(hidden,), advice=(advice,), notes=notes)
-        if subject.reason.startswith(("Resources", "Priority", "ReqNodeNotAvail", "Nodes req")):
-            notes += (_why_not_started(subject),)
-        return Details(room=found.sentences, notes=notes)
-    if not any(node.withheld for node in pool.nodes) or room.assess(subject.job, pool, None).fits:
-        return Details(room=found.sentences, notes=notes)
+        advice = "Wait for the repair, or submit it anew for other or fewer nodes."
+        details = Details(room=(*figures, *out), advice=(advice,))
+    elif found.fits:
+        details = _fits(subject, found)
+    elif any(n.withheld for n in pool.nodes) and not room.assess(subject.job, pool, None).fits:
+        details = _reserved(subject, found, pool, in_the_way)
+    else:
+        details = Details(room=found.sentences)
+    return details._replace(notes=(*notes, *details.notes))
+
+
+def _never_fits(subject: Subject, found: room.Room) -> Details:
+    if subject.job.cause is Cause.BROKEN or subject.row["Reservation"]:
+        return Details(room=found.sentences, advice=(NEVER_FITS,))
+    doubt = "Slurm lets it wait, so it may count on nodes that it does not list, as in a cloud."
+    return Details(room=found.sentences, notes=(doubt,))
+
+
+def _fits(subject: Subject, found: room.Room) -> Details:
+    """There is room for it, and yet it waits."""
+    if "Reserved for maintenance" in subject.reason:
+        hidden = "Maintenance begins before it would end, but Slurm does not show you when."
+        advice = "A shorter job may still fit: " + subject.update("TimeLimit=MINUTES")
+        return Details(room=(hidden,), advice=(advice,))
+    if subject.row["HetJobID"]:
+        note = "A heterogeneous job starts only when all of its components can."
+    elif subject.inquiry.snapshot.jobs_error and subject.reason.startswith("ReqNodeNotAvail"):
+        note = "A reservation that Slurm does not show you may hold those nodes."
+    elif subject.job.cause is Cause.CAPACITY:
+        note = "Slurm may be keeping that room for a job ahead of it, or may be about to start it."
+    else:
+        note = "It may ask for something that these figures lack, such as sockets or local disk."
+    return Details(room=found.sentences, notes=(note,))
+
+
+def _reserved(
+    subject: Subject, found: room.Room, pool: room.Pool, in_the_way: Sequence[Reservation]
+) -> Details:
+    """It lacks room, and some of its nodes are reserved."""
     holds = [_holds(subject, reservation, pool) for reservation in in_the_way[:_MOST]]
-    holds = holds or ["Slurm does not show you the reservation that holds its nodes."]
+    holds = holds or ["A reservation that Slurm does not show you holds some of its nodes."]
     unreserved = pool._replace(nodes=[dataclasses.replace(n, withheld=False) for n in pool.nodes])
     if not room.assess(subject.job, unreserved, None).fits:
-        return Details(room=(*found.sentences, *holds), notes=notes)
+        return Details(room=(*found.sentences, *holds))
     # But for the reservations it would fit, so one line of figures is enough.
-    sentences = (*holds, found.sentences[0])
-    return Details(room=sentences, advice=(_way_round(subject, in_the_way),), notes=notes)
+    return Details(room=(*holds, found.sentences[0]), advice=(_way_round(subject, in_the_way),))
+
+
+def _without_nodes(subject: Subject) -> Details:
+    """Slurm blames unavailable nodes for mere waits too, so unseen ones prove no fault."""
+    found = room.assess(subject.job, room.Pool("", ()), subject.inquiry.snapshot.licenses)
+    return Details(
+        cause=Cause.CAPACITY if "UnavailableNodes" in subject.reason else None,
+        room=found.sentences,
+        place="",
+        notes=("Slurm hides its nodes from you, so what is free on them is not known.",),
+    )
 
 
 def _withheld(node: Node) -> Node:
@@ -201,11 +240,3 @@ def _why_out(node: Node, now: float) -> str:
     if node.out_by:
         text += f", by {node.out_by}"
     return f"{text}: {node.reason}." if node.reason else f"{text}."
-
-
-def _why_not_started(subject: Subject) -> str:
-    if subject.row["HetJobID"]:
-        return "A heterogeneous job starts only when all of its components can."
-    if subject.inquiry.snapshot.jobs_error and subject.reason.startswith("ReqNodeNotAvail"):
-        return "A reservation that Slurm does not show you may hold those nodes."
-    return "Slurm may be keeping that room for a job ahead of it, or may be about to start it."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Optional
 
 from gmond_batch.backends.explain import words
 from gmond_batch.backends.slurm.explain.inquiry import Record
@@ -20,13 +21,14 @@ def too_long(subject: Subject) -> Details:
         for name, partition in _partitions(subject)
         if (seconds := or_none(duration, partition.get("MaxTime")))
     }
+    lower = "Lower its time limit: " + subject.update("TimeLimit=MINUTES")
     return Details(
         meaning="its time limit is longer than the partition allows",
         blockers=tuple(
             f"Partition {name} allows {words.span(seconds)} (MaxTime); it asks for {asked}."
             for name, seconds in allowed.items()
         ),
-        advice=(subject.shorten_to(max(allowed.values())), _move(subject)) if allowed else (),
+        advice=(subject.shorten_to(max(allowed.values())) if allowed else lower, _move(subject)),
     )
 
 
@@ -98,7 +100,7 @@ def _partitions(subject: Subject) -> Iterator[tuple[str, Record]]:
     return ((name, subject.inquiry.partition(name)) for name in subject.job.queues)
 
 
-def _count(partition: Record, key: str) -> int | None:
+def _count(partition: Record, key: str) -> Optional[int]:
     return or_none(natural, partition.get(key))
 
 
