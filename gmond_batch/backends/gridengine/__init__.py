@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import Optional
@@ -15,7 +15,7 @@ from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.gridengine import gpus, hosts, jobs, qconf, queues
 from gmond_batch.backends.gridengine import limits as queue_limits
-from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits
+from gmond_batch.backends.gridengine.config import GLOBAL, Amounts, Consumable
 from gmond_batch.backends.records import Tally
 from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import CommandError
@@ -80,7 +80,15 @@ class GridEngine(Backend):
             command = self._command("qstat", "jobs", "-u", "*", "-s", "prs", "-r", "-xml")
             try:
                 with self.runner.start(command) as reply:
-                    work = jobs.parse(reply, listed, found, gpu, job_tally, brief=scope.brief)
+                    work = jobs.parse(
+                        reply,
+                        listed,
+                        found,
+                        gpu,
+                        job_tally,
+                        brief=scope.brief or bool(scope.job),
+                        in_full=scope.job,
+                    )
             except jobs.Reshaped as error:
                 reshaped = self._blame_sge_qstat(str(error))
         implied = partial(hosts.implied_limits, gpu=gpu, may_be_hidden=shared_left is not None)
@@ -91,10 +99,13 @@ class GridEngine(Backend):
             queues=listed,
             skipped=host_tally.skipped + queue_tally.skipped + job_tally.skipped,
             jobs_error=reshaped,
-            warnings=self._config.warnings(found),
+            warnings=self._config.warnings(),
         )
-        if gpu:
-            snapshot = self._with_other_gpus(snapshot, found, gpu, configured, shared_left)
+        # qconf -sq fails in a cell that has no queue.
+        snapshot = self._with_queue_gpus(snapshot, found, gpu if listed else None)
+        shared = configured[GLOBAL].gpus if GLOBAL in configured else None
+        if shared is not None and shared_left is not None:
+            snapshot = gpus.with_global(snapshot, shared, shared_left)
         if not queue_tally.skipped:
             snapshot = self._unless_filtered(snapshot, found)
         if scope.limits:
@@ -121,27 +132,18 @@ class GridEngine(Backend):
         with self.runner.start(self._command("qhost", "hosts", *arguments)) as reply:
             return hosts.parse_cell(reply, gpu.name if gpu else "", tally)
 
-    def _with_other_gpus(
-        self,
-        snapshot: Snapshot,
-        found: Sequence[hosts.Host],
-        gpu: Consumable,
-        configured: Mapping[str, HostLimits],
-        shared_left: Optional[float],
+    def _with_queue_gpus(
+        self, snapshot: Snapshot, found: Sequence[hosts.Host], gpu: Optional[Consumable]
     ) -> Snapshot:
-        """Add the GPUs that are set on queues or on `global`."""
-        amounts = self._config.queue_gpus(gpu) if snapshot.queues else {}
-        if amounts:
-            lefts = self._gpus_left.get(gpu) if any(amounts.values()) else None
-            if lefts and gpus.contradict(lefts, amounts, found):
-                amounts = self._config.queue_gpus(gpu, fresh=True)
-            snapshot = gpus.with_queues(snapshot, found, amounts, lefts or {})
-        shared = configured[GLOBAL].gpus if GLOBAL in configured else None
-        if shared is not None and shared_left is not None:
-            snapshot = gpus.with_global(snapshot, shared, shared_left)
-        return snapshot
+        amounts = self._config.queue_gpus(gpu)
+        lefts = self._gpus_left.get(gpu, amounts) or {}
+        if gpus.contradict(lefts, amounts, found):
+            amounts = self._config.queue_gpus(gpu, fresh=True)
+        return gpus.with_queues(snapshot, found, amounts, lefts) if amounts else snapshot
 
-    def _read_gpus_left(self, gpu: Consumable) -> gpus.Lefts:
+    def _read_gpus_left(self, gpu: Optional[Consumable], amounts: Amounts) -> gpus.Lefts:
+        if gpu is None or not any(amounts.values()):
+            return {}
         # This form of qstat lists jobs too, so it is asked for as few as can be.
         arguments = ("-F", gpu.name, "-u", self.runner.user, "-s", "r", "-xml")
         with self.runner.start(self._command("qstat", "gpus-left", *arguments)) as reply:

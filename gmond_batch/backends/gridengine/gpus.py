@@ -42,6 +42,8 @@ def parse(pieces: Iterable[bytes], gpu: str) -> Lefts:
 
 def contradict(lefts: Lefts, amounts: Amounts, hosts: Sequence[Host]) -> bool:
     """Whether qstat disagrees with what qconf last said, as after a change to a queue."""
+    if not lefts:
+        return False
     busy = {(each.queue, host.name) for host in hosts for each in host.instances if each.used}
     return any(
         left.amount > amounts.get(key, -1) or (left.amount < amounts[key] and key not in busy)

@@ -59,10 +59,15 @@ def parse(
     tally: Tally,
     *,
     brief: bool = False,
+    in_full: Optional[str] = None,
 ) -> list[Job]:
-    """With `brief`, jobs get no time limit and no memory."""
+    """With `brief`, only the job of the number `in_full` gets its name, time limit and memory."""
     rows = markup(pieces, "job_info", "job_list", "qstat")
-    return tally.parse(_Reader(queues, hosts, gpu, brief).job, rows)
+    usual = _Reader(queues, hosts, gpu, brief)
+    if in_full is None:
+        return tally.parse(usual.job, rows)
+    full, mark = _Reader(queues, hosts, gpu, brief=False), f"<JB_job_number>{in_full}{END}"
+    return tally.parse(lambda row: full.job(row) if mark in row else usual.job(row), rows)
 
 
 class _Ask(NamedTuple):

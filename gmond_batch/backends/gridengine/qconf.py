@@ -39,10 +39,13 @@ class Configuration:
         self._hosts = backend.part(PART, self._read_hosts, _EVERY, keep=True)
         self._complexes = backend.part(PART, self._read_complexes, _EVERY, keep=True)
         self._limits = backend.part("queue limits", self._read_limits, _EVERY)
-        #: The consumable that the hosts were last read for.
-        self._gpu: Optional[Consumable] = None
+        #: The consumable that the hosts were last read for, and the queues.
+        self._hosts_gpu: Optional[Consumable] = None
+        self._queues_gpu: Optional[Consumable] = None
         #: The surprises that a fresh look did not remove, such as a reservation's.
         self._explained: _Surprises = set()
+        #: The hosts that qconf would not show at the last reading.
+        self._refused: list[str] = []
 
     def complexes(self) -> Optional[Complexes]:
         return self._complexes.get()
@@ -52,29 +55,30 @@ class Configuration:
     ) -> Mapping[str, HostLimits]:
         """The limits of the hosts that qconf shows, and of `global`."""
         surprises = _surprises(found, shared_left, self._hosts.value or {})
-        changed = gpu != self._gpu or not surprises <= self._explained
+        changed = gpu != self._hosts_gpu or not surprises <= self._explained
         known = self._hosts.get(found, gpu, max_age=0 if changed else None) or {}
         if changed:
-            self._gpu, self._explained = gpu, _surprises(found, shared_left, known)
+            self._hosts_gpu, self._explained = gpu, _surprises(found, shared_left, known)
         if not self._hosts.error:
             return known
         outdated = {name for name, _, _ in surprises}
         return {name: each for name, each in known.items() if name not in outdated}
 
-    def warnings(self, found: Sequence[Host]) -> tuple[str, ...]:
-        known = self._hosts.value
-        gone = [host.name for host in found if known and host.name not in known]
-        if not gone or self._hosts.error:
+    def warnings(self) -> tuple[str, ...]:
+        if not self._refused:
             return ()
-        others = f" and {len(gone) - 1} more" if len(gone) > 1 else ""
+        first, *others = self._refused
+        more = f" and {len(others)} more" if others else ""
         return (
-            f"qconf -se refuses {gone[0]}{others}, as it does a host whose name no longer "
-            "resolves; qhost's figures stand in",
+            f"qconf -se refuses {first}{more}, as it does a host whose name no longer resolves; "
+            "qhost's figures stand in",
         )
 
-    def queue_gpus(self, gpu: Consumable, *, fresh: bool = False) -> config.Amounts:
+    def queue_gpus(self, gpu: Optional[Consumable], *, fresh: bool = False) -> config.Amounts:
         """The GPUs of each queue instance that has an amount of its own."""
-        return self._queue_gpus.get(gpu, max_age=0 if fresh else None) or {}
+        changed = fresh or gpu != self._queues_gpu
+        self._queues_gpu = gpu
+        return self._queue_gpus.get(gpu, max_age=0 if changed else None) or {}
 
     def with_limits(self, queues: Sequence[Queue]) -> list[Queue]:
         """The queues. Their `limits` stay `None` if those cannot be read."""
@@ -109,9 +113,14 @@ class Configuration:
                 raise ReplyError(f"qconf's output is cut short: it lacks the host {min(lacking)}")
             if not refused or not wanted:
                 break
-        return known
+        self._refused = [host.name for host in found if known and host.name not in known]
+        # A host that is gone may still hold jobs, and then qhost does not tell its GPUs.
+        earlier = self._hosts.value or {}
+        return known | {name: earlier[name] for name in self._refused if name in earlier}
 
-    def _read_queue_gpus(self, gpu: Consumable) -> config.Amounts:
+    def _read_queue_gpus(self, gpu: Optional[Consumable]) -> config.Amounts:
+        if gpu is None:
+            return {}
         names = config.queues_that_set(self._show_queues("gpu-queues", "*"), gpu)
         if not names:
             return {}

@@ -83,7 +83,9 @@ class Format:
             lines += [f"    {key} = {value}" for key, value in reversed(attributes.items())]
             # A line that ends in "^" would hide the next one, so a dummy line follows it.
             kept.append("\n".join([*lines, ""]).replace("^\n", "^\n(removed)\n"))
-        return ("\n".join(kept) + "\n" * reply.endswith(b"\n\n")).encode()
+        # A reply that was cut short must stay so.
+        ending = "\n" if reply.endswith(b"\n\n") else ""
+        return ("\n".join(kept) + ending).encode()
 
     def _records(self, whole: bytes) -> Iterator[Record]:
         text = whole.decode(errors="replace").lstrip()

@@ -233,6 +233,19 @@ def test_hosts_that_qconf_refuses_are_asked_around(tmp_path):
     assert snapshot.warnings[0].startswith("qconf -se refuses node002 and 1 more")
 
 
+def test_a_busy_host_that_is_gone_keeps_its_gpus(edited):
+    replies = dict(RECORDED.replies)
+    cell = backends.create("gridengine", recording.Recording("gridengine", 0, replies), settings())
+    assert values("gridengine", cell.poll(backends.Scope()))["gpus_total"] == 6
+    without = edited("qconf-se.txt", b"node006", b"node099")
+    replies["host-config"] = Recorded(without, 1, 'can\'t resolve hostname "node006"')
+    # A change to another host has qconf asked again.
+    replies["hosts"] = Recorded(edited("qhost-q-F-gpu.xml", b"'hc'>8.0", b"'hc'>2.0"))
+    snapshot = cell.poll(backends.Scope())
+    assert "refuses node006" in snapshot.warnings[0]
+    assert values("gridengine", snapshot)["gpus_total"] == 6
+
+
 def test_limits_that_cannot_be_read_are_unknown():
     replies = {**RECORDED.replies, "queue-config": Recorded(status=1)}
     snapshot = replay("gridengine", replies, scope=backends.Scope(jobs=False, limits=True))
@@ -301,6 +314,7 @@ def test_why_on_the_demo():
         return json.loads(done.stdout)
 
     assert "It waits for job 3 to end (-hold_jid); that job is running." in why("19")["explanation"]
+    assert "Job 1 (bad_dir)" in why("1")["explanation"]
     assert [why(job)["cause"] for job in ("1", "8.4", "8.11")] == ["broken", "capacity", "held"]
 
 
