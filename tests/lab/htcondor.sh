@@ -125,11 +125,13 @@ ALLOW_WRITE = *
 ALLOW_DAEMON = condor@* root@*
 ALLOW_NEGOTIATOR = condor@* root@*
 ALLOW_ADMINISTRATOR = condor@* root@*
+# A schedd that calls the negotiator just as that calls it blocks both for 20 s.
+SCHEDD_SEND_RESCHEDULE = false
 # Seconds where a real pool takes minutes.
 UPDATE_INTERVAL = 3
 SCHEDD_INTERVAL = 3
 SCHEDD_MIN_INTERVAL = 1
-NEGOTIATOR_INTERVAL = 3
+NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
 NEGOTIATOR_UPDATE_INTERVAL = 3

@@ -73,6 +73,9 @@ class Head:
         for name, text in mounted.items():
             self.write(f"/etc/{name}", text)
         self.write("/etc/apt/apt.conf.d/99lab", APT_CONF)
+        # Syncing, and indexing every man page, would take most of dpkg's time.
+        self.write("/etc/dpkg/dpkg.cfg.d/lab", "force-unsafe-io\n")
+        self.shell("rm -f /var/lib/man-db/auto-update")
         # The stock gmond.conf would multicast.
         text = self.gmond.conf.read_text().replace(str(self.gmond.folder), "/etc/ganglia")
         self.write("/etc/ganglia/gmond.conf", text.replace("daemonize = no", "daemonize = yes"))
@@ -164,7 +167,7 @@ def test_it_works_with_debians_libraries(head, deb):
     script = "import gmond_batch.backends as b; print(b.poll('slurm').cpus_used)"
     assert head.shell(f'/usr/bin/python3 -c "{script}"') == "3\n"
     glue = "info-dynamic-pbs --backend slurm cases/glue2/scheduler.conf"
-    assert "GLUE2ComputingManager" in head.shell(glue, cwd=FIXTURES / "glue", check=False)
+    assert "GLUE2ComputingManager" in head.shell(glue, cwd=FIXTURES / "glue")
     assert "slurm_meter" in head.shell("man slurm_meter")
     head.shell("gmond-batch install --listen 127.0.0.1:9655")
     head.restart_gmond()
