@@ -62,12 +62,7 @@ class Meter:
         """Whether all went well, and nothing is undelivered."""
         with locked(self._config.lock_file), self._takeover.ledger() as ledger:
             # No part waits for another: what is stored is delivered even while Slurm is down.
-            parts = (
-                self._inherit_and_collect,
-                self._tidy,
-                self._deliver,
-                self._let_go_of_sources,
-            )
+            parts = (self._inherit_and_collect, self._tidy, self._deliver, self._let_go_of_sources)
             for part in parts:
                 with self._going_on():
                     part(ledger)
@@ -188,6 +183,7 @@ class Meter:
         floor: int,
         inherited: set[tuple[str, int]],
     ) -> Iterator[Step]:
+        """The records to be made, from as far back as this run must look."""
         if self._resend:
             # The quarantine remembers its runs, even if the ledger that had them is lost.
             since = min(floor, self._quarantine.oldest_end() or floor)

@@ -101,8 +101,8 @@ class Quarantine:
         """What another user has put here is no record of ours."""
         trusted = trust.owners(self._config.data_folder)
         for path in self._config.subfolders(self.folder.parent):
-            # A link, or a file in the folder's place, is named when something is to be written.
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            # A folder that cannot be used is named when something is to be written.
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 if path.is_symlink() or path.parent.is_symlink():
                     continue
                 with self._open(path.name) as folder:
