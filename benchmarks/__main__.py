@@ -4,14 +4,14 @@ import argparse
 import os
 import sys
 
-from benchmarks import gmond, live, measure, scale
+from benchmarks import gmond, htcondor, live, measure, scale, torque, waste
 from tests.lab import open_folder
 from tests.lab.site import Site
 
 BENCHMARKS = {
     each.__name__: each
     for each in [
-        *(live.slurm, live.gridengine),
+        *(live.slurm, live.gridengine, htcondor.htcondor, torque.own_share, waste.dump),
         *(scale.growth, scale.arrays, scale.leaks),
         *(gmond.footprint, gmond.jobs, gmond.crashes),
     ]

@@ -35,5 +35,7 @@ def one_input(data):
 with tempfile.TemporaryDirectory() as corpus:
     for number, seed in enumerate(target.seeds):
         Path(corpus, str(number)).write_bytes(seed)
-    atheris.Setup([sys.argv[0], "-timeout=10", *sys.argv[2:], corpus], one_input)
+    # A poll's seeds all reach the same code, and libFuzzer would keep only the shortest of them.
+    flags = ["-timeout=10", "-keep_seed=1", "-len_control=0"]
+    atheris.Setup([sys.argv[0], *flags, *sys.argv[2:], corpus], one_input)
     atheris.Fuzz()

@@ -46,6 +46,8 @@ class Snapshot:
     waste: Optional[Waste] = None
     #: The cluster's GPUs, where they are not the sums over its nodes.
     gpus: Optional[GpuCount] = None
+    #: Whether `jobs_error` is an outage, such as of one server of several, and not hidden jobs.
+    jobs_outage: bool = False
 
     def queue(self, name: str) -> Queue:
         """The queue of that name; raises `KeyError` if there is none."""
