@@ -21,6 +21,7 @@ from gmond_batch.admin import (
     readings,
     startup,
     unit,
+    web,
 )
 from gmond_batch.admin import Finding as Finding
 from gmond_batch.admin import Findings as Findings
@@ -36,7 +37,7 @@ from gmond_batch.settings import Settings, overlay, sift
 def examine(flags: Mapping[str, str]) -> Findings:
     """Check the module and the service, whichever are installed; else `run` with these flags."""
     yield from map(Note, package.shadowed())
-    yield from _each(lambda: _publishers(flags))
+    yield from _each(lambda: _publishers(flags), web.findings)
 
 
 def _publishers(flags: Mapping[str, str]) -> Findings:
@@ -44,8 +45,10 @@ def _publishers(flags: Mapping[str, str]) -> Findings:
     if layout.has_module or layout.conf.modules:
         # First, as gmond's own words explain a file that we cannot parse either.
         yield (finding := startup.verdict(layout))
-        if isinstance(finding, startup.WouldNotStart) and layout.conf.unread:
-            return
+        if isinstance(finding, startup.WouldNotStart):
+            yield Note("leave gmond running until that is mended")
+            if layout.conf.unread:
+                return
     layout = Layout(layout.gmond_conf)
     service, has_flags = unit.params(layout), bool(flags.keys() - {"gmond_conf"})
     doctors: dict[str, Callable[[], Findings]] = {}

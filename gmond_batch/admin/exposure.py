@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from gmond_batch import files
 from gmond_batch.admin import Fault, unit
 from gmond_batch.admin.layout import Layout
+from gmond_batch.ganglia import conf
 
 
 def of_module(layout: Layout) -> list[Fault]:
@@ -17,7 +19,8 @@ def of_module(layout: Layout) -> list[Fault]:
     cache = f"{layout.modules}/__pycache__"
     ours = [layout.pyconf, layout.loader_conf, layout.loader_file, layout.module]
     # A new file in one of these folders is loaded too, so even a sticky one is open.
-    folders = [*map(os.path.dirname, layout.conf.includes), layout.modules, cache]
+    patterns = filter(conf.has_wildcard, layout.conf.includes)
+    folders = [*map(os.path.dirname, patterns), layout.modules, cache]
     paths = [*layout.conf.files, *ours, *filter(None, folders)]
     return _faults(layout, paths, "gmond loads what is there as root")
 
@@ -28,8 +31,15 @@ def of_service(layout: Layout) -> list[Fault]:
 
 def check_user(installed: Mapping[str, str], faults: Sequence[Fault]) -> None:
     """Refuse to try as root a `command` that another user may have set."""
-    if faults and os.geteuid() == 0 and installed.get("user", "").strip() == "root":
+    if faults and os.geteuid() == 0 and _is_root(installed.get("user", "").strip()):
         raise Fault(f"nothing is tried as root, since {faults[0].cause}", faults[0].fix)
+
+
+def _is_root(user: str) -> bool:
+    try:
+        return pwd.getpwnam(user).pw_uid == 0
+    except KeyError:
+        return False
 
 
 def _faults(layout: Layout, paths: Iterable[str], risk: str) -> list[Fault]:

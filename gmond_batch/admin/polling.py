@@ -55,8 +55,8 @@ class Polling:
             yield Fault(
                 f"the controller of {self._name} is slow: a poll took {seconds:.1f} s, "
                 "most of it waiting for answers",
-                "find what keeps it busy; `gmond-batch status` shows what it tells of its load. "
-                "The collector asks less often by itself meanwhile",
+                "find what keeps it busy, starting with `gmond-batch status`. "
+                "Meanwhile the collector asks less often by itself",
             )
         elif seconds > rate:
             yield Fault(

@@ -19,7 +19,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Optional
 
 from gmond_batch import accounts
-from gmond_batch.admin import Fault, Finding, Note, exposure
+from gmond_batch.admin import Fault, Finding, Note, exposure, package
 from gmond_batch.admin.layout import Layout
 from gmond_batch.admin.trial import SERVICE_PATH, identity
 from gmond_batch.errors import Error
@@ -118,11 +118,10 @@ def _refusal(answer: _Answer, layout: Layout, path: str) -> Fault:
 
 def _fix_for(words: str, layout: Layout, path: str) -> str:
     place, quoted = _PLACE.match(words), _QUOTED.search(words)
+    # An open section is harmless at the very end, so it is blamed only for what it has taken in.
     for section in layout.conf.tree.open_sections()[:1]:
-        if section.file != (place["file"] if place else layout.conf.files[-1]):
-            return (
-                f"close the section {section.kind} in {section.file}; it takes in all that follows"
-            )
+        if words.endswith("'include'") or any(s.file != section.file for s in section.sections):
+            return f"close the section {section.kind} in {section.file}"
     # libconfuse counts each comment's line more than once, and in some sections names no file.
     suspects = [place["file"]] if place else [path, *layout.conf.files]
     where = place["file"] if place else f"{path} or a file that it includes"
@@ -133,10 +132,7 @@ def _fix_for(words: str, layout: Layout, path: str) -> str:
     return f"{where} has {unseen}" if unseen else f"correct {where}"
 
 
-def _where(
-    word: str,
-    suspects: Sequence[str],
-) -> Optional[str]:
+def _where(word: str, suspects: Sequence[str]) -> Optional[str]:
     """The lines on which that word stands, if they are few."""
     places = []
     for file in dict.fromkeys(suspects):
@@ -164,8 +160,12 @@ def _fatal_setting(layout: Layout) -> Optional[Fault]:
 
 def _lost_loader(answer: _Answer, layout: Layout) -> Optional[Fault]:
     """gmond goes on without a loader that it cannot load, such as one for an earlier Python."""
-    if layout.exists(layout.loader_file):
-        for line in answer.said:
-            if line.startswith("Cannot load") and os.path.basename(layout.loader_file) in line:
-                return Fault(f"gmond says: {line}", layout.no_loader().fix)
+    file, fix = layout.loader_file, layout.no_loader().fix
+    for line in answer.said if layout.exists(file) else ():
+        if line.startswith("Cannot load") and os.path.basename(file) in line:
+            if package.owns(file):
+                fix = "install the gmond-batch package that was built for this system"
+            elif not layout.is_ours(file):
+                fix = f"move {file} away, then: {fix}"
+            return Fault(f"gmond says: {line}", fix)
     return None

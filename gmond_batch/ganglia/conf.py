@@ -172,10 +172,15 @@ class _Reader:
                 self._parse(name, text, into)
 
 
+def has_wildcard(pattern: str) -> bool:
+    """They work in the last part of a path only."""
+    return bool(set(os.path.basename(pattern)) & set("*?["))
+
+
 def _matching(pattern: str, root: Path) -> list[str]:
-    """Wildcards work in the last part of a path only, and pass over hidden files."""
+    """Wildcards pass over hidden files."""
     folder, wanted = os.path.split(pattern)
-    if not set(wanted) & set("*?["):
+    if not has_wildcard(pattern):
         return [pattern]
     try:
         names = sorted(os.listdir(under(root, folder or ".")))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.admin.support import Doctor, Tree
+from tests.admin.support import DEMO, Doctor, Tree
 from tests.lab import open_folder
 from tests.lab.ganglia import Gmond
 
@@ -24,7 +24,7 @@ def debian(host):
 
 @pytest.fixture
 def gmond(host, site):
-    with Gmond(host).add_module(site, demo="yes", backend="slurm") as gmond:
+    with Gmond(host).add_module(site, **DEMO) as gmond:
         yield gmond
 
 

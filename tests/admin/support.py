@@ -4,6 +4,8 @@ import subprocess
 
 from gmond_batch.ganglia import conf
 
+#: Its interval leaves a busy machine time to poll, and doctor time to find fresh figures.
+DEMO = {"demo": "yes", "backend": "slurm", "refresh_rate": 5}
 PYCONF = "etc/ganglia/conf.d/batch_metrics.pyconf"
 LOADER_CONF = "etc/ganglia/conf.d/modpython.conf"
 LOADER = "usr/lib/ganglia/modpython.so"

@@ -6,11 +6,9 @@ import shutil
 import signal
 
 from gmond_batch.commands import recording
-from tests.admin.support import edit
+from tests.admin.support import DEMO, edit
 from tests.lab.ganglia import Gmetad, Gmond
 from tests.support import FIXTURES, stand_in, wait_for
-
-DEMO = {"demo": "yes", "backend": "slurm"}
 
 
 def test_gmond_is_not_running_and_then_all_is_well(gmond, doctor):
@@ -121,7 +119,7 @@ def test_a_gmond_that_serves_no_xml_is_no_fault(gmond, doctor):
 
 def test_cards_are_looked_for_under_this_hosts_address(host, site, gmond, doctor):
     gmond.add_module(site).start()
-    gmond.add_module(site, demo="yes", backend="nvidia")
+    gmond.add_module(site, demo="yes", backend="nvidia", refresh_rate=5)
     metric = ["-nbatch_nvidia_poll_ok", "-v1", "-tdouble", "-S192.0.2.9:gpu2"]
     host.run("gmetric", "-c", gmond.conf, *metric)
     gmond.shows({"batch_nvidia_poll_ok": 1})
@@ -155,7 +153,7 @@ def test_stale_metrics(host, site, gmond, doctor):
 def test_a_service(host, site, gmond, doctor):
     host.overlay("/etc/systemd")
     shutil.rmtree(gmond.conf_d)
-    flags = ["--demo", "--backend=slurm", "--refresh-rate=1", "--gmond-conf", gmond.conf]
+    flags = ["--demo", "--backend=slurm", "--refresh-rate=5", "--gmond-conf", gmond.conf]
     host.run(site.command, "install", "--service", *flags)
     gmond.start()
     assert "missing from gmond's XML fix: systemctl restart gmond-batch" in doctor()[0]
@@ -215,8 +213,8 @@ def test_a_state_folder_that_is_another_users(host, site, gmond, doctor):
 
 
 def test_gmetad_is_suggested_and_gpu_nodes_without_a_host_are_listed(host, site, gmond, doctor):
-    recording = shutil.copytree(FIXTURES / "slurm-22.05", host.folder / "recording")
-    gmond.add_module(site, replay=recording).start()
+    replayed = shutil.copytree(FIXTURES / "slurm-22.05", host.folder / "recording")
+    gmond.add_module(site, replay=replayed, refresh_rate=5).start()
     doctor()
     assert "gmetad" not in doctor.said
     host.run("gmetric", "-c", gmond.conf, "-ngpu_num", "-v4", "-tdouble", "-S127.0.0.9:NODE010.x.y")
@@ -230,13 +228,23 @@ def test_gmetad_is_suggested_and_gpu_nodes_without_a_host_are_listed(host, site,
     assert fault.startswith("the GPUs of node009, node011, node012 cannot be judged: ")
 
 
-def test_each_failed_part_has_its_remedy(host, site, gmond, doctor):
-    demo = shutil.copytree(recording.DEMO / "torque", host.folder / "replies")
-    stand_in(host.folder / "bin", "pbsnodes", f"cat {demo}/pbsnodes-x.xml")
+def torque_commands(folder, delay=0):
+    """Stand-ins that give the demo's replies."""
+    demo = shutil.copytree(recording.DEMO / "torque", folder / "replies")
+    stand_in(folder / "bin", "pbsnodes", f"sleep {delay}; cat {demo}/pbsnodes-x.xml")
     replies = {"-B": "qstat-B-f.txt", "-Q": "qstat-Q-f-1.txt", "-x": "qstat-t-x.xml"}
     cases = " ".join(f"*{flag}*) cat {demo}/{file};;" for flag, file in replies.items())
-    stand_in(host.folder / "bin", "qstat", f'case "$*" in {cases} esac')
-    gmond.add_module(site, backend="torque", path=host.folder / "bin", refresh_rate=30)
+    return stand_in(folder / "bin", "qstat", f'case "$*" in {cases} esac').parent
+
+
+def test_a_slow_controller_is_blamed(host, site, gmond, doctor):
+    gmond.add_module(site, backend="torque", path=torque_commands(host.folder, 4), startup_wait=0)
+    assert doctor()[0].startswith("the controller of torque is slow: a poll took ")
+    assert "refresh-rate" not in doctor.said
+
+
+def test_each_failed_part_has_its_remedy(host, site, gmond, doctor):
+    gmond.add_module(site, backend="torque", path=torque_commands(host.folder), refresh_rate=30)
     maui, gmetad = doctor("--maui-file=/nonesuch", "--gmetad=localhost")[:2]
     assert maui.startswith("torque: Maui: cannot read /nonesuch")
     assert maui.endswith("fix: make ganglia a Maui ADMIN3, or keep a fresh maui_file")

@@ -264,9 +264,9 @@ def test_the_service_refuses_what_the_module_publishes(tree):
 
 
 def test_install_restart_and_see(host, site, debian):
-    host.run(site.command, "install", "--demo", "--backend=slurm", "--refresh-rate=1")
+    host.run(site.command, "install", "--demo", "--backend=slurm", "--refresh-rate=5")
     with debian.start_as_daemon():
-        debian.shows({"batch_slurm_jobs_running": 22, "batch_slurm_queue_secret_cpus_used": 3})
+        debian.shows({"batch_slurm_jobs_running": 14, "batch_slurm_queue_debug_cpus_used": 2})
         assert host.run(site.command, "doctor").stdout.endswith("No faults found.\n")
         assert "batch_slurm_jobs_running" in host.run(site.command, "metrics").stdout
         # An upgrade replaces the files under the running gmond.

@@ -68,6 +68,8 @@ def test_a_last_section_that_is_left_open_is_no_fault(gmond, doctor):
         conf.write("tcp_accept_channel { bind = 127.0.0.1  port = 8649\n")
     gmond.start().shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
     assert doctor() == []
+    edit(gmond.conf_d / "batch_metrics.pyconf", "collect_every", "collect_evry")
+    assert "fix: correct line " in doctor()[0]
 
 
 def test_a_loader_that_gmond_cannot_load(host, site, gmond, doctor):
