@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.htcondor import cards, daemons, explain, jobs, slots
+from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
 from gmond_batch.backends.records import Tally
 from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import Error, ReplyError
@@ -88,6 +88,7 @@ class HtCondor(Backend):
             version=schedds[0].version if schedds else None,
             jobs=listed,
             jobs_error=jobs_error,
+            jobs_outage=bool(jobs_error),
             nodes=nodes,
             queues=[Queue(name) for name in sorted(queues)],
             server=server,
@@ -96,6 +97,8 @@ class HtCondor(Backend):
         )
 
     def details(self, job: Job, snapshot: Snapshot) -> Details:
+        from gmond_batch.backends.htcondor import explain  # A collector never needs it.
+
         return explain.details(self.runner, job)
 
     def redact(self, name: str, reply: bytes) -> bytes:

@@ -135,6 +135,7 @@ def test_a_dead_schedd_leaves_the_jobs_unknown_and_the_nodes_standing():
     snapshot = poll(OTHERS / "schedd-killed")
     assert "Failed to fetch ads" in snapshot.jobs_error
     assert "sub2.lab" in snapshot.jobs_error
+    assert snapshot.jobs_outage
     found = values("htcondor", snapshot)
     assert subset(found, NODE_FIGURES) == NODE_FIGURES
     assert not found.keys() & JOB_FIGURES
