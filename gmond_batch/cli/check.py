@@ -163,7 +163,8 @@ def _deadline(seconds: float) -> Iterator[None]:
 
 def _failure(outcome: Outcome, backend: Backend) -> State:
     """A scheduler that hides its jobs, or whose commands we lack, may be perfectly well."""
-    if outcome.snapshot or not any(map(backend.runner.which, backend.programs())):
+    hidden = outcome.snapshot and not outcome.snapshot.jobs_outage
+    if hidden or not any(map(backend.runner.which, backend.programs())):
         return State.UNKNOWN
     return State.CRITICAL
 

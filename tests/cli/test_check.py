@@ -1,9 +1,12 @@
 """The figures are those of fixtures/slurm-22.05/TRUTH.md."""
 
+import json
 import re
+import shutil
 
 import pytest
 
+from gmond_batch.commands.recording import DEMO
 from tests.support import FIXTURES, cli, stand_in
 
 SLURM = ("--replay", FIXTURES / "slurm-22.05")
@@ -80,3 +83,19 @@ def test_a_scheduler_that_gives_no_answer(tmp_path, script, status, text):
     timeout = "-t1" if "sleep" in str(script) else "-t100"
     found = check("--backend=slurm", timeout, "-w", "nodes_down>0", env={"PATH": str(tmp_path)})
     assert (found[0], text in found[1]) == (status, True), found
+
+
+def test_hidden_jobs_are_no_outage():
+    status, text, _ = check("--replay", FIXTURES / "cases/openpbs-hidden-own-array")
+    assert (status, "query_other_jobs" in text) == (3, True), text
+
+
+def test_a_dead_server_of_jobs_beside_good_nodes_is_an_outage(tmp_path):
+    manifest = shutil.copytree(DEMO / "htcondor", tmp_path / "copy") / "recording.json"
+    recording = json.loads(manifest.read_text())
+    for name in recording["replies"]:
+        if name.startswith("jobs"):
+            recording["replies"][name] = {"status": 1, "stderr": "Failed to connect"}
+    manifest.write_text(json.dumps(recording))
+    status, _, data = check("--replay", manifest.parent)
+    assert (status, "nodes_down" in data) == (2, True)
