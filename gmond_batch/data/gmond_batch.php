@@ -6,8 +6,8 @@
 // host that publishes the scheduler, where that is a gap.
 
 // The figures are the cluster's on a host's page too. graph.php puts this before the title.
-if ($context == 'host') {
-  $title = $user['clustername'] . (stripos($user['clustername'], 'cluster') === false ? ' Cluster' : '');
+if ($context == 'cluster' || $context == 'host') {
+  $title = $user['clustername'];
 }
 
 function gmond_batch_draw(&$graph, $file) {
@@ -28,7 +28,7 @@ function gmond_batch_draw(&$graph, $file) {
   // Without an exponent of 0, the axis would call 0.8 jobs "800 m".
   $graph['extras'] = $unit == 'bytes' ? '--base 1024' : '--units-exponent 0';
   if (!in_array($size, array('large', 'xlarge', 'xxlarge'))) {
-    $graph['extras'] .= ' --font LEGEND:7';
+    $graph['extras'] .= ' --font LEGEND:7 --font TITLE:8';
   }
   if ($size != 'small') {
     // One size for the whole image, whatever its legend, so that a page has no holes.
@@ -36,11 +36,15 @@ function gmond_batch_draw(&$graph, $file) {
     $graph['width'] += 97;
     $graph['height'] += 135 + 14 * max(count($traces) - 8, 0);
   }
-  if ($unit != 'seconds') {
-    $graph['upper-limit'] = $unit == 'percent' ? '100' : '1';
+  // The axis reaches at least so far, and has enough decimals, that no two of its labels are alike.
+  $graph['upper-limit'] = $unit == 'percent' ? '100' : pow(10, 1 - $chart['digits']);
+  if ($chart['digits'] > 1) {
+    $graph['left-axis-format'] = "%.{$chart['digits']}lf";
   }
   $series = gmond_batch_series($traces, $folders, $unit, $chart['digits']);
-  $graph['series'] = $series ? "$series $note " : 'HRULE:1#FFCC33:"No matching metrics"';
+  // The rule is invisible: a graph must have something to draw.
+  $nothing = "HRULE:0#FFFFFF00 COMMENT:'No figures in this period'";
+  $graph['series'] = $series ? "$series $note " : $nothing;
 }
 
 // The folders of the hosts that have, or had, the metric $publisher. Else that of the sums.
@@ -114,6 +118,11 @@ function gmond_batch_series($traces, $folders, $unit, $digits) {
 
 // One row's figures. Only bytes get a prefix such as "G", and waits are hours:minutes:seconds.
 function gmond_batch_legend($name, $unit, $digits) {
+  global $user;
+  // An export has no legend, and fails on one with durations.
+  if ($user['csv_output'] || $user['json_output'] || $user['flot_output'] || $user['graphlot_output']) {
+    return '';
+  }
   $arguments = $formatter = '';
   $format = $unit == 'bytes' ? '%8.1lf%s' : "%9.{$digits}lf";
   if ($unit == 'seconds' && $digits == 0) {

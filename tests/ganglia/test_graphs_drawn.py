@@ -142,6 +142,7 @@ def test_no_legend_has_thousandths_of_a_job_or_a_second(past):
     assert past.legend("slurm_polls", 3)[-4:] == ["0.07"] * 4
     past.write(memory_used=[1.5 * 2**40] * 4, wait_oldest=[0.067, 90061, 0, 61])
     assert past.legend("slurm_waits", 3)[-4:] == ["0:01:01", "0:00:00", "6:15:30", "25:01:01"]
+    assert past.drawn("slurm_waits", 4) == {"Longest": [0.067, 90061, 0, 61]}
     assert past.legend("slurm_memory", 3)[-5:] == ["Booked", *["1.5T"] * 4]
 
 
@@ -187,4 +188,10 @@ def test_each_account_has_its_share_beside_its_use(past):
 
 def test_a_graph_without_files_says_so(past):
     for report in ("slurm_jobs", "slurm_cpus_used_by_user_on_{site}"):
-        assert past.legend(report, 4) == ["No", "matching", "metrics"]
+        assert past.legend(report, 4) == ["No", "figures", "in", "this", "period"]
+
+
+def test_a_period_that_is_all_outage_has_no_figure_in_its_legend(past):
+    past.write(jobs_running=[GAP] * 4, wait_oldest=[GAP] * 4)
+    for report in ("slurm_jobs", "slurm_waits"):
+        assert {word.lstrip("-") for word in past.legend(report, 3)[-4:]} == {"nan"}
