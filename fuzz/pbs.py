@@ -1,6 +1,7 @@
 """The replies that only `why`, or GPUs on a queue, make Grid Engine, Torque and OpenPBS ask for."""
 
 import dataclasses
+import importlib
 import re
 import tempfile
 from pathlib import Path
@@ -11,6 +12,10 @@ from gmond_batch.backends.explain import explain_pending
 from gmond_batch.commands import recording
 from gmond_batch.metrics.samples import samples
 from gmond_batch.settings import Settings
+
+# The backends import these on demand, which is too late for the fuzzer to see their branches.
+for _backend in ("gridengine", "openpbs", "torque"):
+    importlib.import_module(f"gmond_batch.backends.{_backend}.details")
 
 _scratch = tempfile.TemporaryDirectory()
 
