@@ -29,9 +29,8 @@ class GridEngine(Backend):
     telltale = "qstat"
     state_words = MappingProxyType(
         {
-            NodeState.DRAINING: "disabled, with jobs",
+            NodeState.DRAINING: "disabled but busy",
             NodeState.OFFLINE: "disabled",
-            NodeState.DOWN: "unknown",
         }
     )
     remedies = MappingProxyType({qconf.PART: "let {user} run the qconf that lies beside qstat"})

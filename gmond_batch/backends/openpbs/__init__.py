@@ -31,7 +31,7 @@ _OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
 class OpenPbs(Backend):
     title = "OpenPBS"
     telltale = "qstat"
-    state_words = MappingProxyType({NodeState.DRAINING: "offline, with jobs"})
+    state_words = MappingProxyType({NodeState.DRAINING: "offline but busy"})
     task_id = "{id}[{task}]"
     variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
     recorded_settings = ("gpu_resource",)

@@ -23,7 +23,7 @@ from gmond_batch.settings import Settings
 class Torque(Backend):
     title = "Torque"
     telltale = "qstat"
-    state_words = MappingProxyType({NodeState.DRAINING: "offline, with jobs"})
+    state_words = MappingProxyType({NodeState.DRAINING: "offline but busy"})
     lists_cards = True
     remedies = MappingProxyType({"Maui": "make {user} a Maui ADMIN3, or keep a fresh maui_file"})
     task_id = "{id}[{task}]"
