@@ -14,6 +14,8 @@ from gmond_batch.settings import Settings
 
 #: A server that takes longer is slow, whatever `refresh_rate` is.
 _SLOW_SECONDS = 10
+#: How every backend says so. Nodes' figures without jobs' may also be an outage of one server.
+_HIDDEN = "hides other users' jobs"
 #: For the parts that belong to no backend.
 _REMEDIES = {"gmetad": "start gmetad, list this host in its trusted_hosts, or correct `gmetad`"}
 
@@ -32,7 +34,7 @@ class Polling:
         if self._value(poll, "poll_ok"):
             return poll
         cause = next(iter(poll.messages), f"{self._name}: the collector printed nothing")
-        if self._value(poll, "nodes_total") is not None:
+        if _HIDDEN in cause:
             raise Fault(f"jobs are hidden: {cause}", f"let user {user} see all jobs")
         raise Fault(cause, self._fix_for_failure())
 

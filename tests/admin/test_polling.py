@@ -33,6 +33,18 @@ def test_who_is_blamed_for_a_slow_poll(seconds, cpu_seconds, expected):
     assert all(("--refresh-rate" in f.fix) == ("refresh_rate" in f.cause) for f in faults)
 
 
+@pytest.mark.parametrize(
+    ("cause", "fix"),
+    [("Slurm hides other users' jobs from x", "let user "), ("a schedd is down", "see that the")],
+)
+def test_nodes_without_jobs_are_hiding_only_if_the_backend_says_so(monkeypatch, cause, fix):
+    poll = Poll({"batch_slurm_poll_ok": 0, "batch_slurm_nodes_total": 12}, [cause])
+    monkeypatch.setattr(Trial, "poll", lambda *_: poll)
+    with pytest.raises(Fault) as failure:
+        polling("slurm").good_poll()
+    assert failure.value.fix.startswith(fix)
+
+
 def test_a_warning_is_no_failed_part():
     messages = ["slurm: some: warning", "slurm: a new part: refused"]
     _, warning, part = polling("slurm").findings(Poll({"batch_slurm_poll_partial": 1}, messages))
