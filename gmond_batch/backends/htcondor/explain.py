@@ -180,7 +180,7 @@ def _unmatched(runner: Runner, job: Job) -> Details:
         )
     # What is free of CPUs, memory and any GPU is told from the Snapshot, with figures.
     blockers = [
-        f"None of the {slots} now has {condition}."
+        f"None of the {slots} now has {_in_words(condition)}."
         for condition in found.short
         if not _PLAIN_REQUEST.fullmatch(condition)
     ]
@@ -199,3 +199,10 @@ def _unmatched(runner: Runner, job: Job) -> Details:
         place=place,
         notes=(f"For each requirement: condor_q -better-analyze {_address(job)}",),
     )
+
+
+def _in_words(condition: str) -> str:
+    """The condition on cards is written by condor_submit, so its user would not know it."""
+    if "countMatches(MY.RequireGPUs" in condition:
+        return "enough free GPUs that meet its require_gpus"
+    return condition

@@ -68,6 +68,13 @@ def test_why(pool, job, cause, said):
     assert said in answer["explanation"]
 
 
+def test_why_tells_a_card_that_is_not_there_from_one_that_is_free(pool):
+    job = pool.submit("head", "user1", request_gpus=1, require_gpus="Capability >= 9")
+    answer = ask(pool, "why", job).stdout
+    pool.lab.run("condor_rm", job)
+    assert "enough free GPUs that meet its require_gpus" in answer
+
+
 def test_install_chooses_it_on_the_central_manager_alone(pool):
     root = pool.lab.folder / "root"
     install = [pool.command, "install", "--root", root]
