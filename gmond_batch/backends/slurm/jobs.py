@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Optional
 from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.slurm import reasons, table, tres
 from gmond_batch.backends.slurm.hostlist import HostList
-from gmond_batch.backends.values import duration, natural, or_none, range_size
+from gmond_batch.backends.values import duration, range_size
 from gmond_batch.commands import Reply
 from gmond_batch.model import Cause, EndedJob, Job, JobEnd, JobState
 
@@ -268,12 +268,13 @@ def _time_limit(text: Optional[str]) -> Optional[int]:
 
 
 @lru_cache(maxsize=1024)
-def _ending(state: str, wait_status: Optional[str]) -> str:
-    status = or_none(natural, wait_status)
-    if state != "FAILED" or not status:
+def _ending(state: str, exit_code: Optional[str]) -> str:
+    """24.11 prints `3:0`, the exit status and the signal. 22.05 prints the wait status, 768."""
+    match = re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,3}))?", exit_code or "")
+    if state != "FAILED" or not match:
         return state
-    code, signal = divmod(status, 256)
-    if not signal and code < 256:
+    code, signal = map(int, match.groups()) if match[2] else divmod(int(match[1]), 256)
+    if 0 < code < 256 and not signal:
         return f"{state}, exit status {code}"
     # Anything else is one of Slurm's own error numbers.
-    return state if code else f"{state}, signal {signal & 0x7F}"
+    return f"{state}, signal {signal & 0x7F}" if signal and not code else state

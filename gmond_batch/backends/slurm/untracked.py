@@ -23,7 +23,8 @@ _BURST = 8
 #: What the name of such a reply begins with.
 REPLY = "gpus of "
 
-_FIELD = re.compile(rb"(?<!\S)(?:JOB_GRES|NumTasks|NtasksPerTRES)=[^\s=]*")
+#: Slurm 20.11 prints `NtasksPerTRES:2`.
+_FIELD = re.compile(rb"(?<!\S)(JOB_GRES|NumTasks|NtasksPerTRES)[=:]([^\s=]*)")
 
 _Key = tuple[Optional[str], Optional[int], Optional[int]]
 
@@ -149,16 +150,15 @@ def _key(job: Job) -> _Key:
 
 def redact(output: bytes) -> bytes:
     """Just the fields that are read. The others tell a job's command line."""
-    return b"\n".join(b" ".join(_FIELD.findall(line)) for line in output.split(b"\n"))
+    return b" ".join(map(b"=".join, _FIELD.findall(output))) + b"\n"
 
 
 def _gpus(job: Job, output: bytes) -> Optional[int]:
     """A job's name can imitate a field, so one that has several values is not known."""
     values = defaultdict(set)
     # The record of an array's pending tasks comes with those of the tasks that have started.
-    for field in _FIELD.findall(output):
-        key, _, value = field.decode(errors="replace").partition("=")
-        values[key].add(value)
+    for key, value in _FIELD.findall(output):
+        values[key.decode()].add(value.decode(errors="replace"))
     if job.state is not JobState.PENDING:
         return tres.gres_gpus(*values["JOB_GRES"]) if len(values["JOB_GRES"]) == 1 else None
     if len(values["NumTasks"]) == len(values["NtasksPerTRES"]) == 1:

@@ -191,6 +191,15 @@ class TestUntrackedGpus:
     def test_an_uneven_spread_makes_no_suspect(self, gpus_of):
         assert gpus_of({"a": "gpu:3", "b": "gpu:1"}, ("a,b", 4), ("a", 0)) == [4, 0]
 
+    @pytest.mark.parametrize("field", ["NtasksPerTRES=2", "NtasksPerTRES:2"])
+    def test_a_pending_job_in_a_partition_of_gpus_is_asked_about(self, table, config, reply, field):
+        replies = {
+            "nodes": table(node(Gres="gpu:4", GresUsed="gpu:0")),
+            "config": config(AccountingStorageTRES="cpu"),
+            "gpus of 1": reply(f"JobId=1 NumTasks=6 {field} \n"),
+        }
+        assert poll(jobs=table(whole()), **replies).jobs[0].gpus == 3
+
     def test_of_several_it_is_unknown_until_scontrol_tells(self, gpus_of, reply):
         scene = ({"a": "gpu:2"}, ("a", 0), ("a", 0))
         assert gpus_of(*scene) == [None, None]

@@ -40,6 +40,27 @@ def test_older_and_newer_releases(release):
     assert {stat: found.get(f"batch_slurm_{stat}") for stat in expected} == expected
 
 
+@pytest.mark.parametrize(("release", "cloud_nodes"), [("20.11.4", 0), ("24.11.5", 3)])
+def test_a_sites_set_up_on_older_and_newer_releases(release, cloud_nodes):
+    snapshot = backends.poll("slurm", replay=str(FIXTURES / "slurm-sites" / release))
+    expected = {
+        "nodes_total": 12 + cloud_nodes,
+        "cpus_used": 25,
+        "cpus_unavailable": 21,
+        "cpus_withheld": 32,
+        "queue_gpu_gpus_used": 6,
+        "gpus_pending": 5,
+        "gputype_a100_gpus_pending": 2,
+        "license_solver_seats_free": 0,
+        "license_solver_seats_pending": 2,
+        "rate_failed": 1 / 5,
+    }
+    assert subset(values("slurm", snapshot), expected) == expected
+    assert (snapshot.errors, len(snapshot.warnings)) == ({}, 0 if cloud_nodes else 1)
+    assert [job.reason for job in snapshot.ended] == ["FAILED, exit status 3"]
+    assert snapshot.queue("two words").nodes == ("node002",)
+
+
 def test_the_totals_are_those_of_the_truth():
     expected = {
         "jobs_running": 22,
