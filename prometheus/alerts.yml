@@ -94,8 +94,12 @@ groups:
           summary: "{{ $value }} {{ $labels.scheduler }} jobs wait for room while over a quarter of the CPUs are free"
           description: The scheduler may be stalled, or the jobs lack memory, GPUs or licences.
 
+      # A job that names a node under maintenance counts as broken, too.
       - alert: BatchJobsBroken
-        expr: batch_pending_jobs{cause="broken"} > 0 unless ignoring (cause) batch:planned_outage
+        expr: >
+          batch_pending_jobs{cause="broken"} > 0
+          unless ignoring (cause) batch:maintenance_share > 0
+          unless ignoring (cause) batch:planned_outage
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -132,7 +136,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Job after job fails on {{ $labels.node }}"
-          description: Take it out of service. `gmond-batch status` lists the jobs.
+          description: Take it out of service, and look for a full disk or a lost mount.
 
       - alert: BatchNodesDown
         expr: batch:unplanned_nodes{state="down"} > 0 unless ignoring (state) batch:planned_outage

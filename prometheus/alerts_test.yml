@@ -83,6 +83,9 @@ tests:
       - {series: 'batch_pending_jobs{instance="bad",scheduler="torque",cause="broken"}', values: 2x70}
       - {series: 'batch_pending_jobs{instance="good",scheduler="torque",cause="broken"}', values: 0x70}
       - {series: 'batch_pending_jobs{instance="good",scheduler="torque",cause="held"}', values: 5x70}
+      - {series: 'batch_pending_jobs{instance="planned",scheduler="slurm",cause="broken"}', values: 1x70}
+      - {series: 'batch_maintenance_nodes{instance="planned",scheduler="slurm",state="offline"}', values: 4x70}
+      - {series: 'batch_configured_nodes{instance="planned",scheduler="slurm"}', values: 12x70}
     alert_rule_test:
       - {alertname: BatchJobsBroken, eval_time: 59m, exp_alerts: []}
       - alertname: BatchJobsBroken
@@ -201,7 +204,7 @@ tests:
           - exp_labels: {instance: bad, scheduler: slurm, node: n7, severity: critical}
             exp_annotations:
               summary: Job after job fails on n7
-              description: Take it out of service. `gmond-batch status` lists the jobs.
+              description: Take it out of service, and look for a full disk or a lost mount.
       - {alertname: BatchNodeFailing, eval_time: 75m, exp_alerts: []}
 
   - interval: 1m

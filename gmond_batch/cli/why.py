@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.jobs and (args.owner or args.all):
         raise SettingError("name jobs, or give --owner or --all, but not both")
-    if args.owner is not None and (not args.owner or "," in args.owner):
+    if args.owner is not None and (not args.owner or "," in args.owner or args.owner.isdigit()):
         raise SettingError(f"--owner: {args.owner!r} is not one user's name")
     for job_id in args.jobs:
         ids.parse(job_id)

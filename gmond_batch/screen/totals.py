@@ -125,9 +125,13 @@ def _kinds(
         # A request that names no type can have any card.
         return 0 if name == ANY else max(asked - (open_to_all(kinds[name], stat) or 0), 0)
 
+    def urgency(name: str) -> tuple[bool, float]:
+        """Held jobs ask too, so what is sold out goes before what is only much asked for."""
+        return bool(shortage(name)) and not open_to_all(kinds[name], stat), shortage(name)
+
     names = [n for n, v in kinds.items() if v.get(f"{stat}_total") or v.get(f"{stat}_pending")]
     parts = []
-    for name in sorted(names, key=shortage, reverse=True)[:most]:
+    for name in sorted(names, key=urgency, reverse=True)[:most]:
         values = kinds[name]
         free, asked = open_to_all(values, stat), values.get(f"{stat}_pending")
         if name == ANY and not values.get(f"{stat}_total"):

@@ -42,6 +42,8 @@ class Pool(NamedTuple):
     exclusive: bool = False
     #: The queues' own count of slots, where they keep one. It can be less than the nodes have.
     slots: Optional[Stock] = None
+    #: The CPUs and the GPUs that it needs on each node.
+    per_node: tuple[int, int] = (0, 0)
 
 
 class Room(NamedTuple):
@@ -189,7 +191,9 @@ def _short(need: Need, pool: Pool) -> Optional[str]:
 
 def _too_few_nodes(needs: Sequence[Need], pool: Pool) -> Optional[str]:
     """A job that insists on several nodes needs some of everything on each."""
-    open_nodes = sum(map(all, zip(*(_free(need, pool) for need in needs))))
+    cpus, gpus = pool.per_node
+    roomy = [n.cpus_free >= cpus and (n.gpus_free or 0) >= gpus for n in pool.nodes]
+    open_nodes = sum(map(all, zip(roomy, *(_free(need, pool) for need in needs))))
     if pool.least_nodes == 1 or open_nodes >= pool.least_nodes:
         return None
     return (

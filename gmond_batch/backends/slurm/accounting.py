@@ -56,7 +56,9 @@ class Accounting:
         if user == "root":
             return None
         config = self._text("accounting-config", "sacctmgr", "show", "config")
-        if not re.search(r"(?m)^PrivateData *=.*\bjobs\b", config):
+        # slurm.conf's line comes first, but only slurmdbd's own binds sacct.
+        private = re.findall(r"(?m)^PrivateData *=(.*)", config)
+        if not private or not re.search(r"\bjobs\b", private[-1]):
             return None
         if re.search(rf"(?m)^SlurmUser(Id)? *= {re.escape(user)}\(", config):
             return None

@@ -103,6 +103,14 @@ def test_jobs_that_slurm_hides_are_not_passed_over(ce, level, ok, caplog):
     assert ce.checkpoint.exists() == ok == ("hides other users' jobs" not in caplog.text)
 
 
+def test_private_data_in_slurm_conf_alone_hides_nothing_from_sacct(ce):
+    ce.slurm.user = "gratia"
+    config = "PrivateData            = jobs\nPrivateData            = none\n"
+    ce.slurm.faults["accounting-config"] = lambda given: (config, Ending(0))
+    ce.slurm.add(1, NOW)
+    assert ce.run() == [1]
+
+
 def test_stored_records_are_delivered_while_slurm_is_down(ce):
     ce.slurm.add(1, NOW)
     ce.collector.answer = lambda form: UNAVAILABLE

@@ -39,6 +39,8 @@ class Reservation(NamedTuple):
     end: int
     nodes: frozenset[str]
     maintenance: bool
+    #: Whether it holds only some cores of its nodes.
+    partial: bool = False
 
 
 class Qos(NamedTuple):
@@ -107,6 +109,27 @@ class Inquiry:
                 return most and int(most[1]), hostlist.expand(excluded[1]) if excluded else []
         return None, []
 
+    def per_node(self, serial: str) -> tuple[int, int]:
+        """The CPUs and the GPUs that a job needs on each of its nodes."""
+        lines = self._show("job shape", "job", serial)
+        job = _pairs(next((line for line in lines if line.startswith(f"JobId={serial} ")), ""))
+        cards = re.findall(r"gpu(?::[^,]*?)??(?:[:=](\d{1,9}))?(?:,|$)", job.get("TresPerNode", ""))
+        return int(job.get("MinCPUsNode", 0)), sum(int(count or 1) for count in cards)
+
+    def overrides_partition(self, qos: str) -> bool:
+        """The controller does not tell a QOS's flags."""
+        argv = [
+            "sacctmgr",
+            "--noheader",
+            "--parsable2",
+            "show",
+            "qos",
+            f"name={qos}",
+            "format=flags",
+        ]
+        command = Command("qos flags", argv, table.ENVIRONMENT, timeout=10)
+        return b"OverPartQOS" in self.runner.attempt(command).stdout
+
     def factors(self, serial: str) -> dict[str, int]:
         """The parts of a job's priority. There are none under priority/basic or PrivateData."""
         argv = ["sprio", "--local", "--noheader", f"--jobs={serial}", f"--format={PRIORITY_FORMAT}"]
@@ -141,7 +164,10 @@ class Inquiry:
                 nodes = rest.get("Nodes", "")
                 hosts = frozenset(() if nodes in _UNSET else hostlist.expand(nodes))
                 maintenance = "MAINT" in rest.get("Flags", "").split(",")
-                found.append(Reservation(head[1], int(head[2]), int(head[3]), hosts, maintenance))
+                start, end = int(head[2]), int(head[3])
+                found.append(
+                    Reservation(head[1], start, end, hosts, maintenance, "CoreIDs" in rest)
+                )
         return sorted(found, key=lambda reservation: reservation.start)
 
     def associations(self, account: str, user: str) -> list[Record]:

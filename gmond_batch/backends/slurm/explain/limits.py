@@ -80,6 +80,9 @@ def explain(subject: Subject) -> Details:
             f"Slurm shows {asker} no such limit. PrivateData may hide it, as it does an account's."
         )
         return Details(meaning=meaning, notes=(note,))
+    rivals = not rule.of_association and len({limit.holder for limit in limits}) > 1
+    if rivals and subject.inquiry.overrides_partition(subject.row["QOS"]):
+        limits.reverse()
     reached = [limit for limit in limits if _is_reached(rule, limit)]
     if not reached:
         note = "By these figures it fits now. The reason is that of Slurm's last look at the job."

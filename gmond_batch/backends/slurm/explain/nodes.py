@@ -29,6 +29,14 @@ def explain(subject: Subject) -> Details:
         return _without_nodes(subject)
     pool, notes = _pool(subject)
     in_the_way = list(_reservations_in_the_way(subject, pool))
+    for part in [r for r in in_the_way if r.partial]:
+        in_the_way.remove(part)
+        notes += (f"The reservation {part.name} holds some of the CPUs that count as free here.",)
+        freed = [
+            dataclasses.replace(n, withheld=False) if n.name in part.nodes else n
+            for n in pool.nodes
+        ]
+        pool = pool._replace(nodes=freed)
     reserved = {name for reservation in in_the_way for name in reservation.nodes}
     pool = pool._replace(nodes=[_withheld(n) if n.name in reserved else n for n in pool.nodes])
     found = room.assess(subject.job, pool, subject.inquiry.snapshot.licenses)
@@ -106,7 +114,7 @@ def _needed_and_out(subject: Subject, pool: room.Pool) -> list[str]:
     blamed = subject.job.cause is Cause.BROKEN and "UnavailableNodes" in subject.reason
     if named := [node for node in out if node.name in required]:
         out = named
-    elif not blamed and len(out) < len(pool.nodes):
+    elif not blamed and len(pool.nodes) - len(out) >= pool.least_nodes:
         return []
     sentences = [_why_out(node, subject.inquiry.now) for node in out[:_MOST]]
     if len(out) > _MOST:
@@ -180,7 +188,8 @@ def _pool(subject: Subject) -> tuple[room.Pool, tuple[str, ...]]:
     if required and len(required) >= (job.node_count or 1):
         name, nodes = row["ReqNodes"], [node for node in nodes if node.name in required]
     exclusive = row["OverSubscribe"] == "NO"
-    return room.Pool(name, nodes, most, job.node_count or 1, exclusive), notes
+    each = inquiry.per_node(row["JobID"])
+    return room.Pool(name, nodes, most, job.node_count or 1, exclusive, per_node=each), notes
 
 
 def _without(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
