@@ -1,5 +1,6 @@
 import pytest
 
+from gmond_batch import backends
 from gmond_batch.backends.records import Tally
 from gmond_batch.backends.slurm import jobs, tres
 from gmond_batch.backends.slurm.jobs import FIELDS

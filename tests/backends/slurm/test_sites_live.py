@@ -9,13 +9,14 @@ from tests.backends.slurm.support import reconfigure, snapshot_of, submit
 from tests.lab import lab
 from tests.support import subset, wait_for
 
-MORE_NODES = """
+MORE_SETTINGS = """
 NodeName=cloud[1-3] State=CLOUD
 NodeName=later State=FUTURE
 PartitionName=cloud Nodes=cloud[1-3],later
 SuspendProgram=/bin/true
 ResumeProgram=/bin/true
 SuspendTime=100000
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 PriorityType=priority/multifactor
 PriorityWeightFairshare=1000
 """
@@ -31,7 +32,7 @@ def slurm():
         conf = re.sub("NodeName=node003 .*", r"\g<0> CoreSpecCount=2", conf)
         conf = re.sub("NodeName=node004 .*", r"\g<0> CpuSpecList=0,1,2", conf)
         conf = re.sub("NodeName=node011 .*", r"\g<0> MemSpecLimit=4000", conf)
-        return conf.replace("Licenses=solver:2", "Licenses=solver:5,mesher:1") + MORE_NODES
+        return conf.replace("Licenses=solver:2", "Licenses=solver:5,mesher:1") + MORE_SETTINGS
 
     with lab("slurm") as running:
         reconfigure(running, change)
@@ -173,6 +174,8 @@ def test_a_free_text_forges_nothing(slurm, site, field, text):
     update(f"{field}={text.format(node002=busy, cloud1=hidden)}")
     after = snapshot_of(slurm, site)["nodes"]
     update("activefeatures=", f"{field}=", "state=undrain")
+    # Slurm doubts a node that returns to service until it has answered.
+    wait_for(lambda: slurm.run("sinfo", "-hn", "node003", "-o%T").stdout == "idle\n", "node003")
     assert after == before
     holds(after["node003"], state="offline", reason=reason, out_by="root", cpus_used=0, gpus=0)
     assert after["node003"]["out_since"] > 1_600_000_000
