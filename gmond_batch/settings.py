@@ -223,9 +223,9 @@ class Settings:
     idle_after: float = _setting(
         WASTE, _seconds(1), "3600", "seconds that a booked card must be idle to count as wasted")
     card_order: str = _setting(
-        WASTE, _one_of("index", "minor", "none"), "index",
+        WASTE, _one_of("auto", "index", "minor", "none"), "auto",
         "what the scheduler's card numbers follow: nvidia-smi's index, the device's minor number, "
-        "or neither")
+        "or neither. With auto they are used on nodes where those two agree")
     host_suffix: str = _setting(
         WASTE, Syntax("TEXT", str), "",
         "an ending such as -ib that host names have in only one of Ganglia and the scheduler")

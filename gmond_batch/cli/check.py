@@ -25,7 +25,7 @@ from gmond_batch.cli.nagios import Problem, State
 from gmond_batch.collector.poller import Health, Outcome, Poller, describe
 from gmond_batch.metrics import conditions
 from gmond_batch.metrics.conditions import Comparison, Condition
-from gmond_batch.metrics.stat import Sample
+from gmond_batch.metrics.stat import Level, Sample
 from gmond_batch.metrics.topics import waste
 from gmond_batch.settings import POLLING, SCHEDULER, SETTINGS, WASTE, Settings
 from gmond_batch.waste import gmetad
@@ -37,8 +37,8 @@ DEFAULTS = {
     State.WARNING: "nodes_down>0,nodes_failing>0,poll_partial>0",
     State.CRITICAL: "nodes_down>50%",
 }
-#: The seconds that a scheduler gets. Nagios kills a plugin after 60.
-TIMEOUT = 30
+#: The seconds that a scheduler gets. gmetad may get as many, and Nagios kills a plugin after 60.
+TIMEOUT = 25
 _ALL_OWNERS = 10_000
 
 Conditions = Mapping[State, Sequence[Condition]]
@@ -181,7 +181,10 @@ def _compare(
             comparisons = list(conditions.compare(condition, by_name))
             compared[state] += comparisons
             # On an empty cluster there are no users.
-            if not comparisons and not condition.pattern.startswith(("user_*", "account_*")):
+            no_owners = condition.pattern.startswith(("user_*", "account_*")) and not any(
+                sample.level in (Level.USER, Level.ACCOUNT) for sample in samples
+            )
+            if not comparisons and not no_owners:
                 unknown.append(condition)
     return compared, unknown
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import signal
+import sys
 
 from gmond_batch.collector.session import Line, serve
 
@@ -14,5 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # systemd signals us together with gmond, and the outputs must still be closed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     serve(Line(0, 1))
     return 0

@@ -29,6 +29,8 @@ gmond-batch status --queue gpu --owner user1
 gmond-batch status --watch --refresh-rate 60"""
 
 _PIPE_WIDTH = 80
+#: The seconds for which the screen waits for the line on waste.
+_GMETAD_PATIENCE = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     options.leave_root(args.user)
     focus = Focus(tuple(args.queue), tuple(args.owner))
     pollers = [
-        Poller(name, backend, settings, records=False)
+        Poller(name, backend, settings, records=False, patience=_GMETAD_PATIENCE)
         for name, backend in options.chosen_backends(settings).items()
         if not (backend.per_host and focus.is_narrow)
     ]

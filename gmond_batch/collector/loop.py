@@ -29,7 +29,7 @@ class Loop:
         #: The backends not to poll for now.
         self.paused: set[str] = set()
         self._log = log
-        self._pollers = pollers(backends, settings, brief=True, background=True)
+        self._pollers = pollers(backends, settings, brief=True, patience=1)
         self._health = {name: Health(name) for name in backends}
         self._standing: dict[str, Outcome] = {}
         self._finished: queue.SimpleQueue[Outcome] = queue.SimpleQueue()

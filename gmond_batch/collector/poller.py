@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import gc
+import math
 import os
 import socket
 import time
@@ -89,17 +90,17 @@ class Poller:
         *,
         scope: Optional[Scope] = None,
         records: bool = True,
-        background: bool = False,
+        patience: float = math.inf,
     ) -> None:
         """Without `records` it builds no job records, whatever `job_metrics` says.
 
-        With `background`, a poll does not wait for gmetad: a later one picks up its readings.
+        A poll waits `patience` seconds for gmetad. A later one picks up readings that are slower.
         """
         self.name = name
         self._records = records and settings.job_metrics != "off"
         self.scope = scope or Scope(hosts=self._records)
         self._backend = backend
-        self.finder = _finder(backend, background, clock)
+        self.finder = _finder(backend, patience, clock)
         self._settings = settings
         self._clock = clock
         self._reporter: Optional[Reporter] = None
@@ -151,7 +152,7 @@ class Poller:
     def _timed(self, began: float) -> Outcome:
         """An outcome with only its times. One slow poll is no reason to ask less often."""
         ended, refresh_rate = self._clock(), self._settings.refresh_rate
-        seconds = ended - began
+        seconds = ended - began - (self.finder.waited if self.finder else 0)
         with_rest = seconds + min(REST * seconds, LONGEST_REST)
         slow = with_rest > refresh_rate
         interval = with_rest if slow and self._was_slow else max(refresh_rate, seconds)
@@ -159,7 +160,7 @@ class Poller:
         return Outcome(self.name, ended, seconds, interval, refresh_rate=refresh_rate)
 
 
-def _finder(backend: Backend, background: bool, clock: Callable[[], float]) -> Optional[Finder]:
+def _finder(backend: Backend, patience: float, clock: Callable[[], float]) -> Optional[Finder]:
     """What adds waste to a poll, if there can be readings: gmetad's, its own, or recorded ones."""
     # A script may bring a backend of its own, which has only `poll`.
     if not isinstance(backend, Backend):
@@ -168,7 +169,7 @@ def _finder(backend: Backend, background: bool, clock: Callable[[], float]) -> O
         return None
     from gmond_batch.waste import Finder
 
-    return Finder(backend, background=background, clock=clock)
+    return Finder(backend, patience=patience, clock=clock)
 
 
 def pollers(
@@ -176,7 +177,7 @@ def pollers(
     settings: Settings,
     *,
     brief: bool = False,
-    background: bool = False,
+    patience: float = math.inf,
 ) -> list[Poller]:
     """A poller for each. Pass `brief` if nobody will look at the Snapshots.
 
@@ -188,7 +189,7 @@ def pollers(
         records = name == first and settings.job_metrics != "off"
         scope = Scope(hosts=records, brief=brief and not records)
         found.append(
-            Poller(name, backend, settings, scope=scope, records=records, background=background)
+            Poller(name, backend, settings, scope=scope, records=records, patience=patience)
         )
     return found
 

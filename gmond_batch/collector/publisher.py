@@ -71,6 +71,10 @@ class Publisher:
         """Keep the published names, so that they turn unknown even after a restart."""
         self._remembered = {name: RememberedNames(name, state) for name in self._loop.names}
 
+    def stop_waiting(self) -> None:
+        """Tell the outputs what is unknown at once, even if the first poll still runs."""
+        self._first_poll_due = 0.0
+
     def step(self, timeout: float, also: Optional[int] = None) -> bool:
         """Wait for something to tell, and tell it. Returns whether the file `also` can be read."""
         next_due = min(self._due.values(), default=float("inf"))
@@ -119,5 +123,5 @@ class Publisher:
             trouble = []
         except Error as error:
             trouble = [f"old values may outlive a restart on other gmonds: {error}"]
-        self._log.warnings("state", trouble)
+        self._log.warnings(f"{backend} state", trouble)
         return unknown

@@ -92,6 +92,8 @@ class Session:
         self._registered = True
         self._claim()
         self._loop.allow_files()
+        # A gmond that has just started holds none of our names, and gmetad would sum 0 for them.
+        self._publisher.stop_waiting()
         self._check_buffer(len(registered))
         self._publisher.add("the module", Results(self._line, registered))
         pusher = outputs.PatientPusher(self._settings, registered) if self._settings.push else None

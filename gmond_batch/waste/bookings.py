@@ -29,20 +29,27 @@ class Holding(NamedTuple):
     cards: Optional[tuple[int, ...]] = None
 
 
-def tenants(snapshot: Snapshot, now: float) -> list[Tenant]:
+def run_of(job: Job) -> str:
+    """What tells one run of a job from all others."""
+    return f"{job.id}/{job.task}/{job.started}"
+
+
+def tenants(snapshot: Snapshot, now: float, suspended: Mapping[str, float]) -> list[Tenant]:
+    """`suspended` has when each run was last seen suspended."""
     started = (job for job in snapshot.jobs or () if job.state is not JobState.PENDING)
     return [
-        Tenant(key, job, tuple(job.hosts), _age(job, now), job.placements)
+        Tenant(key, job, tuple(job.hosts), _age(job, now, suspended), job.placements)
         for key, job in enumerate(started)
     ]
 
 
-def _age(job: Job, now: float) -> float:
+def _age(job: Job, now: float, suspended: Mapping[str, float]) -> float:
     if job.state is not JobState.RUNNING or job.tasks != 1:
         return 0
-    if job.started is None:
+    since = suspended.get(run_of(job), job.started)
+    if since is None:
         return job.cpu_use.wall_time if job.cpu_use else 0
-    return max(now - job.started, 0)
+    return max(now - since, 0)
 
 
 def by_node(started: Iterable[Tenant]) -> dict[str, list[Tenant]]:

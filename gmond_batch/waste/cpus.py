@@ -28,13 +28,18 @@ def low_use(
     """The jobs with low use, the most unused CPUs first, and how many could not be judged."""
     busy, on_node = _busy(readings), bookings.by_node(tenants)
     uses = [
-        _by_scheduler(tenant, idle_after) or _by_gmond(tenant, on_node, busy)
+        _higher(_by_scheduler(tenant, idle_after), _by_gmond(tenant, on_node, busy))
         for tenant in tenants
         if tenant.age >= idle_after and tenant.job.cpus
     ]
     low = [use for use in uses if use and use.cpus_busy < LOW * use.job.cpus]
     low.sort(key=lambda use: (use.cpus_busy - use.job.cpus, use.job.id))
     return tuple(low), uses.count(None)
+
+
+def _higher(*uses: Optional[LowCpu]) -> Optional[LowCpu]:
+    """The scheduler does not see ranks that were started by ssh, and gmond does."""
+    return max(filter(None, uses), key=lambda use: use.cpus_busy, default=None)
 
 
 def _busy(readings: Readings) -> dict[str, float]:

@@ -33,6 +33,11 @@ def parse(pieces: Iterable[bytes], source: str) -> Dump:
     parser = etree.XMLParser(target=cast(Any, reader), resolve_entities=False, no_network=True)
     try:
         for piece in pieces:
+            reader.unparsed += len(piece)
+            if reader.unparsed > limits.RECORD_BYTES:
+                raise LimitError(
+                    f"{source} sent {limits.RECORD_BYTES // limits.MIB} MiB and no element"
+                )
             parser.feed(_without_descriptions(piece))
             if reader.ended:
                 return Dump(reader.hosts)
@@ -64,6 +69,8 @@ class _Reader:
         self.hosts: list[Host] = []
         self.host_name = ""
         self.ended = False
+        #: The bytes since the last element began, all of which libxml2 may be holding.
+        self.unparsed = 0
         self._source = source
         self._depth = self._kept = 0
         self._cluster = self._address = ""
@@ -72,6 +79,7 @@ class _Reader:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self._depth += 1
+        self.unparsed = 0
         if self._depth == 1 and tag != "GANGLIA_XML":
             raise ReplyError(f"{self._source} sent <{printable(tag[:40])}>, not Ganglia's XML")
         if self._depth > _DEEPEST:

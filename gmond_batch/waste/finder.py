@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -29,27 +30,29 @@ from gmond_batch.waste.readings import Readings
 EVERY = 300
 #: The names of the parts that can fail.
 PARTS = GMETAD, NUMBERS, WASTE = "gmetad", "card numbers", "waste"
-#: The longest that a publisher's poll waits for a dump.
-_PATIENCE = 1.0
+#: A dump that fails within so many seconds was refused.
+_AT_ONCE = 1.0
 
 
 class Finder:
     """Polls a backend, and adds `Snapshot.waste` where there is a source of readings.
 
-    With `background`, a poll does not wait for a dump that is slow: a later poll picks it up.
+    A poll waits `patience` seconds for a dump. A later poll picks up one that is slower.
     """
 
     def __init__(
         self,
         backend: Backend,
         *,
-        background: bool = False,
+        patience: float = math.inf,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         #: Whether it may write its state file.
         self.saves = False
+        #: The seconds that the last poll waited for gmetad, which are not the scheduler's.
+        self.waited = 0.0
         self._backend, self._settings = backend, backend.settings
-        self._background, self._clock = background, clock
+        self._patience, self._clock = patience, clock
         self._gap = longest_gap(self._settings.refresh_rate)
         self._history: Optional[History] = None
         self._download: Optional[_Download] = None
@@ -60,7 +63,7 @@ class Finder:
         self._locating = Part(NUMBERS, backend.locate, every=0)
 
     def poll(self, scope: Scope) -> Snapshot:
-        backend = self._backend
+        backend, self.waited = self._backend, 0.0
         if backend.per_host or scope.narrow or not scope.jobs:
             return backend.poll(scope)
         recorded = backend.runner.kept(readings.REPLY)
@@ -84,7 +87,11 @@ class Finder:
             self._errors = {GMETAD: found.error} if found.error else {}
             self._waste = self._judge(snapshot, found)
             self._expiry = self._clock() + EVERY + self._gap
-        if self.saves and self._history and (found or self._history.listed.cards):
+        if (
+            self.saves
+            and self._history
+            and (found or self._history.listed.cards or self._history.suspended)
+        ):
             self._save(self._history)
 
     def _read(self, snapshot: Snapshot, dumping: bool) -> Optional[Readings]:
@@ -93,6 +100,7 @@ class Finder:
             return None
         if self._history is None:
             self._history = self._load()
+        self._history.note_suspended(snapshot.jobs or (), snapshot.taken)
         own = sources.listed(snapshot, self._history)
         dump, taken = self._dump(snapshot.taken) if dumping else (None, snapshot.taken)
         if dump is None and (self._settings.gmetad or not own):
@@ -105,11 +113,12 @@ class Finder:
         # One that has waited through an outage of the scheduler is of no use.
         if not self._download or self._clock() - self._download.began > EVERY + self._gap:
             self._download = _Download(self._settings, now, self._clock())
-            self._download.wait(_PATIENCE if self._background else float("inf"))
+            self._download.wait(self._patience)
+            self.waited = self._clock() - self._download.began
         download = self._download
         if download.dump:
             # At boot, gmond is often up before gmetad.
-            refused = not download.dump.hosts and download.seconds < _PATIENCE
+            refused = not download.dump.hosts and download.seconds < _AT_ONCE
             self._download, self._next_dump = None, download.began + (RETRY if refused else EVERY)
         return download.dump, download.taken
 

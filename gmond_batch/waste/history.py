@@ -6,10 +6,12 @@ The collector saves it, so that it outlasts a restart and a one-shot command can
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gmond_batch.backends.idle import IdleClock, Watch
+from gmond_batch.model import Job, JobState
+from gmond_batch.waste.bookings import run_of
 from gmond_batch.waste.readings import Card, Reading
 
 #: For how many seconds a node's card numbers are distrusted.
@@ -24,9 +26,22 @@ class History:
         self.dumped = IdleClock(dump_gap)
         #: When each node last had a busy card that was not booked.
         self._misnumbered: dict[str, float] = {}
+        #: When each run of a job was last seen suspended. Its cards were idle then, and blameless.
+        self.suspended: dict[str, float] = {}
+        #: The nodes that fitted several hosts of the last whole dump.
+        self.ambiguous: set[str] = set()
 
     def __bool__(self) -> bool:
-        return bool(self.listed.cards or self.dumped.cards or self._misnumbered)
+        return bool(self.listed.cards or self.dumped.cards or self._misnumbered or self.suspended)
+
+    def note_suspended(self, jobs: Sequence[Job], now: float) -> None:
+        started = [job for job in jobs if job.cause is None]
+        earlier, self.suspended = self.suspended, {}
+        for job in started:
+            if job.state is JobState.SUSPENDED:
+                self.suspended[run_of(job)] = now
+            elif earlier and (run := run_of(job)) in earlier:
+                self.suspended[run] = earlier[run]
 
     def distrust(self, node: str, now: float) -> None:
         self._misnumbered[node] = now
@@ -36,12 +51,13 @@ class History:
 
     def as_data(self) -> Any:
         clocks = [[clock.sampled, clock.cards] for clock in (self.listed, self.dumped)]
-        return {"clocks": clocks, "misnumbered": self._misnumbered}
+        return {"clocks": clocks, "misnumbered": self._misnumbered, "suspended": self.suspended}
 
     def restore(self, data: Any) -> None:
         """Take over what `as_data` gave. What cannot be read is lost, which accuses nobody."""
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             self._misnumbered = {node: float(at) for node, at in data["misnumbered"].items()}
+            self.suspended = {run: float(at) for run, at in data["suspended"].items()}
             for clock, (sampled, cards) in zip((self.listed, self.dumped), data["clocks"]):
                 watches = {card: Watch(*map(float, watch)) for card, watch in cards.items()}
                 clock.sampled, clock.cards = float(sampled), watches

@@ -42,6 +42,13 @@ def match(nodes: Sequence[Node], hosts: Sequence[Host], suffix: str = "") -> Mat
     """Try each rule in turn. It pairs a node and a host only if neither fits another."""
     found = Matches({}, {node.name: Doubt.UNMATCHED for node in nodes})
     left = dict(enumerate(_without_old_addresses(hosts)))
+    clusters = defaultdict(set)
+    for host in left.values():
+        clusters[_whole(host.name).partition(".")[0]].add(host.cluster)
+    for number, host in left.items():
+        # A bare name that two clusters use must not pass for an exact match.
+        if len(clusters.get(_whole(host.name), ())) > 1:
+            left[number] = host._replace(name=f"{_whole(host.name)}.?")
     for rule in _rules(suffix.lower()):
         by_key: defaultdict[str, set[int]] = defaultdict(set)
         for number, host in left.items():

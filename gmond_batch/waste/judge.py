@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Optional
 
-from gmond_batch.model import Job, JobState, Snapshot
+from gmond_batch.model import JobState, Snapshot
 from gmond_batch.model.waste import Waste
 from gmond_batch.settings import Settings
 from gmond_batch.waste import bookings, cpus, gpus
+from gmond_batch.waste.bookings import run_of
 from gmond_batch.waste.readings import Readings
 
 
@@ -16,7 +16,8 @@ def judge(
     snapshot: Snapshot, readings: Readings, settings: Settings, locate: gpus.Locate
 ) -> tuple[Waste, list[str]]:
     """The waste, and the nodes that have a busy card which nobody is said to hold."""
-    nodes, tenants = snapshot.nodes or (), bookings.tenants(snapshot, readings.taken)
+    nodes = snapshot.nodes or ()
+    tenants = bookings.tenants(snapshot, readings.taken, readings.suspended)
     low_cpu, cpu_jobs_unjudged = cpus.low_use(tenants, readings, settings.idle_after)
     waste = Waste(
         settings.idle_after,
@@ -44,15 +45,10 @@ def still_running(waste: Waste, snapshot: Snapshot) -> Waste:
     """Without the jobs that have ended since it was found, and the nodes that they shared."""
     if not (waste.jobs or waste.shared or waste.low_cpu):
         return waste
-    running = {_run(job) for job in snapshot.jobs or () if job.state is JobState.RUNNING}
+    running = {run_of(job) for job in snapshot.jobs or () if job.state is JobState.RUNNING}
     return dataclasses.replace(
         waste,
-        jobs=tuple(idle for idle in waste.jobs if _run(idle.job) in running),
-        shared=tuple(node for node in waste.shared if running.issuperset(map(_run, node.jobs))),
-        low_cpu=tuple(low for low in waste.low_cpu if _run(low.job) in running),
+        jobs=tuple(idle for idle in waste.jobs if run_of(idle.job) in running),
+        shared=tuple(node for node in waste.shared if running.issuperset(map(run_of, node.jobs))),
+        low_cpu=tuple(low for low in waste.low_cpu if run_of(low.job) in running),
     )
-
-
-def _run(job: Job) -> tuple[str, Optional[str], Optional[int]]:
-    """What tells one run of a job from all others."""
-    return job.id, job.task, job.started

@@ -76,9 +76,9 @@ class _NodeCards:
     def verdict(self) -> Verdict:
         findings = self._by_count()
         unclaimed = self._booked - self._claimed(self._held)
-        idle_left = self._booked - self._not_idle > _gpus(findings)
-        is_open = idle_left and (len(self._held) > 1 or unclaimed > 0)
-        numbers = numbering(self._reading, self._total, self._held, self._order, self._idle_after)
+        quiet = sum(card.busy is False for card in self._reading.cards)
+        is_open = min(self._booked - self._total + quiet, len(self._idle)) > _gpus(findings)
+        numbers = numbering(self._reading, self._total, self._held, self._order)
         shared, ownerless = None, 0.0
         if numbers.distrust:
             shared, ownerless = self._shared(findings, numbers.distrust), unclaimed - self._not_idle

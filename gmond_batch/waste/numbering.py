@@ -10,6 +10,7 @@ from gmond_batch.waste.readings import Card, Reading
 
 NOT_TOLD = "the scheduler does not tell which job has which card"
 TURNED_OFF = "card_order is none"
+ORDER_UNKNOWN = "its cards' minor numbers are not their indexes; set card_order"
 NO_MINORS = "the node publishes no minor numbers"
 NOT_THE_NODES = "the scheduler's card numbers are not the node's; see card_order"
 HELD_TWICE = "two jobs are said to hold the same card"
@@ -26,13 +27,14 @@ class Numbering(NamedTuple):
     unbooked_busy: bool = False
 
 
-def numbering(
-    reading: Reading, total: int, held: Sequence[Holding], order: str, idle_after: float
-) -> Numbering:
+def numbering(reading: Reading, total: int, held: Sequence[Holding], order: str) -> Numbering:
     """`total` is the node's count of cards, with or without a reading."""
     by_minor = order == "minor" and not reading.listed
     if order == "none":
         return Numbering({}, TURNED_OFF)
+    reordered = any(card.minor not in (None, card.number) for card in reading.cards)
+    if order == "auto" and reordered and not reading.listed:
+        return Numbering({}, ORDER_UNKNOWN)
     if by_minor and any(card.minor is None for card in reading.cards):
         return Numbering({}, NO_MINORS)
     if not held or any(holding.cards is None for holding in held):
@@ -53,6 +55,6 @@ def numbering(
     if busy or reading.misnumbered:
         # Listed cards cannot be in another order, so there it says nothing about later readings.
         return Numbering({}, UNBOOKED_BUSY, busy and not reading.listed)
-    if sum(card.idle_for >= idle_after for card in unbooked) < total - len(booked):
+    if sum(card.busy is False for card in unbooked) < total - len(booked):
         return Numbering({}, UNBOOKED_UNSURE)
     return Numbering(cards)

@@ -60,6 +60,8 @@ class Readings:
     from_scheduler: bool = False
     #: Why Ganglia's are missing, or some of them.
     error: Optional[str] = None
+    #: When each run of a job was last seen suspended.
+    suspended: Mapping[str, float] = field(default_factory=dict)
 
 
 def encode(readings: Readings) -> bytes:
@@ -77,6 +79,7 @@ def decode(reply: bytes) -> Readings:
         data = json.loads(reply)
         if data["format"] != FORMAT:
             raise ValueError(f"their format is {data['format']!r}, not {FORMAT}")
+        suspended = data.get("suspended", {})
         return Readings(
             taken=_number(data, "taken") or 0,
             nodes={name: _reading(node) for name, node in data["nodes"].items()},
@@ -84,6 +87,7 @@ def decode(reply: bytes) -> Readings:
             from_ganglia=bool(data.get("from_ganglia")),
             from_scheduler=bool(data.get("from_scheduler")),
             error=str(data["error"]) if data.get("error") else None,
+            suspended={run: _number(suspended, run) or 0 for run in suspended},
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ReplyError(f"the recorded readings are damaged: {error!r:.100}") from None

@@ -7,6 +7,7 @@ from typing import Optional
 
 from gmond_batch.backends.idle import is_busy
 from gmond_batch.model import Gpu, Node, NodeState, Snapshot
+from gmond_batch.model.waste import Doubt
 from gmond_batch.waste import hosts
 from gmond_batch.waste.history import History, timed
 from gmond_batch.waste.hosts import Dump
@@ -44,6 +45,10 @@ def joined(
 ) -> Readings:
     """The readings of the nodes that have bookings. `own` are those that the scheduler lists."""
     matched, doubts = hosts.match(nodes, dump.hosts if dump else (), suffix)
+    if dump and not dump.error:
+        history.ambiguous = {name for name, doubt in doubts.items() if doubt is Doubt.AMBIGUOUS}
+    # The other host of that name may be in the part of a dump that is missing.
+    matched = {name: found for name, found in matched.items() if name not in history.ambiguous}
     if matched:
         matched = timed(matched, history.dumped, taken)
     readings, unmatched = {}, {}
@@ -58,9 +63,8 @@ def joined(
         elif dump and not dump.error:  # Else its host may be in the part that is missing.
             unmatched[node.name] = doubts[node.name]
     from_ganglia = bool(dump and (dump.hosts or not dump.error))
-    return Readings(
-        taken, readings, unmatched, from_ganglia, bool(own), dump.error if dump else None
-    )
+    error = dump.error if dump else None
+    return Readings(taken, readings, unmatched, from_ganglia, bool(own), error, history.suspended)
 
 
 def _better(dumped: Optional[Reading], own: Optional[Reading]) -> Optional[Reading]:

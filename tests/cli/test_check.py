@@ -99,3 +99,8 @@ def test_a_dead_server_of_jobs_beside_good_nodes_is_an_outage(tmp_path):
     manifest.write_text(json.dumps(recording))
     status, _, data = check("--replay", manifest.parent)
     assert (status, "nodes_down" in data) == (2, True)
+
+
+@pytest.mark.parametrize("condition", ["user_*_gpus_wasted>=1", "user_*_runing*>5"])
+def test_a_condition_on_users_that_names_no_value_is_unknown(condition):
+    assert check(*SLURM, "--warning", condition)[0] == 3

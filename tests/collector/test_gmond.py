@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -11,7 +12,7 @@ from gmond_batch.settings import BACKENDS
 from tests.ganglia.test_conf import SPELLINGS
 from tests.lab import checks
 from tests.lab.ganglia import Gmetad, Gmond
-from tests.support import FIXTURES, ROOT, wait_for
+from tests.support import FIXTURES, ROOT, stand_in, wait_for
 
 SLURM = FIXTURES / "slurm-22.05"
 OTHER_MODULE = """
@@ -98,6 +99,25 @@ def test_copying_two_files_and_setting_a_backend_is_enough(host, site):
     with gmond.start():
         found = gmond.shows({"batch_collector_ok": 1, "batch_nvidia_poll_ok": 1})
         assert wait_for(lambda: gmond.values().get("gpu_num"), "the cards") > 0, found
+
+
+def test_the_module_of_release_1_0_runs_todays_collector(host, site):
+    gmond = Gmond(host).add_module(site, replay=SLURM, max_registered=9, startup_wait=60)
+    shutil.copy(FIXTURES / "protocol-1/module.txt", gmond.folder / "modules/batch_metrics.py")
+    with gmond.start():
+        gmond.shows({"batch_slurm_jobs_running": 22, "batch_slurm_queue_gpu_gpus_used": 11})
+        assert gmond.metrics()["batch_slurm_jobs_running"].get("DMAX") == "0"
+
+
+def test_a_restart_while_the_scheduler_hangs_does_not_wait_to_say_so(host, site):
+    gmond = Gmond(host).add_module(site, replay=SLURM)
+    with gmond.start():
+        gmond.shows({"batch_slurm_queue_secret_cpus_used": 3})
+    for program in ("scontrol", "sinfo"):
+        stand_in(host.folder / "bin", program, "sleep 600")
+    hung = {"backend": "slurm", "path": host.folder / "bin", "refresh_rate": 3600, "timeout": 600}
+    with gmond.add_module(site, **hung, startup_wait=0).start():
+        checks.turns_nan(gmond, "batch_slurm_jobs_running", "batch_slurm_queue_secret_cpus_used")
 
 
 def test_an_empty_backend_does_no_harm(host, site):

@@ -1,6 +1,7 @@
 """/metrics and the text file, from the module and from `run`, with a real Prometheus."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -55,6 +56,8 @@ def test_one_poll_of_the_module_feeds_ganglia_a_file_and_a_real_prometheus(host,
         (recording / "squeue.txt").unlink()
         wait_for(lambda: query("batch_jobs") == [], "the figures to go")
         assert query("batch_poll_ok") == ["0"]
+        # systemd signals the collector too.
+        os.kill(*host.pids("gmond-batch", "collect"), signal.SIGTERM)
     wait_for(lambda: not textfile.exists(), "the file to go")
 
 

@@ -2,7 +2,7 @@ import threading
 
 from gmond_batch.backends import Scope
 from gmond_batch.errors import CommandError
-from gmond_batch.model import Gpu
+from gmond_batch.model import Gpu, JobState
 from gmond_batch.model.waste import Doubt
 from gmond_batch.waste import Finder
 from tests.support import wait_for
@@ -87,7 +87,7 @@ def test_the_hosts_after_a_malformed_line_are_unjudged():
 def test_a_publishers_poll_does_not_wait_for_a_slow_dump():
     release = threading.Event()
     with serving(lambda: release.wait(60) and [IDLE]) as server:
-        poll = Polls(Scheduler([node()], [job(1, 4)], gmetad=server.address), background=True)
+        poll = Polls(Scheduler([node()], [job(1, 4)], gmetad=server.address), patience=1)
         assert (poll(0).waste, poll(30).waste) == (None, None)
         release.set()
         assert wait_for(lambda: poll(60).waste, "the dump").gpus_wasted == 4
@@ -172,3 +172,29 @@ def test_a_command_reads_the_clock_that_the_collector_saves(tmp_path):
     (saved,) = (tmp_path / "state").iterdir()
     saved.write_text(saved.read_text().replace("3600", '"x"'))
     assert command(0, 0, 0, at=HOUR + 10) == 0
+
+
+def test_time_spent_suspended_is_not_waste():
+    with serving(IDLE) as server:
+        scheduler = Scheduler(
+            [node()], [job(1, 4, state=JobState.SUSPENDED)], gmetad=server.address
+        )
+        poll = Polls(scheduler)
+        poll(0)
+        scheduler.jobs = [job(1, 4)]
+        assert poll.until(HOUR - 300, start=300, step=300).waste.gpus_wasted == 0
+        assert poll(HOUR).waste.gpus_wasted == 4
+
+
+def of_two_clusters(ours, theirs):
+    return xml(theirs, '</CLUSTER><CLUSTER NAME="ours">', ours)
+
+
+def test_another_clusters_host_of_the_same_name_accuses_nobody():
+    theirs = host("n1", cards(*[5 * HOUR] * 4), address="10.9.9.9")
+    whole = of_two_clusters(host("n1.a.org", cards(*[BUSY] * 4)), theirs)
+    with serving(whole) as server:
+        poll = Polls(Scheduler([node()], [job(1, 4)], gmetad=server.address))
+        assert poll(0).waste.gpus_wasted == 0
+        server.reply = whole[: whole.index(b'"ours"')]
+        assert poll(300).waste.gpus_wasted == 0

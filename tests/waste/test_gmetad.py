@@ -103,3 +103,10 @@ def test_the_gpu_nodes_that_match_no_host():
         server.reply = START
         with pytest.raises(Error, match="cut short"):
             gmetad.unmatched(nodes, chosen)
+
+
+@pytest.mark.parametrize("start", [b'<HOST NAME="', b"<!--", b"<![CDATA["])
+def test_markup_that_never_ends_is_not_held(start):
+    pieces = itertools.chain([b"<GANGLIA_XML>" + start], itertools.repeat(b"x" * 65536, 1000))
+    assert dump.parse(pieces, "test").error
+    assert next(pieces, None)

@@ -174,7 +174,7 @@ class TestASharedNode:
             ((BUSY, LONG, LONG, LONG), {"located": {"1": on(0), "2": on(7)}}, "not the node's"),
             ((BUSY, LONG, LONG, LONG), {"located": {"1": on(1), "2": on(1)}}, "the same card"),
             ((LONG, LONG, BUSY, LONG), {}, "seen busy"),
-            ((LONG, LONG, 200, LONG), {}, "may be in use"),
+            ((BUSY, LONG, LONG, LONG), {"minors": (1, 2, 3, 0)}, "set card_order"),
             ((LONG, LONG, MIG, LONG), {}, "may be in use"),
         ],
     )
@@ -185,6 +185,9 @@ class TestASharedNode:
 
     def test_is_not_asked_about_if_numbers_are_turned_off(self):
         assert self.find(BUSY, LONG, LONG, LONG, card_order="none").asked == []
+
+    def test_is_split_although_the_free_cards_were_in_use_lately(self):
+        assert self.find(BUSY, LONG, 1200, 1200).named == {"2": 1}
 
     def test_may_be_numbered_by_minor(self):
         states, minors = (BUSY, LONG, LONG, LONG), (1, 2, 3, 0)
@@ -309,3 +312,9 @@ def test_the_schedulers_own_figures_come_first_but_may_miss_other_hosts():
     found = find([node("a", 0, cpus=16)], jobs)
     assert list(low_cpu(found).items()) == [("4", (0, True)), ("1", (1, True))]
     assert found.waste.cpu_jobs_unjudged == 1
+
+
+def test_ranks_that_the_scheduler_does_not_see_are_seen_by_gmond():
+    jobs = [job(1, 0, "a b", cpus=32, cpu_use=CpuUse(5, LONG))]
+    nodes, hosts = [node(n, 0, cpus=16) for n in "ab"], [host(n, cpus(0)) for n in "ab"]
+    assert low_cpu(find(nodes, jobs, *hosts)) == {}
