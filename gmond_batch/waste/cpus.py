@@ -37,7 +37,7 @@ def low_use(
     return tuple(low), uses.count(None)
 
 
-def _higher(*uses: Optional[LowCpu]) -> Optional[LowCpu]:
+def _higher(*uses: Optional[LowCpuJob]) -> Optional[LowCpuJob]:
     """The scheduler does not see ranks that were started by ssh, and gmond does."""
     return max(filter(None, uses), key=lambda use: use.cpus_busy, default=None)
 
