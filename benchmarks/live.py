@@ -26,14 +26,15 @@ ROUNDS = 10
 FLAGS = ("--top-users=10", "--top-accounts=10")
 SETTINGS = Settings(top_users=10, top_accounts=10)
 #: A job that waits for room, of which `why` has the most to say.
-TOO_LARGE = ("-p", "gpu", "-N", "400", "--gres=gpu:4", "-D", "/", "--wrap", "true")
+TOO_LARGE = ("-p", "gpu", "-N", "500", "--gres=gpu:4", "-D", "/", "--wrap", "true")
 
 
 def slurm(site):
     with mock.patch.dict(os.environ, FAIR_SHARE="1"), lab("slurm", 2000) as cluster:
         for jobs in _growing(cluster):
-            cluster.run("sbatch", *TOO_LARGE, user="user1")
+            waiting = cluster.run("sbatch", "--parsable", *TOO_LARGE, user="user1").stdout.strip()
             found = _measured(cluster, "slurm", site)
+            cluster.run("scancel", waiting)  # It would keep the next load's jobs from starting.
             cpu, server, requests = found["cpu"], found["server"], found["requests"]
             show = _reporter("slurm", jobs)
             show("CPU of the yardstick, squeue and sinfo", cpu["yardstick"], "s")

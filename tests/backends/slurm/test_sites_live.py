@@ -1,7 +1,9 @@
 """Set-ups that real sites have, on a real Slurm, as an ordinary user sees them."""
 
 import json
+import os
 import re
+from unittest import mock
 
 import pytest
 
@@ -17,8 +19,6 @@ SuspendProgram=/bin/true
 ResumeProgram=/bin/true
 SuspendTime=100000
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
-PriorityType=priority/multifactor
-PriorityWeightFairshare=1000
 """
 FORGED_FIELDS = "x CPUAlloc=9 MemSpecLimit=9 State=DOWN Gres=gpu:9 RealMemory=9 [user1@9]"
 
@@ -34,7 +34,7 @@ def slurm():
         conf = re.sub("NodeName=node011 .*", r"\g<0> MemSpecLimit=4000", conf)
         return conf.replace("Licenses=solver:2", "Licenses=solver:5,mesher:1") + MORE_SETTINGS
 
-    with lab("slurm") as running:
+    with mock.patch.dict(os.environ, FAIR_SHARE="1", SHARDS="1"), lab("slurm") as running:
         reconfigure(running, change)
         yield running
 
@@ -90,6 +90,11 @@ def test_gpus_that_squeue_does_not_show_are_counted(slurm, metrics):
         user_user4_gpus_used=0,
         gpus_pending=3,
     )
+
+
+def test_a_card_that_carries_shards_is_used(slurm, metrics):
+    submit(slurm, "user1", "-p gpu -w node009 --gres=shard:3", "-p gpu -w node009 --gres=gpu:1")
+    holds(metrics(), gpus_used=2, gpus_free=14, gputype_a100_gpus_free=4, user_user1_gpus_used=1)
 
 
 def test_types_licences_reservations_and_shares(slurm, metrics):
