@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pwd
 import re
 import shlex
 import shutil
@@ -19,7 +18,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Optional
 
 from gmond_batch import accounts
-from gmond_batch.admin import Fault, Finding, Note, exposure, package
+from gmond_batch.admin import Fault, Finding, Note, exposure, fatal, package
 from gmond_batch.admin.layout import Layout
 from gmond_batch.admin.trial import SERVICE_PATH, identity
 from gmond_batch.errors import Error
@@ -61,6 +60,9 @@ def verdict(layout: Layout) -> Finding:
         return Note(f"{_NOT_ASKED} it is not on PATH")
     if not os.path.exists(path):
         return Note(f"{_NOT_ASKED} there is no {path}")
+    for cause in () if layout.is_staging else layout.conf.unread:
+        if cause.endswith("it is a FIFO"):  # gmond would wait for it, and so would we.
+            return WouldNotStart(cause, "remove that FIFO")
     # What another user may have written is not run as root.
     as_nobody = os.geteuid() == 0 and exposure.of_module(layout)
     options = identity(accounts.find("nobody")) if as_nobody else {}
@@ -143,19 +145,8 @@ def _where(word: str, suspects: Sequence[str]) -> Optional[str]:
 
 
 def _fatal_setting(layout: Layout) -> Optional[Fault]:
-    """gmond meets these only when it really starts."""
-    if layout.is_staging:
-        return None
-    for channel in layout.conf.tree.all("udp_send_channel"):
-        if channel.get("bind") and channel.switch("bind_hostname", False):
-            cause = "a udp_send_channel has both bind and bind_hostname"
-            return WouldNotStart(cause, f"remove one of them from {channel.file}")
-    try:
-        pwd.getpwnam(layout.conf.user or "root")
-    except (KeyError, ValueError):
-        cause = f"there is no user {layout.conf.user!r}"
-        return WouldNotStart(cause, f"add that user, or correct `user` in {layout.gmond_conf}")
-    return None
+    found = None if layout.is_staging else next(fatal.settings(layout), None)
+    return WouldNotStart(*found) if found else None
 
 
 def _lost_loader(answer: _Answer, layout: Layout) -> Optional[Fault]:

@@ -178,12 +178,12 @@ def has_wildcard(pattern: str) -> bool:
 
 
 def _matching(pattern: str, root: Path) -> list[str]:
-    """Wildcards pass over hidden files."""
+    """As gmond finds them: in the folder's own order, and without hidden files."""
     folder, wanted = os.path.split(pattern)
     if not has_wildcard(pattern):
         return [pattern]
     try:
-        names = sorted(os.listdir(under(root, folder or ".")))
+        names = os.listdir(under(root, folder or "."))
     except (OSError, ValueError):
         return []
     return [os.path.join(folder, n) for n in names if fnmatchcase(n, wanted) and n[0] != "."]

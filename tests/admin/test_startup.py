@@ -1,5 +1,6 @@
 """doctor, install and uninstall agree with the real gmond on whether it would start."""
 
+import os
 import shutil
 
 import pytest
@@ -55,11 +56,19 @@ def test_what_gmond_meets_only_at_a_real_start(host, gmond, doctor):
     faults = {
         "globals { user = nonesuch }": "there is no user 'nonesuch'",
         f"udp_send_channel {{ host = 127.0.0.1  port = 1  {binds} }}": "a udp_send_channel has",
+        "tcp_accept_channel { port = 8649 }": "two tcp_accept_channels have the port 8649",
+        'udp_recv_channel { port = 8650  family = "inet" }': "a channel's family is neither",
+        'collection_group { metric { name_match = "batch_(.+" } }': "a name_match is broken",
     }
     for line, cause in faults.items():
         gmond.conf.write_text(text + line)
         assert host.run(*gmond.argv(), check=False).returncode == 1
         assert doctor()[0].startswith(f"gmond would not start: {cause}")
+
+
+def test_a_fifo_among_gmonds_files_is_named_and_not_waited_for(gmond, doctor):
+    os.mkfifo(gmond.conf_d / "x.conf")
+    assert "remove that FIFO" in doctor()[0]
 
 
 def test_a_last_section_that_is_left_open_is_no_fault(gmond, doctor):

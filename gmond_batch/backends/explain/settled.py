@@ -67,6 +67,8 @@ def unlisted(backend: Backend, name: str, wanted: ids.JobId, snapshot: Snapshot)
             f"or never existed. Of what it lists of that job, {census(family)}."
         )
         return Explanation(name, Standing.UNKNOWN, summary, notes=tuple(notes))
+    if snapshot.jobs_outage:
+        raise cannot_list(snapshot)
     if snapshot.jobs_error:
         summary = f"Job {name} is hidden from {backend.runner.user}, or does not exist."
         notes.insert(0, f"{snapshot.jobs_error}.")

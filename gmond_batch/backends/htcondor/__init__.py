@@ -10,8 +10,9 @@ from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
+from gmond_batch.backends.htcondor.tables import queue_command
 from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Command, Runner
+from gmond_batch.commands import Command, NotRecorded, Runner
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Job, NodeState, Queue, Server, Snapshot
 from gmond_batch.model.explanation import Details
@@ -23,6 +24,8 @@ _NEGOTIATOR_AGE = 60
 _CARDS_AGE, _NEW_CARD_AGE = 3600, 60
 #: Seconds that `install` waits for a collector that hangs.
 _PATIENCE = 10
+#: How many schedds without jobs are asked by name, at a process each.
+_MOST_QUIET = 8
 
 _RESTARTED = "if it has just restarted, they report again within minutes"
 _ARGUMENTS = re.compile(rb"%20with%20arguments%20[^ \n]*")
@@ -117,9 +120,20 @@ class HtCondor(Backend):
                 found.extend(jobs.parse_jobs(reply, self.runner.now(), tallies["jobs"]))
             with self.runner.start(jobs.FACTORIES) as reply:
                 found.extend(jobs.parse_factories(reply, tallies["factories"]))
+            quiet = {schedd.name for schedd in schedds} - {job.queues[0] for job in found}
+            for name in sorted(quiet)[:_MOST_QUIET]:
+                found.extend(self._factories_of(name, tallies["factories"]))
         except Error as error:
             return found, str(error)
         return found, None
+
+    def _factories_of(self, schedd: str, tally: Tally) -> list[Job]:
+        """`-global` skips a schedd that lists no job, which may be dead or have a factory."""
+        try:
+            with self.runner.start(queue_command("factories", "-factory", schedd=schedd)) as reply:
+                return [job for job in jobs.parse_factories(reply, tally) if schedd in job.queues]
+        except NotRecorded:
+            return []
 
     def _server(self, schedds: Sequence[daemons.Daemon]) -> Optional[Server]:
         negotiators = self._negotiators.get()

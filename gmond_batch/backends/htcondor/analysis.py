@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 #: A step of the table of conditions that no slot matches. One like "[0] && [3]" joins others.
-_UNMET = re.compile(r"^\[\d+\] +0 +(?!\[)(\S.*)$", re.MULTILINE)
+_UNMET = re.compile(r"^\[\d+\] +(?:0|never) +(?!\[)(\S.*)$", re.MULTILINE)
 #: A condition on what a slot has left, which another job's end can make true.
 _ON_ROOM = re.compile(r"\b(Cpus|Memory|Disk|GPUs|AvailableGPUs)\b", re.IGNORECASE)
 

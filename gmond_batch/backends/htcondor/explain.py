@@ -12,6 +12,7 @@ from gmond_batch.backends.htcondor import analysis, jobs, tables
 from gmond_batch.commands import Command, NotRecorded, Runner
 from gmond_batch.model import Cause, Job
 from gmond_batch.model.explanation import Details
+from gmond_batch.text import excerpt
 
 #: A limit as a job names it: "solver", or "solver:2" to take two of its seats.
 _LIMIT = re.compile(r"([a-z_][\w.]*)(?::([\d.]+))?", re.ASCII)
@@ -20,6 +21,10 @@ _PLAIN_REQUEST = re.compile(r"TARGET\.(Cpus|Memory|GPUs) >= Request\1", re.IGNOR
 _MOST_LIMITS = 10
 #: The negotiator's words for a job that no slot takes.
 _NO_MATCH = "no match found"
+_MAY_NEVER_MATCH = (
+    "Wait only if a busy machine could meet this. If none could, it will never start: change its "
+    "requests or requirements."
+)
 
 _LIMITS_IN_USE = tables.status_command(
     "limits in use",
@@ -40,10 +45,12 @@ _GROUPS = tables.status_command(
 
 def details(runner: Runner, job: Job) -> Details:
     if job.reason == jobs.PAUSED:
-        return Details(
-            meaning="its factory makes no jobs",
-            advice=(f"To let it go on: condor_release {_address(job, job.id)}",),
+        return _paused(runner, job)
+    if (job.reason or "").startswith(f"{jobs.NOT_MADE} (max_idle = 0"):
+        advice = (
+            f"Remove it, and submit it with a larger max_idle: condor_rm {_address(job, job.id)}"
         )
+        return Details(meaning="its factory may make no job", advice=(advice,))
     if job.cause is Cause.POLICY and (job.reason or "").startswith(jobs.NOT_MADE):
         return Details(
             meaning="its factory makes jobs only as earlier ones leave the queue",
@@ -66,6 +73,20 @@ def _address(job: Job, name: str = "") -> str:
 def _ask(runner: Runner, job: Job, about: str, *options: str) -> bytes:
     argv = ["condor_q", "-allusers", "-name", job.queues[0], f"{job.id}.{job.task}", *options]
     return runner.run(Command(f"{about} {job.serial}", argv))
+
+
+def _paused(runner: Runner, job: Job) -> Details:
+    cause = tables.one_line('JobMaterializePauseReason ?: ""')
+    argv = ["condor_q", "-allusers", "-factory", "-name", job.queues[0], job.id, "-af", cause]
+    try:
+        said = excerpt(runner.run(Command(f"pause {job.serial}", argv)), 500)
+    except NotRecorded:
+        said = ""
+    return Details(
+        meaning="its factory makes no jobs",
+        blockers=(f"HTCondor says: {said}.",) if said else (),
+        advice=(f"To let it go on: condor_release {_address(job, job.id)}",),
+    )
 
 
 def _held(job: Job) -> Details:
@@ -98,7 +119,9 @@ def _limited(runner: Runner, job: Job) -> Optional[Details]:
         reason=None if job.cause is Cause.POLICY else "concurrency limit reached",
         meaning="the pool lets only so many such jobs run at once",
         blockers=blockers,
-        advice=("Wait for other jobs that use this limit to end.",),
+        advice=(
+            "Wait for other jobs that use this limit to end. If it alone is over it, ask for less.",
+        ),
     )
 
 
@@ -172,7 +195,12 @@ def _unmatched(runner: Runner, job: Job) -> Details:
         return Details(
             reason=_NO_MATCH,
             meaning="no machine in the pool meets its requirements",
-            blockers=tuple(f"None of the {slots} has {c}." for c in found.impossible),
+            blockers=tuple(
+                "Its requirements are always false."
+                if c == "false"
+                else f"None of the {slots} has {c}."
+                for c in found.impossible
+            ),
             room=(),
             place="",
             outlook="Not before a machine joins that meets them.",
@@ -197,6 +225,7 @@ def _unmatched(runner: Runner, job: Job) -> Details:
         reason=_NO_MATCH if found.rejected + found.refusing == found.machines else None,
         blockers=tuple(blockers),
         place=place,
+        advice=(_MAY_NEVER_MATCH,) if blockers and found.rejected == found.machines else (),
         notes=(f"For each requirement: condor_q -better-analyze {_address(job)}",),
     )
 

@@ -35,7 +35,7 @@ _WANTED_HOLDS = ("1", "15", "16")
 _SLOTLESS = ("7", "12")
 #: The only universe in which a job can have several machines.
 _PARALLEL = "11"
-#: JobMaterializePaused of a factory that is out of items, and of one that was removed.
+#: JobFactoryPaused of a factory that is out of items, and of one that was removed.
 _FINISHED_FACTORY = ("2", "3")
 
 _JOB_COLUMNS = (

@@ -5,7 +5,8 @@ Even `GlobalJobId` can be edited, so it cannot tell whose queue a job is in. Hen
 for with a print format (the .cpf files) rather than with `-af`:
 
 - A title names the schedd before its jobs, and a heading names the columns.
-- `PRINTF` prints a number or nothing. In texts, spaces and control characters become `%20`.
+- `PRINTF` prints a number or nothing. In texts, spaces and control characters become `%20`,
+  and a percent sign `%25`.
 - `WIDTH 0` turns padding off. Columns keep the default space between them, since the condor_q of
   10.1 crashes on any other.
 
@@ -30,11 +31,12 @@ _EMPTY = "All queues are empty"
 _ABSURD = 1e11
 
 
-def queue_command(name: str, *options: str) -> Command:
-    """A call of condor_q for every schedd, with the print format of that name."""
+def queue_command(name: str, *options: str, schedd: str = "") -> Command:
+    """A call of condor_q, for every schedd or for one, with the print format of that name."""
     columns = Path(__file__).with_name(f"{name}.cpf")
-    argv = ["condor_q", "-global", "-allusers", *options, "-print-format", str(columns)]
-    return Command(name, argv)
+    whom = ["-name", schedd] if schedd else ["-global"]
+    argv = ["condor_q", *whom, "-allusers", *options, "-print-format", str(columns)]
+    return Command(f"{name} {schedd}".strip(), argv)
 
 
 def queue_rows(
@@ -102,7 +104,7 @@ def whole_number(value: Optional[str]) -> Optional[int]:
 
 def text(value: str) -> Optional[str]:
     """One of condor_q's texts."""
-    return value.replace("%20", " ").strip() or None
+    return value.replace("%20", " ").replace("%25", "%").strip() or None
 
 
 def _picker(

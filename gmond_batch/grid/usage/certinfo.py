@@ -7,7 +7,6 @@ import glob
 import os
 import re
 import sqlite3
-import stat
 import weakref
 from itertools import chain
 from pathlib import Path
@@ -90,8 +89,6 @@ class Files:
             raise _Untrusted(objection)
         if status.st_nlink > 1:
             raise _Untrusted("it is a hard link")
-        if status.st_mode & stat.S_IWOTH:
-            raise _Untrusted("every user can write it")
 
 
 class _Untrusted(Exception):
@@ -107,7 +104,8 @@ def delete(folder: Path, file: str) -> None:
 
 
 def _parse(data: bytes, path: Path) -> Credential:
-    root = parse_xml(data)
+    # As a rule these declare no encoding, and a DN in them may be Latin-1.
+    root = parse_xml(data if b"encoding=" in data[:100] else decode(data))
     dn, fqan, vo = ((root.findtext(f".//{tag}") or "").strip() for tag in ("DN", "FQAN", "VO"))
     return Credential(_standard(dn), fqan, vo, str(path))
 

@@ -199,7 +199,7 @@ class Ledger:
                 if unpacked := self._unpacked(body):
                     yield Stored(last, Run(cluster, key, job, end, end), unpacked)
                 else:
-                    complain(f"{self.path} is damaged: the record of job {job} cannot be read")
+                    complain(str(self._database.damaged(f"the record of job {job} cannot be read")))
 
     def settle(self, records: Iterable[Stored], fate: Fate) -> None:
         rows = [(fate.value, record.id) for record in records]

@@ -216,7 +216,11 @@ class Meter:
         """What ended before this may be forgotten. The overlap is spared until it is long past."""
         checkpoint = ledger.marks.checkpoint
         spared = 0 if checkpoint < self._read_until - SWEEP else OVERLAP
-        return min(self._now - self._config.keep_days * DAY, checkpoint - spared)
+        return min(self._today(ledger) - self._config.keep_days * DAY, checkpoint - spared)
+
+    def _today(self, ledger: Ledger) -> int:
+        """Slurm's time where that is earlier: a clock that is ahead must expire nothing."""
+        return min(self._now, self._read_until or ledger.marks.checkpoint)
 
     def _owed(self) -> list[Fate]:
         """A refused record can be tried again until a person gives up on it."""
@@ -228,7 +232,7 @@ class Meter:
             # A late row can lie behind the file, and delivering it may take long.
             self._takeover.update_file(ledger, owed)
         ledger.prune(self._expired(ledger), owed)
-        self._quarantine.tidy(self._now - max(self._config.keep_days, 1) * DAY)
+        self._quarantine.tidy(self._today(ledger) - max(self._config.keep_days, 1) * DAY)
 
     def _deliver(self, ledger: Ledger) -> None:
         done, total = 0, ledger.count(self._due)

@@ -29,6 +29,8 @@ def objection(status: os.stat_result, trusted: Collection[int]) -> Optional[str]
         return "it is not a regular file"
     if status.st_uid not in trusted:
         return f"it belongs to {user_name(status.st_uid)}"
+    if status.st_mode & stat.S_IWOTH:
+        return "every user can write it"
     return None
 
 

@@ -75,6 +75,21 @@ def test_why_tells_a_card_that_is_not_there_from_one_that_is_free(pool):
     assert "enough free GPUs that meet its require_gpus" in answer
 
 
+def test_requirements_that_are_false_and_a_percent_sign_in_a_name(pool):
+    job = pool.submit("head", "user1", requirements="false", batch_name="50%20 off")
+    answer = ask(pool, "why", f"head.lab#{job}").stdout
+    pool.lab.run("condor_rm", job)
+    assert ("(50%20 off)" in answer, "requirements are always false" in answer) == (True, True)
+
+
+def test_a_factory_that_was_removed_has_no_pending_jobs(pool):
+    job = pool.submit("head", "user1", count=12, max_idle=0)
+    pool.shows({"jobs_pending": FIGURES["jobs_pending"] + 12})
+    assert "larger max_idle" in ask(pool, "why", f"head.lab#{job}").stdout
+    pool.lab.run("condor_rm", job)
+    pool.shows({"jobs_pending": FIGURES["jobs_pending"]})
+
+
 def test_install_chooses_it_on_the_central_manager_alone(pool):
     root = pool.lab.folder / "root"
     install = [pool.command, "install", "--root", root]

@@ -208,3 +208,10 @@ def test_a_probe_config_that_another_user_can_write_is_named(tmp_path):
     path = give(write_config(tmp_path))
     done = cli("usage", "-f", path, "--dry-run", env={"PATH": "/nonexistent"})
     assert f"user {STRANGER} can write {path}" in done.stderr
+
+
+def test_a_checkpoint_that_every_user_can_write_is_not_believed(ce):
+    ce.checkpoint.write_text(str(NOW - DAY))
+    ce.checkpoint.chmod(0o666)
+    with pytest.raises(Error, match="every user can write it"):
+        ce.run()

@@ -47,6 +47,11 @@ def test_certinfo_is_read_in_its_declared_encoding(tmp_path, data):
     assert who(tmp_path)[2] == "/CN=\u0141ukasz"
 
 
+def test_certinfo_without_a_declaration_may_be_latin_1(tmp_path, data):
+    (data / "gratia_certinfo_slurm_7").write_bytes(b"<a><DN>/CN=Ren\xe9</DN></a>")
+    assert who(tmp_path)[2] == "/CN=Ren\xe9"
+
+
 def test_the_newest_certinfo_log_wins(tmp_path):
     (tmp_path / "blah.1").write_text('"userDN=/CN=Old" "lrmsID=7"\n"userDN=/CN=B" "lrmsID=8"\n')
     os.utime(tmp_path / "blah.1", (1, 1))

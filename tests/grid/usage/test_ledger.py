@@ -68,4 +68,4 @@ def test_a_damaged_record_is_never_sent_and_stops_no_other(ce, caplog):
     ce.ledger.write_bytes(ce.ledger.read_bytes().replace(body, body[:-1] + bytes([body[-1] ^ 1])))
     ce.collector.answer = lambda form: None
     assert ce.run(ok=False) == [1, 3]
-    assert f"{ce.ledger} is damaged: the record of job 2" in caplog.text
+    assert f"{ce.ledger} is damaged (the record of job 2" in caplog.text

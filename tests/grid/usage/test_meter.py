@@ -299,6 +299,16 @@ def test_a_job_without_a_vo_waits_in_quarantine_for_a_mended_map(ce, caplog):
     assert not path.exists()
 
 
+def test_a_host_whose_clock_is_ahead_expires_nothing_in_quarantine(ce):
+    ce.slurm.add(1, NOW, User="carol")
+    ce.run()
+    ce.slurm.skew = 400 * DAY
+    ce.run()
+    ce.slurm.skew = 0
+    (ce.folder / "user-vo-map").write_text("carol gamma\n")
+    assert ce.run(resend=True) == [1]
+
+
 def test_the_quarantine_is_limited_in_size_and_age(ce):
     ce.settings["QuarantineSize"] = 1
     for job in range(900):
