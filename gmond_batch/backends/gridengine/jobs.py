@@ -92,7 +92,9 @@ class _Reader:
         names = ["qname", gpu.name] if gpu else ["qname"]
         if not brief:
             names += ["h_rt", *_MEMORY_REQUESTS]
-        request = f"hard_request name=.({'|'.join(map(re.escape, names))})['\"][^>]*>([^{END}]+)"
+        request = (
+            f"hard_request [^>]*?name=.({'|'.join(map(re.escape, names))})['\"][^>]*>([^{END}]+)"
+        )
         self._request = re.compile(f"<{request}")
         self._scoped_request = re.compile(f"<(master|slave)_{request}")
         self._states = Memo(_state)

@@ -64,14 +64,13 @@ class Subjobs:
             if job.state is not JobState.RUNNING or job.id not in reader.arrays:
                 split.append(job)
                 continue
-            suspended = self._suspended.get(job.id, [])[: min(absent[job.id], job.tasks)]
-            if suspended:
-                split.append(
-                    job._replace(
-                        state=JobState.SUSPENDED, tasks=len(suspended), indices=",".join(suspended)
-                    )
-                )
-            running = job._replace(tasks=job.tasks - len(suspended))
+            # Where the server has not told, the nodes do.
+            count, indices = min(absent[job.id], job.tasks), None
+            if (told := self._suspended.get(job.id)) is not None:
+                count, indices = len(told[:count]), ",".join(told[:count])
+            if count:
+                split.append(job._replace(state=JobState.SUSPENDED, tasks=count, indices=indices))
+            running = job._replace(tasks=job.tasks - count)
             if each_running:
                 split += _each_subjob(running, runs[job.id])
             elif running.tasks:
@@ -97,12 +96,14 @@ class Subjobs:
         if not new and not doubtful:
             return
         wanted = {name.partition(".")[0]: name for name in new}
-        suspended: dict[str, list[str]] = {number: [] for number in doubtful}
+        suspended: dict[str, list[str]] = {}
         # What stays unknown is no reason to lose the poll.
         with contextlib.suppress(Error):
             for record in self._ask([*new, *(f"{number}[]" for number in doubtful)]):
                 short, values = record.name.partition(".")[0], record.attributes
                 number, _, index = short.removesuffix("]").partition("[")
+                if number in doubtful:
+                    suspended.setdefault(number, [])
                 if (
                     values.get("job_state") in ("S", "U")
                     and number in suspended

@@ -83,10 +83,18 @@ class UntrackedGpus:
             job = jobs[index]
             is_alone = all(sharers[name] == 1 and name not in changed for name in names)
             # The CPUs agree only if the lists of nodes and of jobs saw the same thing.
-            if is_alone and job.cpus == sum(cpus_used.get(name, 0) for name in names):
-                true[index] = sum(booked.get(name, 0) for name in names)
+            has_all_cpus = job.cpus == sum(cpus_used.get(name, 0) for name in names)
+            on_its_nodes = sum(booked.get(name, 0) for name in names)
+            if is_alone and has_all_cpus:
+                true[index] = on_its_nodes
                 unclaimed.update(dict.fromkeys(names, 0))
                 continue
+            if (
+                has_all_cpus
+                and job.state is JobState.RUNNING
+                and 0 < (job.gpus or 0) < on_its_nodes
+            ):
+                self._ask(job)  # It may be exclusive, beside a job that is suspended.
             if (answer := self._answers.get(_key(job))) is not None:
                 true[index] = answer
             unclaimed.take(names, answer or job.gpus or 0)
@@ -109,11 +117,18 @@ class UntrackedGpus:
         """Only a job that shows no GPU, in a partition where every node has some, is suspect."""
         with_gpus = cluster.whole_gpus.keys()
         gpu_queues = {q.name for q in cluster.queues if q.nodes and with_gpus >= set(q.nodes)}
-        return {
-            index: gpus
+        suspects = {
+            index: job
             for index, job in enumerate(jobs)
             if job.gpus == 0 and job.state is JobState.PENDING and gpu_queues.issuperset(job.queues)
-            if (gpus := self._ask(job, spare=_BURST // 2))
+        }
+        true = {index: self._ask(job, spare=_BURST // 2) for index, job in suspects.items()}
+        # Whoever has one such job may have more, so those not yet asked about are unknown.
+        users = {job.user for job in jobs if job.gpus == 0 and self._answers.get(_key(job))}
+        return {
+            index: true[index]
+            for index, job in suspects.items()
+            if true[index] or (job.user in users and _key(job) not in self._answers)
         }
 
     def _ask(self, job: Job, spare: int = 0) -> Optional[int]:

@@ -77,6 +77,9 @@ class Reader:
                 node_count = len(hosts)
             if get("exec_gpus"):
                 gpus = self._hold_cards(values["exec_gpus"], state)
+            elif gpus and len(hosts) == 1 and state is not JobState.SUSPENDED:
+                # Only the scheduler books a `gres`, so these cards have no numbers.
+                self.cards_held[hosts[0]].add(f"{record.name}/0-{gpus - 1}")
             if state is JobState.RUNNING:
                 placements = _placements(gpus, hosts, get("exec_gpus")) if gpus else ()
                 usage = cpu_use(values) if self._with_usage else None

@@ -10,12 +10,13 @@ from gmond_batch import backends
 from gmond_batch.backends import Scope
 from gmond_batch.backends.openpbs.listing import Format
 from gmond_batch.backends.pbs import blocks
+from gmond_batch.commands import recording
 from gmond_batch.commands.live import Live
 from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.model import Cause, CpuUse, JobState, Limits, NodeState, Placement
 from tests.backends.pbs.support import Cluster, by_id, fields, install
-from tests.support import FIXTURES, cli_metrics, settings, stand_in, subset, values
+from tests.support import FIXTURES, cli_metrics, replay, settings, stand_in, subset, values
 
 FOLDER = FIXTURES / "openpbs-23.06.06"
 BUSY = DEMO / "openpbs"
@@ -194,7 +195,8 @@ def test_arrays_are_counted_and_not_expanded(busy):
     counts = "array_state_count = Queued:999990 Running:7 Exiting:3 Expired:5"
     found = jobs_of(busy, counts, "Resource_List.ncpus = 2", job_id="1[].head", state="B")
     assert [(job.state, job.tasks, job.cpus) for job in found] == [
-        (JobState.RUNNING, 7, 2),
+        # They are on no node.
+        (JobState.SUSPENDED, 7, 2),
         (JobState.EXITING, 3, 2),
         (JobState.PENDING, 999990, 2),
     ]
@@ -240,6 +242,12 @@ def test_suspended_subjobs_are_asked_about_once(tmp_path, hosts):
     assert [job.indices for job in snapshot.jobs if job.state is JobState.SUSPENDED] == ["3,4"]
     named = "7[1].head 7[2].head " if hosts else ""
     assert [call for call in calls() if "[" in call] == [f"qstat -f -w -t {named}7[]"]
+
+
+def test_the_nodes_tell_of_suspended_subjobs_if_the_server_does_not():
+    case = recording.load(FIXTURES / "cases/openpbs-suspended-subjob/recording.json")
+    found = values("openpbs", replay("openpbs", {**case.replies, "subjobs": Recorded(status=1)}))
+    assert (found["jobs_running"], found["jobs_suspended"]) == (3, 2)
 
 
 def test_running_subjobs_get_their_own_records(busy):

@@ -97,6 +97,18 @@ def test_a_card_that_carries_shards_is_used(slurm, metrics):
     holds(metrics(), gpus_used=2, gpus_free=14, gputype_a100_gpus_free=4, user_user1_gpus_used=1)
 
 
+def test_an_exclusive_job_beside_a_suspended_one_has_every_gpu(slurm, metrics):
+    submit(slurm, "user1", "-p gpu -w node010 -n1")
+    slurm.run("scontrol", "suspend", slurm.run("squeue", "-ho%A").stdout.strip())
+    submit(slurm, "user2", "-p gpu -w node010 --exclusive --gres=gpu:1 --mem=1000")
+    holds(metrics(), gpus_used=4, user_user2_gpus_used=4)
+
+
+def test_pending_gpus_that_could_not_all_be_asked_about_are_unknown(slurm, metrics):
+    submit(slurm, "user3", *["-p gpu -H -n6 --ntasks-per-gpu=2"] * 7, until="PD")
+    holds(metrics(), jobs_pending=7, gpus_pending=None)
+
+
 def test_types_licences_reservations_and_shares(slurm, metrics):
     submit(slurm, "user1", "-p gpu -w node009 --gres=gpu:a100:4 -L solver:2")
     waiting = ["-p gpu -H -a 1-3 --gres=gpu:a100:2 -L solver,mesher", "-p gpu -H -G1"]

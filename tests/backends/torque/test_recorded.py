@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -474,6 +475,17 @@ def test_a_running_job_keeps_what_only_its_request_tells(idle):
     request = "<Resource_List><mppwidth>48</mppwidth><gres>gpus:2</gres></Resource_List>"
     job = one_job(idle, f"{request}<exec_host>login/0</exec_host>", state="R")
     assert (job.cpus, job.placements) == (48, (Placement("login", 2),))
+
+
+def test_gpus_that_a_job_has_as_a_gres_are_booked_on_its_node(tmp_path):
+    case = shutil.copytree(FIXTURES / "cases/torque-gres-gpus", tmp_path / "case")
+    placed = "<job_state>R</job_state><exec_host>node001/0</exec_host>"
+    listing = case / "qstat-t-x.xml"
+    listing.write_text(listing.read_text().replace("<job_state>Q</job_state>", placed))
+    nodes = case / "pbsnodes-x.xml"
+    nodes.write_text(nodes.read_text().replace("</name>", "</name><jobs>0/1.head</jobs>"))
+    found = values("torque", backends.poll("torque", replay=str(case)))
+    assert (found["queue_batch_gpus_used"], found["gpus_used"], found["gpus_free"]) == (4, 4, 0)
 
 
 def test_a_list_with_line_breaks_between_its_elements(busy):
