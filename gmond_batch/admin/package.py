@@ -45,7 +45,8 @@ def takeover_note(command: str) -> str:
     """What to say once the package has taken over from that command."""
     old = [str(_venv_of(command)), *filter(os.path.lexists, [_VENV_LINK])]
     return (
-        f"this package takes over from {command}. Once nothing else runs it, such as a cron job: "
+        f"this package takes over from {command}. Once nothing else runs it (a cron job, or a "
+        "module or service not yet taken over, which doctor would name): "
         f"rm -r {shlex.join(old)}"
     )
 

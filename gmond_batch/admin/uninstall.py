@@ -59,6 +59,8 @@ def _plan(layout: Layout, *, service: bool, module: bool, package_goes: bool = F
         plan.notes.append("the module stays")
     left = (line for params in removed.values() for line in _left(layout, _settings(params)))
     plan.notes += dict.fromkeys(left)
+    if package_goes and removed:
+        plan.notes.append("`graphs --uninstall` needs this package, so install it again for that")
     return plan
 
 

@@ -19,9 +19,13 @@ class Edit(NamedTuple):
     files: dict[str, str]
     old: str
     new: str
+    #: Further pairs of old and new text, for those of its files that have them.
+    also: tuple[tuple[str, str], ...] = ()
 
     def apply(self, content: bytes) -> bytes:
-        return content.replace(self.old.encode(), self.new.encode())
+        for old, new in ((self.old, self.new), *self.also):
+            content = content.replace(old.encode(), new.encode())
+        return content
 
 
 _EACH = Edit(
@@ -56,6 +60,8 @@ EDITS = (
         },
         "$context, $SKIP_GMETAD_CONTEXTS)",
         "$context, $SKIP_GMETAD_CONTEXTS ?? [])",
+        # Else the front page of a site with one cluster has none of that cluster's reports.
+        also=(("$clustername = $source[", "$clustername = $user['clustername'] = $source["),),
     ),
     Edit(
         "string keys have become named arguments",
