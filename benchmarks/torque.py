@@ -20,7 +20,8 @@ from gmond_batch.settings import Settings
 
 gc.set_threshold(200_000)  # As the command does.
 settings = Settings(replay=sys.argv[1])
-(poller,) = pollers(backends.connect(settings), settings)
+as_collector = {"brief": True} if "brief" in backends.Scope._fields else {}
+(poller,) = pollers(backends.connect(settings), settings, **as_collector)
 for _ in sys.stdin:
     began = time.process_time()
     assert poller.poll().ok

@@ -86,7 +86,7 @@ class Torque(Backend):
         with self._source(parts) as source:
             hosts = node_tally.parse(partial(nodes.host, with_readings=scope.hosts), source.nodes())
             queue_records = queues.listed(source.queues())
-            reader = jobs.Reader(queue_records, with_usage=scope.hosts)
+            reader = jobs.Reader(queue_records, with_usage=scope.hosts, brief=scope.brief)
             if scope.jobs:
                 listing = reader.read(source.jobs(with_usage=scope.hosts), job_tally)
             about = source.server()

@@ -89,8 +89,9 @@ def job_records(pieces: Iterable[bytes], *, with_usage: bool = True) -> Iterator
 
 # Alike jobs, such as an array's, come in a row. A larger cache would only cost memory.
 @lru_cache(maxsize=256)
-def _members(group: str, inside: str) -> dict[str, str]:
-    return {f"{group}.{name}": text for name, text in _MEMBER.findall(inside)}
+def _members(group: str, inside: str) -> list[tuple[str, str]]:
+    """Each under a name such as "Resource_List.mem"."""
+    return _MEMBER.findall(inside.replace("<", f"<{group}."))
 
 
 def redact(reply: bytes) -> bytes:

@@ -28,12 +28,14 @@ _TASK_REQUEST = ("task_count", "lprocs", "gpus", "memory")
 class Reader:
     """With `with_usage`, running jobs get their `cpu_use`."""
 
-    def __init__(self, queues: Sequence[Record], *, with_usage: bool = False) -> None:
+    def __init__(
+        self, queues: Sequence[Record], *, with_usage: bool = False, brief: bool = False
+    ) -> None:
         #: For each host, the cards that jobs hold. A node without `gpu_status` does not say.
         self.cards_held: defaultdict[str, set[str]] = defaultdict(set)
         #: The completed jobs. One whose end cannot be told is `None`.
         self.ended: list[Optional[EndedJob]] = []
-        self._with_usage = with_usage
+        self._with_usage, self._brief = with_usage, brief
         self._causes = Causes(queues)
         self._users = Memo(owner)
         self._queues = Memo[str, tuple[str]](lambda name: (name,))
@@ -58,11 +60,12 @@ class Reader:
             self.ended.append(ended.job(number, task, values))
             return None
         state = job_state(letter, placed="exec_host" in values)
-        if get("request_version") == _BY_TASK:
+        by_task = get("request_version") == _BY_TASK
+        if by_task:
             node_count, cpus, gpus, memory = _task_request(values)
         else:
             node_count, cpus, gpus = self._requests[tuple(map(get, _REQUEST_KEYS))]
-            memory = self._sizes[get("Resource_List.mem")]
+            memory = None
         hosts: tuple[str, ...] = ()
         cause = reason = started = placements = usage = None
         if state is JobState.PENDING:
@@ -83,8 +86,13 @@ class Reader:
             if state is JobState.RUNNING:
                 placements = _placements(gpus, hosts, get("exec_gpus")) if gpus else ()
                 usage = cpu_use(values) if self._with_usage else None
-        if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
-            memory = per_process * cpus
+        time_limit = None
+        if not self._brief:
+            time_limit = self._durations[get("Resource_List.walltime")]
+            if not by_task:
+                memory = self._sizes[get("Resource_List.mem")]
+            if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
+                memory = per_process * cpus
         return Job(
             id=number,
             state=state,
@@ -101,7 +109,7 @@ class Reader:
             submitted=epoch(get("qtime")),
             eligible=epoch(get("etime")),
             started=started,
-            time_limit=self._durations[get("Resource_List.walltime")],
+            time_limit=time_limit,
             memory=memory,
             reason=reason,
             placements=placements,
