@@ -8,7 +8,7 @@ demo: .venv/installed
 
 # Most of the time goes to waiting for real servers, so more workers than cores pay off.
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n 4 --dist loadfile
+	$(BIN)/python -m pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -38,6 +38,12 @@ def pytest_configure(config):
         config.add_cleanup(stack.close)
 
 
+def pytest_collection_modifyitems(items):
+    """Files with real servers take longest. They go first, so that none is left to run alone."""
+    slow = {item.path for item in items if "site" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         needs.require(*marker.args)
