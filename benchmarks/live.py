@@ -20,7 +20,7 @@ from gmond_batch.settings import Settings
 from tests.lab import lab
 from tests.support import ROOT
 
-#: Enough for every optional query but the hourly one to come due.
+#: Enough for each of Slurm's optional queries but the hourly one. qconf does not come due.
 ROUNDS = 10
 #: With these, fair share is asked for too.
 FLAGS = ("--top-users=10", "--top-accounts=10")

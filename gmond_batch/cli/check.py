@@ -175,14 +175,16 @@ def _compare(
     """The comparisons, and the conditions that name nothing with a value."""
     by_name = {sample.name: sample for sample in samples}
     compared: dict[State, list[Comparison]] = {state: [] for state in chosen}
+    levels = {sample.level for sample in samples}
     unknown = []
     for state, found in chosen.items():
         for condition in found:
             comparisons = list(conditions.compare(condition, by_name))
             compared[state] += comparisons
             # On an empty cluster there are no users.
-            no_owners = condition.pattern.startswith(("user_*", "account_*")) and not any(
-                sample.level in (Level.USER, Level.ACCOUNT) for sample in samples
+            no_owners = any(
+                condition.pattern.startswith(f"{level.value}_*") and level not in levels
+                for level in (Level.USER, Level.ACCOUNT)
             )
             if not comparisons and not no_owners:
                 unknown.append(condition)

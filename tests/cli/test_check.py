@@ -104,3 +104,7 @@ def test_a_dead_server_of_jobs_beside_good_nodes_is_an_outage(tmp_path):
 @pytest.mark.parametrize("condition", ["user_*_gpus_wasted>=1", "user_*_runing*>5"])
 def test_a_condition_on_users_that_names_no_value_is_unknown(condition):
     assert check(*SLURM, "--warning", condition)[0] == 3
+
+
+def test_a_condition_on_accounts_holds_where_no_job_has_one():
+    assert check("--demo", "--backend=gridengine", "--warning", "account_*_cpus_used>9")[0] == 0

@@ -11,9 +11,9 @@ _ACCOUNT = (Level.ACCOUNT,)
 STATS = [
     Stat("users_active", "users", "Users with a running or pending job",
          series=Series("active_users"), core=CLUSTER),
-    Stat("share_allowed", "%", "Fair share of the cluster", _ACCOUNT, digits=4,
+    Stat("share_allowed", "%", "Fair share of the account", _ACCOUNT, digits=4,
          colour=Colour.FREE, series=Series("allowed_share_ratio", over=100)),
-    Stat("share_used", "%", "Effective usage of the cluster", _ACCOUNT, digits=4,
+    Stat("share_used", "%", "Effective usage of the account", _ACCOUNT, digits=4,
          colour=Colour.WORKING, series=Series("used_share_ratio", over=100)),
 ]
 # fmt: on
