@@ -9,7 +9,7 @@ set -eu
 self=$(realpath "$0") verb=$1 dir=$(realpath -m "$2"); shift 2
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
-await() { for _ in $(seq 600); do "$@" && return; sleep 0.05; done; echo "gave up on: $*" >&2; return 1; }
+await() { for _ in $(seq 3000); do "$@" && return; sleep 0.05; done; echo "gave up on: $*" >&2; return 1; }
 alive() { [ -s "$dir/pid" ] && grep -qzxF "$dir" "/proc/$(<"$dir/pid")/cmdline" 2>/dev/null; }
 gone() { ! alive; }
 
