@@ -151,6 +151,20 @@ class Scene:
 
     def reserve(self, name, options, user="root"):
         self.control(f"create reservation ReservationName={name} Users={user} {options}")
+        self._await_reservations()
+
+    def _await_reservations(self):
+        """Slurm marks a reservation's nodes, and lists its cores, only every five seconds."""
+
+        def are_marked():
+            active = re.findall(r" Nodes=(\S+) .* State=ACTIVE", self.control("-o show res"))
+            ask = ["sinfo", "-ahN", "-O", "StateComplete:80", "-n"]
+            states = (
+                state for nodes in active for state in self.lab.run(*ask, nodes).stdout.split()
+            )
+            return all("reserved" in state for state in states)
+
+        wait_for(are_marked, "the reserved nodes to be marked")
 
     def restart_controller(self, settings="", wrapper=()):
         with open(self.lab.home / "etc/slurm.conf", "a") as conf:
@@ -165,3 +179,4 @@ class Scene:
             return done.returncode == 0 and not re.search("unknown|not_responding", done.stdout)
 
         wait_for(is_ready, "slurmctld and its nodes")
+        self._await_reservations()

@@ -163,13 +163,13 @@ class Gmond(Daemon):
 
 
 class Gmetad(Daemon):
-    def __init__(self, *gmonds, step=2):
+    def __init__(self, *gmonds, step=2, grid="unspecified"):
         super().__init__(gmonds[0].lab, 8651)
         self.rrds = self.folder / "rrds"
         self.rrds.mkdir()
         sources = "".join(f'data_source "{g.cluster}" {step} 127.0.0.1:{g.port}\n' for g in gmonds)
         self.conf = self.folder / "gmetad.conf"
-        self.conf.write_text(f'{sources}setuid off\nrrd_rootdir "{self.rrds}"\n')
+        self.conf.write_text(f'{sources}gridname "{grid}"\nsetuid off\nrrd_rootdir "{self.rrds}"\n')
 
     def argv(self):
         return ["gmetad", "-d", "1", "-c", self.conf]

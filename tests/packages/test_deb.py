@@ -151,7 +151,9 @@ def test_the_readmes_lines_lead_to_graphs(head):
     packages, *lines = readme_lines()
     head.shell(packages)
     assert not [name for name in head.restart_gmond() if name.startswith("batch_")]
-    with Gmetad(head.gmond).start() as gmetad, Web(head.lab, gmetad.rrds, overlay=False) as web:
+    # As Debian ships them, the grid and the cluster have one name, and so one front page.
+    gmetad = Gmetad(head.gmond, grid=head.gmond.cluster)
+    with gmetad.start(), Web(head.lab, gmetad.rrds, overlay=False) as web:
         for line in lines:
             head.shell(line)
         head.served()

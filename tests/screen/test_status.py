@@ -245,8 +245,8 @@ def test_every_scheduler_shows_its_metrics(backend):
 def test_the_manual_shows_the_real_screen(golden):
     page = ROOT / "docs/status.rst"
     done = cli("status", "--demo", "--backend", "slurm", env={"LC_ALL": "C.UTF-8", "TZ": "UTC"})
-    example = f"scheduler::\n\n{textwrap.indent(done.stdout, '    ')}\nReading"
-    text, found = re.subn(r"(?s)scheduler::\n.*?\nReading", lambda _: example, page.read_text())
+    example = f"terms::\n\n{textwrap.indent(done.stdout, '    ')}\nReading"
+    text, found = re.subn(r"(?s)terms::\n.*?\nReading", lambda _: example, page.read_text())
     assert found == 1
     golden(page, text)
 

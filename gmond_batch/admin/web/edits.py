@@ -60,7 +60,8 @@ EDITS = (
         },
         "$context, $SKIP_GMETAD_CONTEXTS)",
         "$context, $SKIP_GMETAD_CONTEXTS ?? [])",
-        # Else the front page of a site with one cluster has none of that cluster's reports.
+        # Where the grid and its only cluster have one name, as Debian ships them, the front page is
+        # that cluster's. Without this it has none of the cluster's own reports.
         also=(("$clustername = $source[", "$clustername = $user['clustername'] = $source["),),
     ),
     Edit(

@@ -139,7 +139,7 @@ def test_a_scheduler_that_was_down_at_the_start_appears(slurm, gmond):
         gmond.start().shows({"batch_slurm_poll_ok": 0, "batch_collector_ok": 1})
         checks.turns_nan(gmond, "batch_slurm_jobs_running", "batch_slurm_memory_used")
 
-    gmond.start().shows({"batch_slurm_poll_ok": 1})  # Its collector remembers the names.
+    gmond.start().shows(SUBMITTED)  # Once it pushes, its collector has saved the names.
     gmond.stop()
     restart_controller(slurm, start_gmond)
     gmond.shows(SUBMITTED | {"batch_slurm_poll_ok": 1})
