@@ -13,17 +13,10 @@ from gmond_batch.collector import listener
 from gmond_batch.collector.poller import Health
 from gmond_batch.collector.publisher import Bulletin
 from tests.lab.ganglia import Gmond
+from tests.lab.web import page_at
 from tests.support import FIXTURES, wait_for
 
 RUNNING = 'batch_jobs{scheduler="slurm",state="running"} 22.0'
-FETCH = """
-import sys, urllib.request as web
-sys.stdout.buffer.write(web.build_opener(web.ProxyHandler({})).open(sys.argv[1]).read())
-"""
-
-
-def fetch(host, url):
-    return host.run("/usr/bin/python3", "-c", FETCH, url, check=False).stdout
 
 
 @pytest.fixture
@@ -34,7 +27,7 @@ def recording(host):
 @pytest.mark.needs("promtool")
 def test_one_poll_of_the_module_feeds_ganglia_a_file_and_a_real_prometheus(host, site, recording):
     def query(expression):
-        reply = fetch(host, f"http://127.0.0.1:9090/api/v1/query?query={expression}")
+        reply = page_at(host, f"http://127.0.0.1:9090/api/v1/query?query={expression}")
         return [row["value"][1] for row in json.loads(reply)["data"]["result"]] if reply else None
 
     host.folder.chmod(0o777)
@@ -51,7 +44,7 @@ def test_one_poll_of_the_module_feeds_ganglia_a_file_and_a_real_prometheus(host,
         wait_for(lambda: query("batch_jobs{state='running'}") == ["22"], "the figure")
         wait_for(lambda: query("count(batch_node_out{state='down'})") == ["1"], "the down node")
         wait_for(lambda: RUNNING in textfile.read_text(), "the file")
-        page = fetch(host, "http://127.0.0.1:9780/metrics")
+        page = page_at(host, "http://127.0.0.1:9780/metrics")
         assert ("monarch" in page, "user1" in page, "batch_poll_ok" in page) == (False, False, True)
         (recording / "squeue.txt").unlink()
         wait_for(lambda: query("batch_jobs") == [], "the figures to go")
@@ -64,7 +57,7 @@ def test_one_poll_of_the_module_feeds_ganglia_a_file_and_a_real_prometheus(host,
 def test_a_port_in_use_is_named_once_and_ganglia_goes_on(host, site, recording):
     command = [site.command, "run", "--replay", recording, "--no-push", "--listen=127.0.0.1:9780"]
     first = host.spawn(*command, log=host.folder / "run.log")
-    wait_for(lambda: RUNNING in fetch(host, "http://127.0.0.1:9780/metrics"), "the service")
+    wait_for(lambda: RUNNING in page_at(host, "http://127.0.0.1:9780/metrics"), "the service")
     message = "gmond-batch: cannot listen on 127.0.0.1:9780: Address already in use\n"
     second = host.run(*command, check=False)
     assert (second.returncode, second.stderr) == (1, message)
@@ -72,7 +65,7 @@ def test_a_port_in_use_is_named_once_and_ganglia_goes_on(host, site, recording):
         gmond.shows({"batch_slurm_queue_secret_cpus_used": 3})
         wait_for(lambda: message in gmond.log(), "the log")
         assert first.stop(signal.SIGTERM) == 0
-        wait_for(lambda: RUNNING in fetch(host, "http://127.0.0.1:9780/metrics"), "the module")
+        wait_for(lambda: RUNNING in page_at(host, "http://127.0.0.1:9780/metrics"), "the module")
         assert gmond.log().count(message) == 1
 
 

@@ -43,6 +43,13 @@ def fetch(lab, *urls):
     return [(int(status), bytes.fromhex(body)) for status, body in replies]
 
 
+def page_at(lab, url):
+    """A page's text, or "" while it is not to be had."""
+    reply = lab.run("/usr/bin/python3", "-c", FETCH, input=url, check=False).stdout
+    status, _, body = reply.partition(" ")
+    return bytes.fromhex(body).decode() if status == "200" else ""
+
+
 class Web:
     """It starts as the package ships, which is broken. `gmond-batch graphs --install` mends it.
 

@@ -16,7 +16,7 @@ from tests import needs
 from tests.lab import lab, open_folder
 from tests.lab.ganglia import Gmetad, Gmond
 from tests.lab.site import make_venv
-from tests.lab.web import Web, fetch
+from tests.lab.web import Web, page_at
 from tests.packages.support import build, output
 from tests.support import FIXTURES, ROOT, stand_in, wait_for
 
@@ -175,8 +175,8 @@ def test_it_works_with_debians_libraries(head, deb):
     head.shell("gmond-batch install --listen 127.0.0.1:9655")
     head.restart_gmond()
     head.gmond.shows(SERVED)
-    [(status, page)] = fetch(head.lab, "http://127.0.0.1:9655/metrics")
-    assert (status, b'scheduler="slurm"' in page) == (200, True)
+    url = "http://127.0.0.1:9655/metrics"
+    wait_for(lambda: 'batch_poll_ok{scheduler="slurm"} 1' in page_at(head.lab, url), "the series")
 
 
 @pytest.mark.needs("git")
