@@ -22,6 +22,7 @@ from gmond_batch import limits
 from gmond_batch.errors import LimitError, failing_to
 
 _MOST_LINKS = 40
+EVERY_USER = "every user"
 
 
 class Folder:
@@ -263,13 +264,13 @@ def other_writer(path: Path) -> Optional[str]:
 
 def _other_writer(path: Path, *, is_ancestor: bool) -> Optional[str]:
     found = path.stat()
+    # In a folder like /tmp, only the folder's owner can replace another user's entry.
+    mode = 0 if is_ancestor and found.st_mode & stat.S_ISVTX else found.st_mode
+    if mode & stat.S_IWOTH:
+        return EVERY_USER
     if found.st_uid not in (0, os.geteuid()):
         return f"user {_name(pwd.getpwuid, found.st_uid)}"
-    if is_ancestor and found.st_mode & stat.S_ISVTX:
-        return None  # As in /tmp, only its owner can replace an entry.
-    if found.st_mode & stat.S_IWOTH:
-        return "every user"
-    if found.st_mode & stat.S_IWGRP:
+    if mode & stat.S_IWGRP:
         # With an ACL, the group's bits are the most that any of its entries grants.
         if "system.posix_acl_access" in os.listxattr(path):
             return "a user or group in its ACL"

@@ -8,6 +8,7 @@ import pwd
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
+from gmond_batch import files
 from gmond_batch.backends.records import Memo
 from gmond_batch.backends.runs import Run
 from gmond_batch.grid.reading import read_regular
@@ -85,7 +86,12 @@ def _find_map(config: ProbeConfig) -> dict[str, tuple[str, str]]:
 
 def read_map(path: Path) -> dict[str, tuple[str, str]]:
     """For each user the VO's short name and its proper one."""
-    return vomap.parse(read_regular(path), path)
+    text = read_regular(path)
+    # A service's own account often writes the map, so only an opening to all is worth a warning.
+    for opening in files.openings(path):
+        if opening.who == files.EVERY_USER:
+            log.warning("%s, and so could choose the VO of any job", opening)
+    return vomap.parse(text, path)
 
 
 def _group(user: str) -> Optional[str]:

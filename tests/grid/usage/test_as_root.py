@@ -8,6 +8,7 @@ import pytest
 from gmond_batch.errors import Error
 from gmond_batch.grid.usage import config, export, messages
 from gmond_batch.grid.usage.certinfo import Logs
+from gmond_batch.grid.usage.identity import read_map
 from tests.grid.usage.collector import UNREADABLE, field
 from tests.grid.usage.support import CERTINFO, DAY, NOW, files_in, write_config
 from tests.grid.usage.test_takeover import old_record, spool
@@ -215,3 +216,13 @@ def test_a_checkpoint_that_every_user_can_write_is_not_believed(ce):
     ce.checkpoint.chmod(0o666)
     with pytest.raises(Error, match="every user can write it"):
         ce.run()
+
+
+def test_a_vo_map_that_every_user_can_write_is_named(tmp_path, caplog):
+    path = tmp_path / "map"
+    path.write_text("alice alpha\n")
+    assert read_map(give(path)) == {"alice": ("alpha", "alpha")}
+    assert caplog.text == ""
+    path.chmod(0o666)
+    assert read_map(path) == {"alice": ("alpha", "alpha")}
+    assert f"every user can write {path}" in caplog.text
