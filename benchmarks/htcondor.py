@@ -9,8 +9,8 @@ from collections import Counter
 
 from benchmarks.measure import cpu_of, report
 from gmond_batch import backends
-from gmond_batch.collector.poller import Poller
-from gmond_batch.commands.live import Live
+from gmond_batch.poller import Poller
+from gmond_batch.runner.live import Live
 from gmond_batch.settings import Settings
 from tests.backends.htcondor.pool import FIGURES, Pool
 from tests.lab import lab

@@ -13,9 +13,9 @@ from unittest import mock
 from benchmarks import yardsticks
 from benchmarks.measure import cpu_of, report
 from gmond_batch import backends
-from gmond_batch.collector.poller import Poller
-from gmond_batch.commands.live import Live
 from gmond_batch.model import Cause
+from gmond_batch.poller import Poller
+from gmond_batch.runner.live import Live
 from gmond_batch.settings import Settings
 from tests.lab import lab
 from tests.support import ROOT

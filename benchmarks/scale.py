@@ -9,7 +9,7 @@ import sys
 from benchmarks.generated import GENERATORS
 from benchmarks.measure import cpu_of, memory_of, report
 from gmond_batch import backends
-from gmond_batch.collector.poller import pollers
+from gmond_batch.poller import pollers
 from gmond_batch.settings import Settings
 from tests.lab import open_folder
 from tests.support import ROOT

@@ -15,7 +15,7 @@ ROUNDS = 7
 _POLL = """
 import gc, sys, time
 from gmond_batch import backends
-from gmond_batch.collector.poller import pollers
+from gmond_batch.poller import pollers
 from gmond_batch.settings import Settings
 
 gc.set_threshold(200_000)  # As the command does.

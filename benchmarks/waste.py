@@ -8,9 +8,9 @@ import sys
 from benchmarks.measure import cpu_of, memory_of, report
 from gmond_batch.backends import Scope
 from gmond_batch.metrics.cards import CARD_STATS
-from gmond_batch.waste import Finder
+from gmond_batch.readings import Finder
+from tests.readings.support import HOUR, Scheduler, job, node, on, serving, xml
 from tests.support import ROOT
-from tests.waste.support import HOUR, Scheduler, job, node, on, serving, xml
 
 HOSTS, CARDS = 2000, 4
 #: As many others as gmond's own modules publish, beside cpu_idle and cpu_num.

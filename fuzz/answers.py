@@ -5,12 +5,13 @@ import tempfile
 from pathlib import Path
 
 from fuzz.targets import Target
-from gmond_batch import answers, backends
-from gmond_batch.backends.explain import ids
-from gmond_batch.backends.slurm import hostlist
-from gmond_batch.commands import recording
-from gmond_batch.screen import hosts
+from gmond_batch import backends
+from gmond_batch.backends.why import ids
+from gmond_batch.runner import recording
 from gmond_batch.settings import Settings
+from gmond_batch.system import hostlist
+from gmond_batch.views import why as answers
+from gmond_batch.views.terminal import hosts
 
 #: Each reply, with a job of the demo whose answer reads it.
 _READERS = [

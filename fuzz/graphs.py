@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from fuzz.targets import Target
-from gmond_batch.admin.web import edits, frontend, placing
-from gmond_batch.admin.web.changes import Changes
 from gmond_batch.ganglia import conf, graphs
+from gmond_batch.setup.ganglia_web import edits, frontend, placing
+from gmond_batch.setup.ganglia_web.changes import Changes
 
 _DEFAULTS = b"""<?php
 $conf['gweb_root'] = dirname(__FILE__);

@@ -4,8 +4,8 @@ import dataclasses
 
 from fuzz.targets import INPUT, Target, poll
 from gmond_batch import backends
-from gmond_batch.backends.explain import explain_pending
-from gmond_batch.commands import recording
+from gmond_batch.backends.why import explain_pending
+from gmond_batch.runner import recording
 from gmond_batch.settings import Settings
 
 DEMO = recording.DEMO / "htcondor"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from fuzz.targets import FIXTURES, Target
 from gmond_batch import backends
-from gmond_batch.backends.explain import explain_pending
-from gmond_batch.commands import recording
+from gmond_batch.backends.why import explain_pending
 from gmond_batch.metrics.samples import samples
+from gmond_batch.runner import recording
 from gmond_batch.settings import Settings
 
 # The backends import these on demand, which is too late for the fuzzer to see their branches.

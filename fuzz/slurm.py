@@ -2,7 +2,7 @@
 
 from fuzz.targets import Target, poll
 from gmond_batch.backends.slurm import gpus, reasons
-from gmond_batch.commands import recording
+from gmond_batch.runner import recording
 
 
 def _reason(data):

@@ -7,19 +7,20 @@ from typing import Callable, NamedTuple
 
 from benchmarks.generated import slurm
 from gmond_batch import backends
-from gmond_batch.backends.slurm import accounting, hostlist
+from gmond_batch.backends.slurm.history import accounting
 from gmond_batch.backends.torque import pbs_python
-from gmond_batch.commands import recording
 from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.ganglia.jobs import Reporter
 from gmond_batch.grid.glue import config as glue_config
 from gmond_batch.grid.glue import static
 from gmond_batch.grid.usage import certinfo, identity
 from gmond_batch.grid.usage import config as usage_config
-from gmond_batch.metrics import prometheus
 from gmond_batch.metrics.samples import as_text, samples
+from gmond_batch.prometheus import text as prometheus
+from gmond_batch.runner import recording
 from gmond_batch.settings import SETTINGS, Settings
-from gmond_batch.text import decode
+from gmond_batch.system import hostlist
+from gmond_batch.system.text import decode
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"

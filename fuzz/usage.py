@@ -3,9 +3,12 @@
 import dataclasses
 
 from fuzz.targets import INPUT, Target
-from gmond_batch.backends.slurm.history import History
-from gmond_batch.commands import recording
-from gmond_batch.grid.usage import log, moments, tables, totals
+from gmond_batch.answers import totals
+from gmond_batch.backends.slurm.history.books import History
+from gmond_batch.grid.usage import log
+from gmond_batch.runner import recording
+from gmond_batch.system import moments
+from gmond_batch.views import totals as tables
 
 
 def _totals():

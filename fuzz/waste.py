@@ -3,11 +3,11 @@
 from fuzz.targets import Target
 from gmond_batch.backends.slurm import cards
 from gmond_batch.metrics import conditions
+from gmond_batch.readings import dump, readings, sources
+from gmond_batch.readings.history import History
+from gmond_batch.readings.judge import judge
 from gmond_batch.settings import Settings
-from gmond_batch.waste import dump, readings, sources
-from gmond_batch.waste.history import History
-from gmond_batch.waste.judge import judge
-from tests.waste import support as cluster
+from tests.readings import support as cluster
 
 _NODES = [cluster.node("n1", booked=3, cpus=4), cluster.node("n2", booked=2, cpus=16)]
 _JOBS = [cluster.job(1, 1), cluster.job(2, 4, "n1 n2"), cluster.job(3, 0, hours=0.1)]

@@ -29,6 +29,19 @@ class LimitError(Error):
     """Input is larger than `gmond_batch.limits` allows."""
 
 
+class JobsHidden(Error):
+    """A scheduler hides other users' jobs from the user who asks."""
+
+    def __init__(self, scheduler: str, user: str, setting: str = "", remedy: str = "") -> None:
+        because = f" ({setting})" if setting else ""
+        fix = f"; to show them: {remedy}" if remedy else ""
+        super().__init__(f"{scheduler} hides other users' jobs from {user}{because}{fix}")
+        self.user = user
+        #: The scheduler's setting that hides them, and the command that shows them.
+        self.setting = setting
+        self.remedy = remedy
+
+
 @contextlib.contextmanager
 def failing_to(
     action: str, path: str | os.PathLike[str], kind: type[Error] = Error

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, NamedTuple
 
 from gmond_batch.errors import SettingError
+from gmond_batch.system import durations
 
 #: Each backend's class, imported when it is first used.
 BACKENDS = {
@@ -39,10 +40,6 @@ class Syntax(NamedTuple):
     parse: Callable[[str], Any]
 
 
-#: Its name in release 1.0.
-Kind = Syntax
-
-
 def _suggestion(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" (did you mean {close[0]}?)" if close else ""
@@ -67,13 +64,14 @@ def _switch(text: str) -> bool:
     raise ValueError(f"{text!r} is neither yes nor no")
 
 
-def _seconds(least: float) -> Syntax:
+def _duration(least: float) -> Syntax:
     def parse(text: str) -> float:
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not least <= float(text) <= 86400:
-            raise ValueError(f"{text!r} is not a number of seconds from {least:g} to 86400")
-        return float(text)
+        seconds = durations.parse(text)
+        if not least <= seconds <= durations.DAY:
+            raise ValueError(f"{text!r} is not a duration from {least:g}s to 1d")
+        return seconds
 
-    return Syntax("SECONDS", parse)
+    return Syntax("DURATION", parse)
 
 
 def _count(most: int) -> Syntax:
@@ -119,6 +117,11 @@ def _backends(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_choose(w, BACKENDS) for w in _words(text)))
 
 
+def _names(text: str) -> tuple[str, ...]:
+    """Split at commas only, since a name may hold spaces."""
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
 def _variables(text: str) -> dict[str, str]:
     variables = {}
     # A comma separates as a space does, but only where the next variable begins.
@@ -142,7 +145,7 @@ def _setting(group: str, kind: Syntax, default: str, meaning: str) -> Any:
 
 
 def _value(kind: Syntax, text: str) -> Any:
-    return kind.parse(text) if text or kind.parse in (_backends, _variables) else ""
+    return kind.parse(text) if text or kind.parse in (_backends, _names, _variables) else ""
 
 
 # fmt: off
@@ -152,9 +155,9 @@ class Settings:
         POLLING, Syntax("NAMES", _backends), "",
         f"what to poll, separated by commas: {', '.join(BACKENDS)}")
     refresh_rate: float = _setting(
-        POLLING, _seconds(0.1), "30", "seconds from one poll to the next")
+        POLLING, _duration(0.1), "30", "time from one poll to the next")
     timeout: float = _setting(
-        POLLING, _seconds(0.1), "120", "seconds after which a scheduler's command is killed")
+        POLLING, _duration(0.1), "120", "time after which a scheduler's command is killed")
     server: str = _setting(
         POLLING, _NAME, "", "the Torque or OpenPBS server to ask, if not the default one")
     log_level: str = _setting(
@@ -182,7 +185,7 @@ class Settings:
         GANGLIA, _FILE, "/etc/ganglia/gmond.conf",
         "the configuration of gmond; in the module, the file that its gmond was started with")
     startup_wait: float = _setting(
-        GANGLIA, _seconds(0), "5", "seconds that gmond's start may wait for the first poll")
+        GANGLIA, _duration(0), "5", "how long gmond's start may wait for the first poll")
     max_registered: int = _setting(
         GANGLIA, _count(100_000), "80", "how many metrics the module registers with gmond")
     push: bool = _setting(
@@ -216,12 +219,21 @@ class Settings:
     maui_file: str = _setting(
         SCHEDULER, _FILE, "", "read them from this saved output of diagnose -r instead")
 
-    # Scripts may pass the settings above by position, so new ones go below.
     gmetad: str = _setting(
         WASTE, Syntax("HOST[:PORT]", _address), "",
         "the gmetad or gmond whose XML has the nodes' readings; port 8651 unless given")
+    gmetad_rate: float = _setting(
+        WASTE, _duration(0.1), "300", "time from one reading of gmetad to the next")
+    ganglia_clusters: tuple[str, ...] = _setting(
+        WASTE, Syntax("NAMES", _names), "",
+        "the Ganglia clusters that hold the scheduler's nodes, besides this host's own, separated "
+        "by commas")
+    archive: str = _setting(
+        WASTE, Syntax("FILE|URL", str), "/var/lib/gmond-batch/archive.sqlite",
+        "where the collector keeps what each job's GPUs did; on other hosts, http://HOST:PORT of "
+        "that collector's listen port")
     idle_after: float = _setting(
-        WASTE, _seconds(1), "3600", "seconds that a booked card must be idle to count as wasted")
+        WASTE, _duration(1), "3600", "how long a booked card must be idle to count as wasted")
     card_order: str = _setting(
         WASTE, _one_of("auto", "index", "minor", "none"), "auto",
         "what the scheduler's card numbers follow: nvidia-smi's index, the device's minor number, "

@@ -32,7 +32,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if not hasattr(config, "workerinput"):  # The workers share one installed package.
+    # The workers share one installed package. Set the variable to keep it between runs.
+    if "GMOND_BATCH_TEST_SITE" not in os.environ:
         stack = contextlib.ExitStack()
         os.environ["GMOND_BATCH_TEST_SITE"] = str(stack.enter_context(open_folder()))
         config.add_cleanup(stack.close)

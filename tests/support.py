@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from gmond_batch import backends
-from gmond_batch.commands.recording import Recorded, Recording
 from gmond_batch.metrics.samples import samples
+from gmond_batch.runner.recording import Recorded, Recording
 from gmond_batch.settings import Settings
 
 ROOT = Path(__file__).parent.parent

@@ -8,14 +8,14 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.cli import COMMANDS
-from gmond_batch.commands.live import Live
 from gmond_batch.ganglia import describe
-from gmond_batch.metrics import prometheus
 from gmond_batch.metrics.catalogue import STATS
 from gmond_batch.metrics.samples import samples
 from gmond_batch.metrics.subject import Topic
 from gmond_batch.metrics.sums import sums
 from gmond_batch.model import Job, JobState, Queue, Snapshot
+from gmond_batch.prometheus import text as prometheus
+from gmond_batch.runner.live import Live
 from tests import reference
 from tests.support import ROOT, cli, settings, stand_in, values
 
@@ -72,7 +72,7 @@ def test_the_example_stat_works(monkeypatch):
     example = example_on("adding-a-stat.rst")
     (stat,) = example["STATS"]
     monkeypatch.setitem(STATS, stat.key, stat)
-    jobs = [Job("1", JobState.RUNNING, "u", ("a",), cpus) for cpus in (4, 64)]
+    jobs = [Job("1", JobState.RUNNING, "u", ("a",), cpus, gpus=0) for cpus in (4, 64)]
     snapshot = Snapshot(0, jobs=jobs, queues=[Queue("a"), Queue("b")])
     summed = sums(snapshot, [Topic(example["STATS"], example["compute"])])
     found = samples("x", snapshot, settings(), summed)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Callable, Optional, Union
 
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.commands import Runner, recording
-from gmond_batch.commands.live import Live
 from gmond_batch.errors import SettingError
 from gmond_batch.model import Snapshot
+from gmond_batch.runner import Runner, recording
+from gmond_batch.runner.live import Live
 from gmond_batch.settings import BACKENDS, Settings
 
 __all__ = [
@@ -91,4 +91,6 @@ def poll(backend: str, **settings: Union[str, float, bool]) -> Snapshot:
     chosen = Settings().with_params({**params, "backend": backend})
     if len(chosen.backend) != 1:
         raise SettingError(f"backend: {backend!r} does not name one backend")
-    return connect(chosen)[chosen.backend[0]].poll(Scope(limits=True, hosts=True))
+    return connect(chosen)[chosen.backend[0]].poll(
+        Scope(limits=True, hosts=True, usage=True, plans=True)
+    )

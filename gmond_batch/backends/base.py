@@ -8,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 
 from gmond_batch.backends.parts import Part
-from gmond_batch.commands import Runner
 from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Snapshot
 from gmond_batch.model.explanation import Details, Explanation
+from gmond_batch.model.history import History, HistoryQuery, Missing, MissingKind
+from gmond_batch.model.privacy import Privacy
+from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
 
 V = TypeVar("V")
@@ -29,9 +31,13 @@ class Scope(NamedTuple):
     #: Whether only metrics are made of it. Jobs may then lack their name, time limit and memory.
     brief: bool = False
     #: For `why`: only the job of this bare number, or this user's jobs, are wanted. A backend may
-    #: list more. It lists them even if the scheduler hides others, and then sets `jobs_error` too.
+    #: list more. It lists them even if the scheduler hides others, and then sets `jobs_failure`.
     job: Optional[str] = None
     owner: Optional[str] = None
+    #: What running jobs and the nodes' cards are doing, where the scheduler measures that.
+    usage: bool = False
+    #: What is planned: `Snapshot.windows`, and the planned starts of pending jobs.
+    plans: bool = False
 
     @property
     def narrow(self) -> bool:
@@ -64,8 +70,6 @@ class Backend(ABC):
     needs_setuid: ClassVar[bool] = False
     #: Whether every host publishes its own figures, rather than one host the cluster's.
     per_host: ClassVar[bool] = False
-    #: Whether its nodes tell how much of their memory is booked.
-    books_memory: ClassVar[bool] = False
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         self.runner = runner
@@ -112,13 +116,25 @@ class Backend(ABC):
 
     def explain(self, job_id: str) -> Explanation:
         """Ask what became of a job, or why it waits. The id is as a person types it."""
-        from gmond_batch.backends.explain import explain  # A collector never needs it.
+        from gmond_batch.backends.why import explain  # A collector never needs it.
 
         return explain(self, job_id)
 
     def recall(self, number: str) -> Sequence[EndedJob]:
         """Ask how a job ended that is no longer listed. This too is never for a poll."""
         return ()
+
+    def history(self, query: HistoryQuery) -> History:
+        """Ask for the runs of the past. This is for a person's question, never for a poll."""
+        return History(missing=[Missing(MissingKind.NOT_KEPT, f"{self.title} keeps no history.")])
+
+    def privacy(self) -> Privacy:
+        """What the scheduler hides from ordinary users. This is cheap after a poll."""
+        return Privacy()
+
+    def drain_command(self, host: str, reason: str) -> Optional[list[str]]:
+        """The command with which an administrator takes a host out of service."""
+        return None
 
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         """Ask where running jobs' GPUs are. A job is left out if that cannot be told."""

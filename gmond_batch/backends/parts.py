@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from typing import Any, Callable, Generic, Optional, TypeVar
 
-from gmond_batch.backends.records import UNREADABLE
-from gmond_batch.commands import NotRecorded
+from gmond_batch.backends.parsing.records import UNREADABLE
 from gmond_batch.errors import Error
+from gmond_batch.runner import NotRecorded
 
 V = TypeVar("V")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Optional
 
-from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import Error
+from gmond_batch.runner import Command, Runner
 
 #: Each owner's name in print, and how its `qstat --version` begins a line. None asks a server.
 _OWNERS = {

@@ -17,7 +17,7 @@ from typing import Any, Callable, Optional
 
 from gmond_batch import __version__
 from gmond_batch.errors import Error, SettingError
-from gmond_batch.text import printable
+from gmond_batch.system.text import printable
 
 PROGRAM = "gmond-batch"
 COMMANDS = {

@@ -9,9 +9,9 @@ import argparse
 import shlex
 from pathlib import Path
 
-from gmond_batch.admin import capture
 from gmond_batch.cli import options
-from gmond_batch.text import printable
+from gmond_batch.doctor import capture
+from gmond_batch.system.text import printable
 
 EXAMPLE = "gmond-batch capture /tmp/report\ngmond-batch metrics --replay /tmp/report"
 

@@ -20,15 +20,16 @@ from typing import NoReturn
 
 from gmond_batch import __version__
 from gmond_batch.backends import Backend, Scope
-from gmond_batch.cli import PROGRAM, complain, nagios, options
-from gmond_batch.cli.nagios import Problem, State
-from gmond_batch.collector.poller import Health, Outcome, Poller, describe
+from gmond_batch.cli import PROGRAM, complain, options
 from gmond_batch.metrics import conditions
 from gmond_batch.metrics.conditions import Comparison, Condition
 from gmond_batch.metrics.stat import Level, Sample
 from gmond_batch.metrics.topics import waste
+from gmond_batch.poller import Health, Outcome, Poller, describe
+from gmond_batch.readings import gmetad
 from gmond_batch.settings import POLLING, SCHEDULER, SETTINGS, WASTE, Settings
-from gmond_batch.waste import gmetad
+from gmond_batch.views import nagios
+from gmond_batch.views.nagios import Problem, State
 
 EXAMPLE = """gmond-batch check --backend slurm
 gmond-batch check --warning 'nodes_offline>0,queue_*_wait_oldest>1d' --critical 'nodes_down>10%'"""

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import argparse
 
-from gmond_batch.admin import Fault, Note, choose, doctor
 from gmond_batch.cli import options
-from gmond_batch.text import printable
+from gmond_batch.doctor import checks as doctor
+from gmond_batch.setup import Fault, Note, choose
+from gmond_batch.system.text import printable
 
 EXAMPLE = "gmond-batch doctor"
 

@@ -17,11 +17,11 @@ from typing import Optional
 
 from gmond_batch.backends import backend_class
 from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
-from gmond_batch.collector.poller import describe
 from gmond_batch.grid.glue import config, report
 from gmond_batch.grid.glue.log import site_log
+from gmond_batch.poller import describe
 from gmond_batch.settings import BACKENDS
-from gmond_batch.text import printable
+from gmond_batch.system.text import printable
 
 PLUGIN = "info-dynamic-pbs"
 EXAMPLE = f"{PLUGIN} /etc/lrms/scheduler.conf\n{PROGRAM} glue --backend slurm scheduler.conf"

@@ -13,17 +13,18 @@ import os
 import shlex
 from pathlib import Path
 
-from gmond_batch import files
-from gmond_batch.admin import Fault, web
-from gmond_batch.admin.web import edits, frontend, placing
-from gmond_batch.admin.web.changes import Changes
-from gmond_batch.charts import grafana
 from gmond_batch.cli import complain, options
-from gmond_batch.collector.poller import Poller
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, graphs
+from gmond_batch.poller import Poller
+from gmond_batch.prometheus import grafana
 from gmond_batch.settings import GANGLIA, SETTINGS, Settings
-from gmond_batch.text import printable
+from gmond_batch.setup import Fault
+from gmond_batch.setup import ganglia_web as web
+from gmond_batch.setup.ganglia_web import edits, frontend, placing
+from gmond_batch.setup.ganglia_web.changes import Changes
+from gmond_batch.system import files
+from gmond_batch.system.text import printable
 
 EXAMPLE = """\
 gmond-batch graphs --install

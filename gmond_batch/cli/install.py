@@ -9,12 +9,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from gmond_batch.admin import choose, install, unit
-from gmond_batch.admin.layout import Layout
-from gmond_batch.admin.plan import Plan
 from gmond_batch.cli import options
 from gmond_batch.settings import Settings
-from gmond_batch.text import printable
+from gmond_batch.setup import choose, install, unit
+from gmond_batch.setup.layout import Layout
+from gmond_batch.setup.plan import Plan
+from gmond_batch.system.text import printable
 
 EXAMPLE = """\
 gmond-batch install

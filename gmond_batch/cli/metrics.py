@@ -9,11 +9,11 @@ import sys
 from collections.abc import Sequence
 
 from gmond_batch.cli import complain, options
-from gmond_batch.collector.poller import Health, pollers, rounds
 from gmond_batch.ganglia.wire import Metric
-from gmond_batch.metrics.catalogue import Sample
 from gmond_batch.metrics.samples import as_text
-from gmond_batch.text import printable
+from gmond_batch.metrics.stat import Sample
+from gmond_batch.poller import Health, pollers, rounds
+from gmond_batch.system.text import printable
 
 EXAMPLE = "gmond-batch metrics --demo\ngmond-batch metrics --backend slurm --format json"
 
@@ -67,7 +67,7 @@ def _json(found: Sequence[Sample], records: Sequence[Metric]) -> str:
 
 
 def _prometheus(found: Sequence[Sample], records: Sequence[Metric]) -> str:
-    from gmond_batch.metrics import prometheus  # Its library is slow to import.
+    from gmond_batch.prometheus import text as prometheus
 
     return prometheus.render(found)
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import sys
 import textwrap
 from collections.abc import Collection, Sequence
 from typing import Optional
 
-from gmond_batch import accounts, backends
+from gmond_batch import backends
 from gmond_batch.cli import complain
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.settings import SETTINGS, SWITCH, Setting, Settings, flag, overlay, parse, sift
-from gmond_batch.text import printable
+from gmond_batch.system import accounts
+from gmond_batch.system.text import printable
 
 
 def add_settings(
@@ -61,12 +61,6 @@ def flag_params(args: argparse.Namespace) -> dict[str, str]:
             params[name] = ("yes" if value else "no") if isinstance(value, bool) else value
             parse(name, params[name])
     return params
-
-
-def add_textfile(parser: argparse.ArgumentParser) -> None:
-    """Add `--textfile`, unless `add_settings` has."""
-    with contextlib.suppress(argparse.ArgumentError):
-        parser.add_argument("--textfile", metavar="FILE", help=SETTINGS["textfile"].meaning)
 
 
 def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Settings:

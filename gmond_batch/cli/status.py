@@ -18,11 +18,11 @@ from rich.live import Live
 from rich.text import Text
 
 from gmond_batch.cli import complain, options
-from gmond_batch.collector.poller import Outcome, Poller, rounds
 from gmond_batch.errors import SettingError
-from gmond_batch.screen import Page, Pen, draw
-from gmond_batch.screen.focus import EVERYTHING, Focus
+from gmond_batch.poller import Outcome, Poller, rounds
 from gmond_batch.settings import GANGLIA, SETTINGS
+from gmond_batch.views.status import Page, Pen, draw
+from gmond_batch.views.status.focus import EVERYTHING, Focus
 
 EXAMPLE = """gmond-batch status --demo --backend slurm
 gmond-batch status --queue gpu --owner user1

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from gmond_batch.admin.uninstall import uninstall, uninstall_package
 from gmond_batch.cli import options
 from gmond_batch.cli.install import add_target, carry_out, layout_of
 from gmond_batch.errors import SettingError
+from gmond_batch.setup.uninstall import uninstall, uninstall_package
 
 EXAMPLE = "gmond-batch uninstall --dry-run\ngmond-batch uninstall --module"
 

@@ -21,20 +21,22 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Optional
 
-from gmond_batch import files
-from gmond_batch.backends.slurm.accounting import Accounting
-from gmond_batch.backends.slurm.history import History
+from gmond_batch.answers import totals
+from gmond_batch.backends.slurm.history.accounting import Accounting
+from gmond_batch.backends.slurm.history.books import History
+from gmond_batch.backends.slurm.history.windows import Progress, unseen
 from gmond_batch.cli import PROGRAM, complain, guarded, make_parser, options
-from gmond_batch.clock import pause
-from gmond_batch.commands import recording
-from gmond_batch.commands.live import Live
 from gmond_batch.errors import Error, SettingError
-from gmond_batch.grid.usage import config, export, log, markup, messages, moments, tables, totals
+from gmond_batch.grid.usage import config, export, log, markup, messages
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.meter import Meter
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.grid.usage.windows import Progress, unseen
+from gmond_batch.runner import recording
+from gmond_batch.runner.live import Live
 from gmond_batch.settings import Settings, flag
+from gmond_batch.system import files, moments
+from gmond_batch.system.clock import pause
+from gmond_batch.views import totals as tables
 
 EXAMPLE = """\
 gmond-batch usage --since 7d --by user

@@ -17,14 +17,14 @@ from rich.console import Console
 
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.cli import complain, options
-from gmond_batch.collector.poller import Outcome, Poller, rounds
 from gmond_batch.errors import SettingError
 from gmond_batch.model import Job
-from gmond_batch.screen.pen import Pen
-from gmond_batch.screen.waste import Report, draw
+from gmond_batch.poller import Outcome, Poller, rounds
+from gmond_batch.readings import finder
+from gmond_batch.readings.judge import without_readings
 from gmond_batch.settings import POLLING, SCHEDULER, SETTINGS, WASTE
-from gmond_batch.waste import finder
-from gmond_batch.waste.judge import without_readings
+from gmond_batch.views.terminal.pen import Pen
+from gmond_batch.views.waste import Report, draw
 
 EXAMPLE = """gmond-batch waste --demo
 gmond-batch waste --gmetad localhost --idle-after 1800 --format json"""
@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     schedulers = _schedulers(args)
-    scope = Scope(hosts=True, extras=False)
+    scope = Scope(hosts=True, usage=True, extras=False)
     pollers = [
         Poller(name, backend, backend.settings, scope=scope, records=False)
         for name, backend in schedulers.items()

@@ -13,14 +13,14 @@ import sys
 from collections.abc import Sequence
 from typing import Optional
 
-from gmond_batch import answers
 from gmond_batch.backends import Backend
-from gmond_batch.backends.explain import explain_pending, ids
+from gmond_batch.backends.why import explain_pending, ids
 from gmond_batch.cli import options
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.model.explanation import Explanation, Standing
 from gmond_batch.settings import POLLING, SCHEDULER, SETTINGS, Settings
-from gmond_batch.text import printable
+from gmond_batch.system.text import printable
+from gmond_batch.views import why as answers
 
 EXAMPLE = "gmond-batch why 123\ngmond-batch why 123_4 --format json\ngmond-batch why --demo"
 

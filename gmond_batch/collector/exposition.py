@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Optional
 
 from gmond_batch.collector.publisher import Bulletin
-from gmond_batch.metrics import prometheus
 from gmond_batch.metrics.stat import Sample
+from gmond_batch.prometheus import text as prometheus
 
 
 class Exposition:

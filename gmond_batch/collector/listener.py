@@ -10,11 +10,11 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Optional
 
-from gmond_batch.clock import pause
 from gmond_batch.collector.exposition import Exposition
 from gmond_batch.collector.publisher import Bulletin
 from gmond_batch.errors import failing_to
 from gmond_batch.settings import split_address
+from gmond_batch.system.clock import pause
 
 #: Past this many connections the oldest is closed, so that slow clients lock nobody out.
 MOST_CLIENTS = 32

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Callable, Optional
 
-from gmond_batch.text import printable
+from gmond_batch.system.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
 

@@ -13,11 +13,11 @@ from collections.abc import Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends import Backend
-from gmond_batch.clock import pause
 from gmond_batch.collector.log import Log
-from gmond_batch.collector.poller import Health, Outcome, Poller, describe, pollers
-from gmond_batch.metrics.catalogue import Sample
+from gmond_batch.metrics.stat import Sample
+from gmond_batch.poller import Health, Outcome, Poller, describe, pollers
 from gmond_batch.settings import Settings
+from gmond_batch.system.clock import pause
 
 
 class Loop:

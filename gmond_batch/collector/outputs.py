@@ -10,7 +10,7 @@ from gmond_batch.collector.publisher import Bulletin, Output, Publisher
 from gmond_batch.collector.pusher import Pusher
 from gmond_batch.errors import Error
 from gmond_batch.settings import Settings
-from gmond_batch.state import State
+from gmond_batch.system.state import State
 
 
 def attach(

@@ -9,12 +9,12 @@ from collections.abc import Container, Iterator
 from typing import Any, Optional
 
 from gmond_batch.collector.loop import Loop
-from gmond_batch.collector.poller import Outcome
 from gmond_batch.collector.publisher import Bulletin
 from gmond_batch.errors import SettingError
 from gmond_batch.ganglia import describe
 from gmond_batch.metrics.samples import blanks
 from gmond_batch.metrics.stat import Level
+from gmond_batch.poller import Outcome
 from gmond_batch.settings import Settings
 
 PROTOCOL = 1

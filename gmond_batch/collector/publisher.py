@@ -8,11 +8,11 @@ from typing import Callable, NamedTuple, Optional, Protocol
 
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.loop import Loop
-from gmond_batch.collector.poller import Outcome
 from gmond_batch.collector.remembered import RememberedNames
 from gmond_batch.errors import Error
 from gmond_batch.metrics.stat import Sample
-from gmond_batch.state import State
+from gmond_batch.poller import Outcome
+from gmond_batch.system.state import State
 
 
 class Bulletin(NamedTuple):

@@ -8,12 +8,12 @@ import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Optional
 
-from gmond_batch.collector.poller import Outcome
 from gmond_batch.collector.publisher import Bulletin
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, describe, sender
 from gmond_batch.ganglia.wire import Metric
-from gmond_batch.metrics.catalogue import Sample
+from gmond_batch.metrics.stat import Sample
+from gmond_batch.poller import Outcome
 
 #: Seconds: four of gmetad's usual polls. It keeps an old value if it misses the NaN.
 _WITHDRAWN = 60

@@ -11,12 +11,13 @@ import time
 from collections.abc import Sequence
 from typing import Any, Optional
 
-from gmond_batch.collector.poller import Outcome
-from gmond_batch.metrics.catalogue import SLOT_STATS, STATS
+from gmond_batch.metrics.catalogue import STATS
 from gmond_batch.metrics.stat import Level, Sample
-from gmond_batch.state import State
+from gmond_batch.metrics.topics import slots
+from gmond_batch.poller import Outcome
+from gmond_batch.system.state import State
 
-_STATS = STATS | {stat.key: stat for stat in SLOT_STATS.values()}
+_STATS = STATS | {stat.key: stat for stat in slots.STATS.values()}
 #: Systems remove old files from /var/tmp, so the file is written at least this often, in seconds.
 _REWRITE_EVERY = 6 * 3600
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from gmond_batch import files
 from gmond_batch.collector.exposition import Exposition
 from gmond_batch.collector.publisher import Bulletin
+from gmond_batch.system import files
 
 
 class TextFile:

@@ -16,7 +16,7 @@ from typing import NamedTuple, Optional
 from gmond_batch import charts
 from gmond_batch.charts import Chart, Shape, Trace
 from gmond_batch.metrics import names
-from gmond_batch.metrics.catalogue import Level
+from gmond_batch.metrics.stat import Level
 from gmond_batch.metrics.sums import Sums, Values, sums
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings

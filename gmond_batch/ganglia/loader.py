@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gmond_batch.errors import CommandError
-from gmond_batch.text import excerpt
+from gmond_batch.system.text import excerpt
 
 SOURCE = Path(__file__).parent.parent / "data" / "modpython.c"
 #: The system's Python, whatever ours is: gmond's user can read it, and it gets security updates.

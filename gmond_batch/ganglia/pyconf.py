@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gmond_batch import backends
-from gmond_batch.commands.live import Live
 from gmond_batch.errors import SettingError
 from gmond_batch.ganglia import syntax
 from gmond_batch.ganglia.conf import MODULE, params_of
 from gmond_batch.ganglia.syntax import Section
+from gmond_batch.runner.live import Live
 from gmond_batch.settings import Settings, sift
 
 NAME = f"{MODULE}.pyconf"

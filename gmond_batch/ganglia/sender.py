@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Optional
 
-from gmond_batch.clock import pause
 from gmond_batch.ganglia.conf import Channel
 from gmond_batch.ganglia.wire import Encoder, Metric
+from gmond_batch.system.clock import pause
 
 #: gmond's default buffer holds 100 metrics, and it reads none while it writes its XML.
 BURST, PAUSE = 20, 0.02

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.errors import LimitError, SettingError
-from gmond_batch.text import read_bytes
+from gmond_batch.system.text import read_bytes
 
 _DEEPEST = 32
 #: In one configuration, with all that it includes. The stock gmond.conf has about 1,000.

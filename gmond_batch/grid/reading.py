@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from gmond_batch import files
 from gmond_batch.errors import SettingError, failing_to
-from gmond_batch.text import decode
+from gmond_batch.system import files
+from gmond_batch.system.text import decode
 
 
 def read_regular(path: str | os.PathLike[str]) -> str:

@@ -11,8 +11,9 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.errors import SettingError
 from gmond_batch.metrics.cards import CARD_STATS, HOST_STATS
-from gmond_batch.metrics.catalogue import SLOT_STATS, STATS
+from gmond_batch.metrics.catalogue import STATS
 from gmond_batch.metrics.stat import Sample
+from gmond_batch.metrics.topics import slots
 
 _OPERATORS = {
     ">": operator.gt,
@@ -72,7 +73,7 @@ def _condition(text: str) -> Condition:
     if not match:
         raise SettingError(f"{text!r} is not a condition such as 'nodes_offline>0'")
     pattern, comparison, number, unit = match.groups()
-    keys = [*STATS, *CARD_STATS, *HOST_STATS, *(stat.key for stat in SLOT_STATS.values())]
+    keys = [*STATS, *CARD_STATS, *HOST_STATS, *(stat.key for stat in slots.STATS.values())]
     if not pattern.endswith("*") and not any(f"_{pattern}".endswith(f"_{key}") for key in keys):
         ending = "_".join(pattern.lower().split("_")[-2:])
         close = difflib.get_close_matches(ending, keys, n=1)

@@ -49,7 +49,7 @@ class Job(NamedTuple):
     #: Several for a job that may start in any of them; none if it names none.
     queues: tuple[str, ...]
     cpus: int
-    gpus: Optional[float] = 0
+    gpus: Optional[float] = None
     #: How many tasks this record stands for.
     tasks: int = 1
     #: Set for pending jobs only.
@@ -80,6 +80,9 @@ class Job(NamedTuple):
     cpu_use: Optional[CpuUse] = None
     #: Which tasks of an array a record of several stands for, as in "1,4-9,13-20:2".
     indices: Optional[str] = None
+    #: When and where the scheduler has planned to start a pending job. Not every poll asks.
+    planned_start: Optional[int] = None
+    planned_hosts: Iterable[str] = ()
 
 
 class JobEnd(str, Enum):
@@ -107,3 +110,5 @@ class EndedJob(NamedTuple):
     task: Optional[str] = None
     #: How it ended, in the scheduler's own words.
     reason: Optional[str] = None
+    #: Whether only this run ended, and the job is among the unfinished ones again.
+    requeued: bool = False

@@ -59,6 +59,26 @@ class GpuType(NamedTuple):
     free: float
 
 
+class ReservedPart(NamedTuple):
+    """How much of a node's free CPUs and GPUs is reserved, where the rest is open to all."""
+
+    cpus: int
+    gpus: float = 0
+    #: Those of `gpus` that have a type, as pairs of type and count.
+    gpu_types: tuple[tuple[str, float], ...] = ()
+
+
+class Window(NamedTuple):
+    """A reservation or a maintenance window: a time for which hosts are set aside."""
+
+    name: str
+    start: int
+    #: `None` if it has no end.
+    end: Optional[int]
+    hosts: tuple[str, ...]
+    maintenance: bool = False
+
+
 @dataclass(frozen=True)
 class Node:
     """A host. `used` is booked; `free` is what another job could get now."""
@@ -68,9 +88,9 @@ class Node:
     cpus: int
     cpus_used: int
     cpus_free: int
-    gpus: Optional[float] = 0
-    gpus_used: Optional[float] = 0
-    gpus_free: Optional[float] = 0
+    gpus: Optional[float] = None
+    gpus_used: Optional[float] = None
+    gpus_free: Optional[float] = None
     memory: Optional[int] = None
     memory_used: Optional[int] = None
     #: Why it is out of service, in the administrator's or the scheduler's words.
@@ -80,7 +100,7 @@ class Node:
     memory_free: Optional[int] = None
     #: Those of its GPUs that the scheduler knows by a type.
     gpu_types: tuple[GpuType, ...] = ()
-    #: Whether a reservation or a maintenance window holds it now.
+    #: Whether a reservation or a maintenance window holds it now, or a part of it.
     withheld: Optional[bool] = None
     #: Since when it is out of service, and who took it out.
     out_since: Optional[int] = None
@@ -89,6 +109,53 @@ class Node:
     aliases: tuple[str, ...] = ()
     #: Whether a maintenance window holds it now, in service or not.
     maintenance: bool = False
+    #: The part that is `withheld`, if that is not all of it.
+    reserved_part: Optional[ReservedPart] = None
+    #: The memory that the smallest job gets here if it asks for none.
+    default_job_memory: Optional[int] = None
+
+    @property
+    def cpus_withheld(self) -> Optional[int]:
+        """Those of `cpus_free` that a reservation or a maintenance window holds now."""
+        if self.withheld is None:
+            return None
+        if self.reserved_part:
+            return self.reserved_part.cpus
+        return self.cpus_free if self.withheld else 0
+
+    @property
+    def gpus_withheld(self) -> Optional[float]:
+        """Those of `gpus_free` that a reservation or a maintenance window holds now."""
+        if self.withheld is None or self.gpus_free is None:
+            return None
+        if self.reserved_part:
+            return self.reserved_part.gpus
+        return self.gpus_free if self.withheld else 0
+
+    @property
+    def gpu_types_withheld(self) -> tuple[tuple[str, float], ...]:
+        """Those of `gpus_withheld` that have a type, as pairs of type and count."""
+        if self.reserved_part:
+            return self.reserved_part.gpu_types
+        return tuple((kind.name, kind.free) for kind in self.gpu_types) if self.withheld else ()
+
+    @property
+    def memory_left(self) -> Optional[int]:
+        """The memory that is not booked, and not kept for the system."""
+        if self.memory_free is not None:
+            return self.memory_free
+        if self.memory is None or self.memory_used is None:
+            return None
+        return max(self.memory - self.memory_used, 0)
+
+    @property
+    def gpus_stranded(self) -> Optional[float]:
+        """Those of `gpus_free` beside which there is no CPU, or too little memory, for a job."""
+        if self.gpus_free is None:
+            return None
+        left = self.memory_left if self.memory else None
+        lacks_memory = left is not None and left < (self.default_job_memory or 1)
+        return self.gpus_free if self.cpus_free == 0 or lacks_memory else 0
 
     @property
     def cpus_active(self) -> int:

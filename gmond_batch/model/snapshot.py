@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from gmond_batch.errors import Error, JobsHidden, SettingError
 from gmond_batch.model.jobs import EndedJob, Job
-from gmond_batch.model.nodes import Gpu, GpuCount, Node, NodeState
+from gmond_batch.model.nodes import Gpu, GpuCount, Node, NodeState, Window
 from gmond_batch.model.queues import Queue, Reservation, ReservedSlots
 from gmond_batch.model.server import License, Server, Share
 from gmond_batch.model.waste import Waste
@@ -28,8 +29,9 @@ class Snapshot:
     cards: Optional[Sequence[Gpu]] = None
     #: Records that could not be read.
     skipped: int = 0
-    #: Why `jobs` is `None` although they were asked for.
-    jobs_error: Optional[str] = None
+    #: Why `jobs` is `None`, or lacks some, although they were asked for: `JobsHidden`, a
+    #: `SettingError` for a client that filters them, or any other `Error` for an outage.
+    jobs_failure: Optional[Error] = None
     #: Why `reservations` is `None` although they were asked for.
     reservations_error: Optional[str] = None
     #: Anything else that the administrator should know, a line each.
@@ -46,8 +48,19 @@ class Snapshot:
     waste: Optional[Waste] = None
     #: The cluster's GPUs, where they are not the sums over its nodes.
     gpus: Optional[GpuCount] = None
-    #: Whether `jobs_error` is an outage, such as of one server of several, and not hidden jobs.
-    jobs_outage: bool = False
+    #: The reservations and maintenance windows that are in force or planned.
+    windows: Optional[Sequence[Window]] = None
+
+    @property
+    def jobs_error(self) -> Optional[str]:
+        """The message of `jobs_failure`."""
+        return None if self.jobs_failure is None else str(self.jobs_failure)
+
+    @property
+    def jobs_outage(self) -> bool:
+        """Whether jobs are missing because a server fails, and not because they are hidden."""
+        failure = self.jobs_failure
+        return failure is not None and not isinstance(failure, (JobsHidden, SettingError))
 
     def queue(self, name: str) -> Queue:
         """The queue of that name; raises `KeyError` if there is none."""

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from gmond_batch import backends
 from gmond_batch.backends.slurm import table
-from gmond_batch.backends.slurm.explain import inquiry
-from gmond_batch.commands import Command
-from gmond_batch.commands.live import Live
-from gmond_batch.commands.recorder import Recorder
-from gmond_batch.commands.recording import DEMO, MANIFEST
+from gmond_batch.backends.slurm.why import inquiry
+from gmond_batch.runner import Command
+from gmond_batch.runner.live import Live
+from gmond_batch.runner.recorder import Recorder
+from gmond_batch.runner.recording import DEMO, MANIFEST
 from gmond_batch.settings import Settings
 from tests.answers.scene import Scene
 from tests.lab import lab
@@ -49,7 +49,7 @@ def record(folder):
     backend = backends.create("slurm", recorder, settings)
     for command in whole_lists():
         recorder.run(command)
-    backend.poll(backends.Scope(limits=True, hosts=True))
+    backend.poll(backends.Scope(limits=True, hosts=True, usage=True))
     recorder.save(folder, "slurm", {}, trimmed)
 
 

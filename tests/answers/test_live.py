@@ -10,9 +10,8 @@ import time
 
 import pytest
 
-from gmond_batch.backends.slurm.hostlist import expand
-from gmond_batch.screen import hosts
-from gmond_batch.screen.trouble import SLOW_POLL
+from gmond_batch.system.hostlist import expand, fold
+from gmond_batch.views.status.trouble import SLOW_POLL
 from tests.answers.scene import HOUR, Scene
 from tests.lab import lab
 from tests.support import subset, wait_for
@@ -200,8 +199,8 @@ def test_the_commands_that_it_advises_work(scene, user1):
 
 def test_host_ranges_are_slurms_own(scene):
     names = ["n8", "n9", "n10", "n012", "n013", "gpu-1", "login", "r1c2", "r1c3"]
-    printed = scene.control(f"show hostnames {hosts.fold(names)}").split()
-    assert sorted(printed) == sorted(names) == sorted(expand(hosts.fold(names)))
+    printed = scene.control(f"show hostnames {fold(names)}").split()
+    assert sorted(printed) == sorted(names) == sorted(expand(fold(names)))
 
 
 # Is the cluster usable?

@@ -7,9 +7,9 @@ import re
 import pytest
 
 from gmond_batch import backends, limits
-from gmond_batch.backends import xmlstream
-from gmond_batch.commands import Reply, recording
+from gmond_batch.backends.parsing import xmlstream
 from gmond_batch.errors import LimitError
+from gmond_batch.runner import Reply, recording
 from tests.support import settings
 
 #: The first job in each backend's reply.

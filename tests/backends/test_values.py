@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmond_batch.backends import values
 from gmond_batch.backends.gridengine.config import number
-from gmond_batch.backends.slurm import hostlist, tres
+from gmond_batch.backends.parsing import values
+from gmond_batch.backends.slurm import tres
 from gmond_batch.errors import LimitError, ReplyError
+from gmond_batch.system import hostlist
 
 spans = st.lists(
     st.tuples(st.integers(0, 1200), st.integers(0, 40), st.integers(1, 9)), min_size=1, max_size=5

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from gmond_batch.commands.recording import DEMO
+from gmond_batch.runner.recording import DEMO
 from tests.support import FIXTURES, cli, stand_in
 
 SLURM = ("--replay", FIXTURES / "slurm-22.05")

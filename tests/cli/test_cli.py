@@ -5,7 +5,7 @@ import pytest
 
 from gmond_batch import __version__
 from gmond_batch.cli import COMMANDS
-from gmond_batch.commands.recording import DEMO
+from gmond_batch.runner.recording import DEMO
 from gmond_batch.settings import BACKENDS, SETTINGS, Settings, flag, overlay
 from tests.support import COMMAND, FIXTURES, ROOT, cli, cli_metrics, stand_in
 

@@ -6,9 +6,9 @@ import textwrap
 
 import pytest
 
-from gmond_batch.commands.recording import DEMO
+from gmond_batch.runner.recording import DEMO
+from tests.readings.support import BUSY, cards, cpus, host, serving, xml
 from tests.support import FIXTURES, ROOT, cli, cli_metrics, subset
-from tests.waste.support import BUSY, cards, cpus, host, serving, xml
 
 SLURM = ("--replay", FIXTURES / "slurm-22.05", "--idle-after=60")
 READINGS = xml(

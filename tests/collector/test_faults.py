@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gmond_batch.commands.recording import DEMO
+from gmond_batch.runner.recording import DEMO
 from tests import needs
 from tests.lab import checks, lab
 from tests.lab.ganglia import Gmond

@@ -10,8 +10,8 @@ import urllib.request
 import pytest
 
 from gmond_batch.collector import listener
-from gmond_batch.collector.poller import Health
 from gmond_batch.collector.publisher import Bulletin
+from gmond_batch.poller import Health
 from tests.lab.ganglia import Gmond
 from tests.lab.web import page_at
 from tests.support import FIXTURES, wait_for

@@ -5,12 +5,12 @@ import os
 
 import pytest
 
-from gmond_batch.collector.poller import Poller
 from gmond_batch.collector.remembered import RememberedNames
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, JobsHidden
 from gmond_batch.model import Gpu, Job, JobState, License, Node, NodeState, Queue, Server, Snapshot
-from gmond_batch.state import State
-from tests.collector.test_poller import Scripted
+from gmond_batch.poller import Poller
+from gmond_batch.system.state import State
+from tests.poller.test_poller import Scripted
 from tests.support import settings
 
 WHOLE = Snapshot(
@@ -70,7 +70,7 @@ def test_what_went_during_a_restart_is_withdrawn_once(remembered, state):
 
 
 def test_hidden_jobs_are_unknown_beside_the_nodes_figures(remembered):
-    unknown = names(remembered.update([], polled(jobs=None, jobs_error="hidden")))
+    unknown = names(remembered.update([], polled(jobs=None, jobs_failure=JobsHidden("it", "ann"))))
     assert {"jobs_running", "queue_a_jobs_pending", "user_u1_cpus_used"} <= unknown
     assert not {"cpus_total", "queue_a_state_open"} & unknown
 

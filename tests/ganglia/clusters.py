@@ -21,7 +21,7 @@ def cluster(queues=("a",), gpus=2):
     """Each queue is busier than the one before."""
     return Snapshot(
         taken=0,
-        jobs=[Job("1", JobState.RUNNING, "u", (q,), i + 1) for i, q in enumerate(queues)],
+        jobs=[Job("1", JobState.RUNNING, "u", (q,), i + 1, gpus=0) for i, q in enumerate(queues)],
         nodes=[Node("n", NodeState.BUSY, 8, 1, 7, gpus, 0, gpus)],
         queues=[Queue(name, nodes=("n",)) for name in queues],
     )
@@ -34,7 +34,9 @@ def everything():
         taken=1000,
         jobs=[
             Job("1", JobState.RUNNING, "ann", ("a",), 1, gpus=1, account="x"),
-            Job("2", JobState.PENDING, "bob", ("a",), 2, cause=Cause.CAPACITY, eligible=400),
+            Job(
+                "2", JobState.PENDING, "bob", ("a",), 2, cause=Cause.CAPACITY, eligible=400, gpus=0
+            ),
         ],
         nodes=[
             Node("n", NodeState.BUSY, 4, 1, 3, 2, 1, 1, 2**30, 2**29, withheld=False),

@@ -7,9 +7,10 @@ import shutil
 import pytest
 
 from gmond_batch.ganglia import graphs
-from gmond_batch.metrics.colours import COLOURS, Colour
+from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.names import safe
 from gmond_batch.metrics.samples import samples
+from gmond_batch.metrics.stat import Colour
 from gmond_batch.metrics.sums import sums
 from gmond_batch.model import Reservation
 from tests import needs

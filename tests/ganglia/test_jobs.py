@@ -6,10 +6,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gmond_batch import backends
-from gmond_batch.backends.slurm.hostlist import HostList
-from gmond_batch.commands.recording import DEMO
+from gmond_batch.errors import JobsHidden
 from gmond_batch.ganglia.jobs import DIALECTS, Reporter
 from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Snapshot
+from gmond_batch.runner.recording import DEMO
+from gmond_batch.system.hostlist import HostList
 from tests.support import FIXTURES, cli, cli_metrics, settings
 
 NOW = 1_800_000_000
@@ -40,11 +41,11 @@ def captured(folder):
 
 
 def running(id="1", **fields):
-    return Job(id, JobState.RUNNING, "ann", ("batch",), 4, hosts=("n1",))._replace(**fields)
+    return Job(id, JobState.RUNNING, "ann", ("batch",), 4, hosts=("n1",), gpus=0)._replace(**fields)
 
 
 def pending(id, since, cause=Cause.CAPACITY):
-    return Job(id, JobState.PENDING, "ann", ("batch",), 1, cause=cause, submitted=since)
+    return Job(id, JobState.PENDING, "ann", ("batch",), 1, cause=cause, submitted=since, gpus=0)
 
 
 def summary(record):
@@ -163,7 +164,7 @@ def test_every_record_expires_but_rides_out_one_lost_poll():
 
 
 def test_hidden_jobs_are_not_an_empty_queue():
-    assert report(Snapshot(NOW, nodes=[], jobs_error="hidden")).metrics == []
+    assert report(Snapshot(NOW, nodes=[], jobs_failure=JobsHidden("it", "ann"))).metrics == []
 
 
 nasty = st.text(st.characters() | st.sampled_from("&<>\"' =;%\x00\x1b\n\ud800"), max_size=1000)
@@ -175,7 +176,7 @@ def test_no_job_can_break_ganglia(dialect, name, other, hosts, size):
     size %= 10**21
     job = running(other, name=name, user=other, queues=(other,), hosts=hosts, task=other)
     job = job._replace(cpus=size, memory=size, time_limit=size, submitted=size, started=size)
-    nodes = [Node(host, NodeState.DOWN, 1, 0, 0) for host in hosts]
+    nodes = [Node(host, NodeState.DOWN, 1, 0, 0, 0, 0, 0) for host in hosts]
     snapshot = Snapshot(NOW, jobs=[job, job._replace(state=JobState.PENDING)], nodes=nodes)
     for key, value, _ in report(snapshot, dialect, f"head.{other}").metrics:
         assert len(key) + len(value) <= 900

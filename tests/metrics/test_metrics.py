@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from gmond_batch.errors import LimitError
 from gmond_batch.metrics import names
 from gmond_batch.metrics.catalogue import STATS
-from gmond_batch.metrics.figures import figures
 from gmond_batch.metrics.samples import samples
+from gmond_batch.metrics.sums import sums
 from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Queue, Slots, Snapshot
 from tests.support import settings
 
@@ -66,7 +66,7 @@ def snapshots(draw):
 
 @given(snapshots())
 def test_the_parts_add_up(snapshot):
-    f = figures(snapshot).cluster
+    f = sums(snapshot).cluster
     assert sum(f[f"pending_{cause.value}"] for cause in Cause) == f["jobs_pending"]
     assert sum(f[f"nodes_{state.value}"] for state in NodeState) == f["nodes_total"]
     assert sum(f[f"jobs_{state.value}"] for state in JobState) == sum(
@@ -82,7 +82,8 @@ def test_the_parts_add_up(snapshot):
 
 @given(snapshots())
 def test_users_add_up_to_the_cluster_and_a_job_counts_in_each_of_its_queues(snapshot):
-    cluster, queues, users, _ = figures(snapshot)
+    found = sums(snapshot)
+    cluster, queues, users = found.cluster, found.queues, found.users
     for stat in ("jobs_running", "jobs_pending", "cpus_pending", "gpus_pending"):
         assert sum(user[stat] for user in users.values()) == cluster[stat]
     assert len(users) == cluster["users_active"]
@@ -95,7 +96,8 @@ def test_users_add_up_to_the_cluster_and_a_job_counts_in_each_of_its_queues(snap
 def test_waits_agree_with_a_plain_list(snapshot):
     waiting = [job for job in snapshot.jobs if job.cause is Cause.CAPACITY]
     waits = sorted(max(NOW - job.submitted, 0) for job in waiting for _ in range(job.tasks)) or [0]
-    cluster, queues, _, _ = figures(snapshot)
+    found = sums(snapshot)
+    cluster, queues = found.cluster, found.queues
     for stat, percent in {"wait_median": 50, "wait_p90": 90, "wait_oldest": 100}.items():
         assert cluster[stat] == waits[-(-len(waits) * percent // 100) - 1]
     for name, queue in queues.items():
@@ -126,9 +128,9 @@ def test_the_catalogue_is_safe_in_ganglias_xml():
 
 
 def test_what_was_not_seen_is_left_out():
-    assert figures(Snapshot(taken=NOW)).cluster == {}
+    assert sums(Snapshot(taken=NOW)).cluster == {}
 
 
 def test_too_many_queues_are_refused():
     with pytest.raises(LimitError, match="5,001 queues"):
-        figures(Snapshot(taken=NOW, queues=[Queue(str(n)) for n in range(5001)]))
+        sums(Snapshot(taken=NOW, queues=[Queue(str(n)) for n in range(5001)]))

@@ -30,11 +30,11 @@ NOW = 10_000
 
 
 def running(user="u1", host="n2", **fields):
-    return Job("1", JobState.RUNNING, user, ("a",), 1, hosts=(host,), **fields)
+    return Job("1", JobState.RUNNING, user, ("a",), 1, hosts=(host,), **{"gpus": 0, **fields})
 
 
 def pending(cause=Cause.CAPACITY, **fields):
-    return Job("2", JobState.PENDING, "u1", ("a",), 1, cause=cause, **fields)
+    return Job("2", JobState.PENDING, "u1", ("a",), 1, cause=cause, **{"gpus": 0, **fields})
 
 
 CLUSTER = Snapshot(
@@ -86,7 +86,7 @@ def test_the_types_add_up_to_the_cluster(key):
 
 
 def test_what_a_scheduler_does_not_tell_is_left_out():
-    plain = Snapshot(NOW, jobs=[], nodes=[Node("n1", NodeState.IDLE, 0, 0, 0)])
+    plain = Snapshot(NOW, jobs=[], nodes=[Node("n1", NodeState.IDLE, 0, 0, 0, 0, 0, 0)])
     words = ("withheld", "utilization", "gputype", "rate_", "failing", "server", "cycle")
     assert [name for name in values("x", plain) if any(word in name for word in words)] == []
     hidden = values("x", dataclasses.replace(CLUSTER, jobs=None, ended=[]))
@@ -163,15 +163,15 @@ def test_new_stats_are_registered_only_in_the_room_that_the_older_ones_leave():
 
 
 def test_the_nodes_that_went_out_last_get_a_series_up_to_the_cap():
-    nodes = [Node(f"n{n}", NodeState.OFFLINE, 1, 0, 0, out_since=n) for n in range(300)]
+    nodes = [Node(f"n{n}", NodeState.OFFLINE, 1, 0, 0, 0, 0, 0, out_since=n) for n in range(300)]
     found = trouble.samples("x", Snapshot(NOW, nodes=nodes), [])
     assert [s.subject for s in found if s.subject] == [f"n{n}" for n in range(299, 99, -1)]
 
 
 def test_a_planned_outage_is_told_by_a_window_or_by_the_reason():
     reasons = ["Maintenance until 5", "planned: BIOS", "unplanned", "fan"]
-    nodes = [Node("n", NodeState.OFFLINE, 1, 0, 0, reason=reason) for reason in reasons]
-    nodes.append(Node("m", NodeState.DOWN, 1, 0, 0, maintenance=True))
+    nodes = [Node("n", NodeState.OFFLINE, 1, 0, 0, 0, 0, 0, reason=reason) for reason in reasons]
+    nodes.append(Node("m", NodeState.DOWN, 1, 0, 0, 0, 0, 0, maintenance=True))
     found = trouble.samples("x", Snapshot(NOW, nodes=nodes), [])
     counts = {s.labels[0][1]: s.value for s in found if s.stat is trouble.MAINTENANCE and s.value}
     assert counts == {"offline": 2, "down": 1}

@@ -16,11 +16,11 @@ from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.gridengine import gpus, hosts, jobs, qconf, queues
 from gmond_batch.backends.gridengine import limits as queue_limits
 from gmond_batch.backends.gridengine.config import GLOBAL, Amounts, Consumable
-from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Command, Runner
-from gmond_batch.errors import CommandError
+from gmond_batch.backends.parsing.records import Tally
+from gmond_batch.errors import CommandError, SettingError
 from gmond_batch.model import Job, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
 
 
@@ -97,7 +97,7 @@ class GridEngine(Backend):
             nodes=[hosts.node(h, configured.get(h.name) or implied(h), gpu) for h in found],
             queues=listed,
             skipped=host_tally.skipped + queue_tally.skipped + job_tally.skipped,
-            jobs_error=reshaped,
+            jobs_failure=reshaped,
             warnings=self._config.warnings(),
         )
         # qconf -sq fails in a cell that has no queue.
@@ -114,7 +114,7 @@ class GridEngine(Backend):
         return dataclasses.replace(snapshot, errors=self.part_errors())
 
     def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.gridengine.details import Inquiry  # No poll needs it.
+        from gmond_batch.backends.gridengine.why import Inquiry  # No poll needs it.
 
         complexes = self._config.complexes()
         gpu = complexes.gpu.name if complexes and complexes.gpu else None
@@ -179,10 +179,10 @@ class GridEngine(Backend):
             return snapshot
         sign = f"qstat does not show the queue {min(unlisted)}, which qhost does"
         reason = self._blame_sge_qstat(sign)
-        return dataclasses.replace(snapshot, jobs=None, queues=(), jobs_error=reason)
+        return dataclasses.replace(snapshot, jobs=None, queues=(), jobs_failure=reason)
 
-    def _blame_sge_qstat(self, sign: str) -> str:
-        return (
+    def _blame_sge_qstat(self, sign: str) -> SettingError:
+        return SettingError(
             f"{sign}; look for such an option in ~{self.runner.user}/.sge_qstat and in the cell's "
             "common/sge_qstat"
         )

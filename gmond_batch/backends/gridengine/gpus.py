@@ -12,7 +12,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine.config import Amounts, signed
 from gmond_batch.backends.gridengine.hosts import Host, Instance
-from gmond_batch.backends.xmlstream import elements
+from gmond_batch.backends.parsing.xmlstream import elements
 from gmond_batch.model import GpuCount, Node, Queue, Snapshot
 
 

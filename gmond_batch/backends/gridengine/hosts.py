@@ -8,9 +8,9 @@ from types import MappingProxyType
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits, signed
-from gmond_batch.backends.records import Tally
-from gmond_batch.backends.values import natural
-from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.backends.parsing.records import Tally
+from gmond_batch.backends.parsing.values import natural
+from gmond_batch.backends.parsing.xmlstream import Element, elements
 from gmond_batch.model import Node, NodeState
 
 #: The states that take an instance out of service until someone steps in.

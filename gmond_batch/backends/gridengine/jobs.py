@@ -14,9 +14,9 @@ from typing import NamedTuple, Optional
 from gmond_batch.backends.gridengine.config import Consumable, number, requested, seconds
 from gmond_batch.backends.gridengine.hosts import Host
 from gmond_batch.backends.gridengine.patterns import admits
-from gmond_batch.backends.records import Memo, Tally
-from gmond_batch.backends.values import natural, or_none, range_size
-from gmond_batch.backends.xmlstream import END, markup
+from gmond_batch.backends.parsing.records import Memo, Tally
+from gmond_batch.backends.parsing.values import natural, or_none, range_size
+from gmond_batch.backends.parsing.xmlstream import END, markup
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Cause, Job, JobState, Placement, Queue
 

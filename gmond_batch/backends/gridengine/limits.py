@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Callable, Optional
 
 from gmond_batch.backends.gridengine.config import blocks, number, seconds
-from gmond_batch.backends.records import UNREADABLE
+from gmond_batch.backends.parsing.records import UNREADABLE
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Limits, Queue
 

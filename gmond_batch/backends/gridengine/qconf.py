@@ -10,9 +10,9 @@ from gmond_batch.backends.base import Backend
 from gmond_batch.backends.gridengine import config, limits
 from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits
 from gmond_batch.backends.gridengine.hosts import Host
-from gmond_batch.commands import Command, NotRecorded
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Queue
+from gmond_batch.runner import Command, NotRecorded
 
 #: The readings that a poll needs fail under this one name, since they do so together as a rule.
 PART = "qconf"

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from gmond_batch.backends.gridengine.hosts import Host
-from gmond_batch.backends.records import Tally
-from gmond_batch.backends.values import natural
-from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.backends.parsing.records import Tally
+from gmond_batch.backends.parsing.values import natural
+from gmond_batch.backends.parsing.xmlstream import Element, elements
 from gmond_batch.model import Queue, Slots
 
 _SLOT_TAGS = ("used", "resv", "available", "total", "temp_disabled", "manual_intervention")

@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.explain import words
-from gmond_batch.backends.findings import Finding
 from gmond_batch.backends.gridengine.config import number
-from gmond_batch.backends.values import or_none
-from gmond_batch.backends.xmlstream import elements
+from gmond_batch.backends.parsing.values import or_none
+from gmond_batch.backends.parsing.xmlstream import elements
+from gmond_batch.backends.why.findings import Finding
 from gmond_batch.model import Cause, Job
+from gmond_batch.system import words
 
 #: As in `exceeds limit "ann////node1/" in rule "maxslots/2"`.
 _BLAMED = re.compile(r'exceeds limit "([^"]*)" in rule "([^"]+)"')

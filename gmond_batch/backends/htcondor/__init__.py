@@ -11,11 +11,11 @@ from typing import Optional
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
 from gmond_batch.backends.htcondor.tables import queue_command
-from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Command, NotRecorded, Runner
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Job, NodeState, Queue, Server, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.runner import Command, NotRecorded, Runner
 from gmond_batch.settings import Settings
 
 #: Seconds between two readings: of the negotiator's ad, which as a rule changes every 300, and of
@@ -39,7 +39,6 @@ class HtCondor(Backend):
     state_words = MappingProxyType({NodeState.OFFLINE: "drained", NodeState.DOWN: "absent"})
     no_glue = "its queues are schedds, which have none of the states and limits that GLUE describes"
     variables = ("CONDOR_CONFIG",)
-    books_memory = True
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
@@ -77,8 +76,8 @@ class HtCondor(Backend):
         if not (schedds or has_slots):
             raise ReplyError(f"the collector knows no schedd and no slot; {_RESTARTED}")
 
-        listed, jobs_error = self._jobs(schedds, tallies) if scope.jobs else (None, None)
-        if jobs_error and not (scope.narrow and listed):
+        listed, jobs_failure = self._jobs(schedds, tallies) if scope.jobs else (None, None)
+        if jobs_failure and not (scope.narrow and listed):
             listed = None
         queues = {schedd.name for schedd in schedds} | {job.queues[0] for job in listed or ()}
         nodes = slots.nodes(ads, self._device_names(ads)) if has_slots else None
@@ -90,8 +89,7 @@ class HtCondor(Backend):
             taken=self.runner.now(),
             version=schedds[0].version if schedds else None,
             jobs=listed,
-            jobs_error=jobs_error,
-            jobs_outage=bool(jobs_error),
+            jobs_failure=jobs_failure,
             nodes=nodes,
             queues=[Queue(name) for name in sorted(queues)],
             server=server,
@@ -100,7 +98,7 @@ class HtCondor(Backend):
         )
 
     def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.htcondor import explain  # A collector never needs it.
+        from gmond_batch.backends.htcondor import why as explain
 
         return explain.details(self.runner, job)
 
@@ -110,10 +108,10 @@ class HtCondor(Backend):
 
     def _jobs(
         self, schedds: Sequence[daemons.Daemon], tallies: Mapping[str, Tally]
-    ) -> tuple[Optional[list[Job]], Optional[str]]:
+    ) -> tuple[Optional[list[Job]], Optional[Error]]:
         """The jobs, and why they are not all: condor_q lists those of the schedds that answer."""
         if not schedds:
-            return None, f"the collector knows no schedd; {_RESTARTED}"
+            return None, ReplyError(f"the collector knows no schedd; {_RESTARTED}")
         found: list[Job] = []
         try:
             with self.runner.start(jobs.JOBS) as reply:
@@ -124,7 +122,7 @@ class HtCondor(Backend):
             for name in sorted(quiet)[:_MOST_QUIET]:
                 found.extend(self._factories_of(name, tallies["factories"]))
         except Error as error:
-            return found, str(error)
+            return found, error
         return found, None
 
     def _factories_of(self, schedd: str, tally: Tally) -> list[Job]:

@@ -10,8 +10,8 @@ import json
 import re
 from collections.abc import Mapping
 
-from gmond_batch.commands import Command
 from gmond_batch.errors import ReplyError
+from gmond_batch.runner import Command
 
 CARDS = Command(
     "cards",

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.htcondor import tables
-from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Reply
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.model import Server
+from gmond_batch.runner import Reply
 
 _COLUMNS = {
     "name": "Name",

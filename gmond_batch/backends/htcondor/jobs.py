@@ -8,10 +8,10 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends.htcondor import tables
 from gmond_batch.backends.htcondor.tables import number, text, whole_number
-from gmond_batch.backends.records import Memo, Tally
-from gmond_batch.commands import Reply
+from gmond_batch.backends.parsing.records import Memo, Tally
 from gmond_batch.limits import MIB
 from gmond_batch.model import Cause, Job, JobState, Placement
+from gmond_batch.runner import Reply
 
 JOBS = tables.queue_command("jobs")
 FACTORIES = tables.queue_command("factories", "-factory")

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.htcondor import cards, tables
-from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Reply
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.limits import MIB
 from gmond_batch.model import GpuType, Node, NodeState
+from gmond_batch.runner import Reply
 
 SLOTS = tables.status_command(
     "slots",

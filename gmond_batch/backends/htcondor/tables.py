@@ -20,10 +20,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Callable, Optional
 
-from gmond_batch.backends.records import Tally, whole_records
-from gmond_batch.commands import Command, Reply
+from gmond_batch.backends.parsing.records import Tally, whole_records
 from gmond_batch.errors import LimitError, ReplyError
 from gmond_batch.limits import RECORDS
+from gmond_batch.runner import Command, Reply
 
 _TITLES = ("-- Schedd: ", "-- Submitter: ")
 _EMPTY = "All queues are empty"

@@ -12,11 +12,11 @@ from typing import Optional
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.idle import IdleClock, is_busy, longest_gap
 from gmond_batch.backends.nvidia import report
-from gmond_batch.commands import Command, Result, Runner
 from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.model import Gpu, Snapshot
+from gmond_batch.runner import Command, Result, Runner
 from gmond_batch.settings import Settings
-from gmond_batch.text import excerpt
+from gmond_batch.system.text import excerpt
 
 _DRIVER = "/proc/driver/nvidia/version"
 _LOST = re.compile(rb"Unable to determine the device handle[^\n<]*|GPU is lost[^\n<]*")

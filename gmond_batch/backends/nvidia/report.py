@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Optional, Union
 
-from gmond_batch.backends.xmlstream import Element, elements
+from gmond_batch.backends.parsing.xmlstream import Element, elements
 from gmond_batch.errors import LimitError, ReplyError
 from gmond_batch.limits import MIB
 from gmond_batch.model import Gpu

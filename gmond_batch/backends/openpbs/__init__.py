@@ -12,14 +12,14 @@ from typing import Optional
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.openpbs import jobs, listing, nodes, subjobs
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.pbs import blocks, queues, server
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.records import Tally
-from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import Error
 from gmond_batch.limits import STREAM_BYTES
 from gmond_batch.model import Job, Limits, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
 
 #: The clients print times in their own zone, without naming it.
@@ -37,7 +37,6 @@ class OpenPbs(Backend):
     recorded_settings = ("gpu_resource",)
     # Clients authenticate through pbs_iff.
     needs_setuid = True
-    books_memory = True
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
@@ -66,10 +65,14 @@ class OpenPbs(Backend):
         vnodes, in_utc = self._vnodes(node_tally)
         with self.runner.start(_qstat("queues", "-Q", "-f", "-w", self._at_server)) as reply:
             queue_records = queues.listed(blocks.records(reply, "Queue: ", "qstat"))
-        reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key, with_usage=scope.hosts)
+        reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key, with_usage=scope.usage)
         found = None
         if scope.jobs:
-            form = self._short_format if scope.brief and not scope.hosts else self._format
+            form = (
+                self._short_format
+                if scope.brief and not (scope.hosts or scope.usage)
+                else self._format
+            )
             with self.runner.start(_qstat("jobs", "-f", "-w", self._at_server)) as reply:
                 found = reader.read(form.records(reply), job_tally)
             self._arrays = reader.arrays
@@ -84,7 +87,9 @@ class OpenPbs(Backend):
         )
         listed = found.jobs if found and (scope.narrow or not missing) else None
         if listed:
-            listed = self._subjobs.split(listed, vnodes, reader, each_running=scope.hosts)
+            listed = self._subjobs.split(
+                listed, vnodes, reader, each_running=scope.hosts or scope.usage
+            )
         limits = queues.LimitReader(about, cpus="ncpus", word=nodes.WORD)
         lasting = [
             queues.queue(record, _with_job_limits(limits.known(record), record, about))
@@ -98,7 +103,7 @@ class OpenPbs(Backend):
             nodes=hosts,
             queues=lasting,
             skipped=node_tally.skipped + job_tally.skipped,
-            jobs_error=missing or None,
+            jobs_failure=missing or None,
             warnings=tuple(limits.complaints) if scope.limits else (),
         )
         # A cluster without the usual resource has no GPUs; one without the named one is misread.
@@ -107,7 +112,7 @@ class OpenPbs(Backend):
         return snapshot
 
     def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.openpbs import details  # No poll needs it.
+        from gmond_batch.backends.openpbs import why as details
 
         name = f"{job.id}[]" if job.id in self._arrays else job.id
         # A recording answers with its whole list of jobs.

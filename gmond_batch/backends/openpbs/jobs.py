@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from gmond_batch.backends.openpbs import times
 from gmond_batch.backends.openpbs.nodes import WORD, Vnode
+from gmond_batch.backends.parsing.records import Memo, Tally
+from gmond_batch.backends.parsing.values import duration, natural, range_size
 from gmond_batch.backends.pbs import causes
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.server import Listing
 from gmond_batch.backends.pbs.values import cpu_use, job_id, job_state, optional, owner, size
-from gmond_batch.backends.records import Memo, Tally
-from gmond_batch.backends.values import duration, natural, range_size
 from gmond_batch.errors import LimitError
 from gmond_batch.limits import HOSTS
 from gmond_batch.model import Cause, Job, JobState, Placement

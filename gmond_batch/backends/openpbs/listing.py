@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from gmond_batch.backends.parsing.records import too_long
 from gmond_batch.backends.pbs.blocks import Record, cut_short, garbled
-from gmond_batch.backends.records import too_long
 from gmond_batch.limits import RECORD_BYTES
 
 _HEADING = "Job Id: "

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.openpbs import times
+from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.values import size
-from gmond_batch.backends.values import natural, or_none
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Job, JobState, Node, NodeState
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gmond_batch import limits
-from gmond_batch.backends.records import too_long, whole_records
+from gmond_batch.backends.parsing.records import too_long, whole_records
 from gmond_batch.errors import ReplyError
 
 _ATTRIBUTE = re.compile(r"\n +([\w.-]+) = ?(.*)")

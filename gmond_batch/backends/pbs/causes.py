@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Optional
 
+from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.queues import queue
-from gmond_batch.backends.records import Memo
 from gmond_batch.model import Cause
 
 #: For each cause, a regular expression that is searched for in a job's comment. The first wins.

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Callable, Optional
 
+from gmond_batch.backends.parsing.values import duration, natural
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.values import integer, size
-from gmond_batch.backends.values import duration, natural
 from gmond_batch.errors import LimitError
 from gmond_batch.limits import QUEUES
 from gmond_batch.model import Limits, Queue
-from gmond_batch.text import printable
+from gmond_batch.system.text import printable
 
 _Values = dict[str, int]
 

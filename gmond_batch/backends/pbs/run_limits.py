@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Callable, NamedTuple, Optional
 
-from gmond_batch.backends.explain import words
+from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.pbs.values import size
-from gmond_batch.backends.values import natural, or_none
 from gmond_batch.model import Job, JobState, Snapshot
+from gmond_batch.system import words
 
 #: `[u:ann=5]`: for all together, or for a user, a group or a project.
 _ENTRY = re.compile(r'\[ *([ougp]) *: *"?([^=\]"]+?)"? *= *([^\]\s]+) *\]')

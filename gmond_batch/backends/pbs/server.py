@@ -10,10 +10,10 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends.base import only_own_jobs
 from gmond_batch.backends.pbs.blocks import Record, records
-from gmond_batch.commands import Command, Reply, Runner
-from gmond_batch.errors import CommandError, ReplyError
+from gmond_batch.errors import CommandError, Error, JobsHidden, ReplyError
 from gmond_batch.model import Job
-from gmond_batch.text import printable
+from gmond_batch.runner import Command, Reply, Runner
+from gmond_batch.system.text import printable
 
 _UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting|Begun):(-?\d{1,12})")
 
@@ -71,7 +71,7 @@ def why_incomplete(
     cpus_booked: int = 0,
     *,
     entries: Optional[int] = None,
-) -> Optional[str]:
+) -> Optional[Error]:
     """What shows that jobs are missing from a list, if anything.
 
     The queues must have been asked before the list and the server after it, so that jobs which
@@ -98,12 +98,11 @@ def why_incomplete(
     total = tasks + unfinished - entries
     hides = server.attributes.get("query_other_jobs") != "True"
     if hides and only_own_jobs(listing.jobs, user, cpus_booked=cpus_booked, total=total):
-        return (
-            f"the server hides other users' jobs from {user}; to show them: "
-            'qmgr -c "set server query_other_jobs = True"'
-        )
+        return JobsHidden("the server", user, remedy='qmgr -c "set server query_other_jobs = True"')
     if 2 * listed < counted:
-        return f"the job list is incomplete: it has {listed} of the server's {counted} jobs"
+        return ReplyError(
+            f"the job list is incomplete: it has {listed} of the server's {counted} jobs"
+        )
     return None
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Callable, Optional, TypeVar
 
-from gmond_batch.backends.records import Memo
-from gmond_batch.backends.values import duration, or_none
+from gmond_batch.backends.parsing.records import Memo
+from gmond_batch.backends.parsing.values import duration, or_none
 from gmond_batch.model import CpuUse, JobState
 
 V = TypeVar("V")

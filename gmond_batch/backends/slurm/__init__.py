@@ -10,19 +10,19 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Optional
 
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.records import Tally
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.slurm import cards, config, extras, jobs, limits, table, untracked
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
-from gmond_batch.backends.slurm.privacy import Privacy
-from gmond_batch.commands import Runner
+from gmond_batch.backends.slurm.privacy import HiddenJobs
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Queue, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
 
 if TYPE_CHECKING:
-    from gmond_batch.backends.slurm.explain import Explainer
+    from gmond_batch.backends.slurm.why import Explainer
 
 #: For how many seconds the configuration is trusted.
 _CONFIG_AGE = 3600
@@ -56,7 +56,6 @@ class Slurm(Backend):
         }
     )
     variables = ("SLURM_CONF", "SLURM_CONF_SERVER")
-    books_memory = True
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
@@ -71,7 +70,7 @@ class Slurm(Backend):
         self._health = self.part("health", extras.diagnosis, self._every_other_poll)
         self._licenses = self.part("licences", extras.licenses, every_tenth_poll)
         self._shares = self.part("fair share", extras.shares, every_tenth_poll)
-        self._privacy = Privacy(runner, self._config, self._health)
+        self._hidden_jobs = HiddenJobs(runner, self._config, self._health)
 
     def programs(self) -> tuple[str, ...]:
         return ("squeue", "sinfo", "scontrol")
@@ -91,7 +90,7 @@ class Slurm(Backend):
 
     @cached_property
     def _explainer(self) -> Explainer:
-        from gmond_batch.backends.slurm.explain import Explainer  # A collector never needs it.
+        from gmond_batch.backends.slurm.why import Explainer  # A collector never needs it.
 
         return Explainer(self.runner)
 
@@ -140,7 +139,7 @@ class Slurm(Backend):
 
     def _with_some_jobs(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
         listed, ended = self._list_jobs(snapshot, scope, Tally("squeue"))
-        return replace(snapshot, jobs=listed, ended=ended, jobs_error=self._privacy.notice())
+        return replace(snapshot, jobs=listed, ended=ended, jobs_failure=self._hidden_jobs.notice())
 
     def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
         tally = Tally("squeue")
@@ -152,11 +151,11 @@ class Slurm(Backend):
             queues=[*snapshot.queues, *_unlisted_partitions(snapshot.queues, listed)],
             skipped=snapshot.skipped + tally.skipped,
         )
-        if not self._privacy.sees_others(listing):
+        if not self._hidden_jobs.sees_others(listing):
             booked = snapshot.cpus_used or 0
-            if hidden := self._privacy.proof(listing, booked, ask_sdiag=scope.extras):
-                return replace(snapshot, jobs_error=hidden)
-            if self._privacy.notice():
+            if hidden := self._hidden_jobs.proof(listing, booked, ask_sdiag=scope.extras):
+                return replace(snapshot, jobs_failure=hidden)
+            if self._hidden_jobs.notice():
                 ended = None  # Others' jobs may have just ended, and nothing would show it.
         site = self._site()
         if site.omits_gpus and machine.cluster.whole_gpus:

@@ -11,12 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Optional
 
-from gmond_batch.backends.records import whole_records
-from gmond_batch.backends.slurm import hostlist, table
-from gmond_batch.backends.values import natural
-from gmond_batch.commands import Command, NotRecorded, Runner
+from gmond_batch.backends.parsing.records import whole_records
+from gmond_batch.backends.parsing.values import natural
+from gmond_batch.backends.slurm import table
 from gmond_batch.errors import CommandError, Error
 from gmond_batch.model import Job, Placement
+from gmond_batch.runner import Command, NotRecorded, Runner
+from gmond_batch.system import hostlist
 
 #: What the names of its replies begin with.
 REPLY = "cards"

@@ -6,7 +6,7 @@ import re
 from typing import Optional
 
 from gmond_batch.backends.slurm import table
-from gmond_batch.commands import Command, Runner
+from gmond_batch.runner import Command, Runner
 
 
 class Config(dict[str, str]):

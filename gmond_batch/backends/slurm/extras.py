@@ -8,9 +8,9 @@ from operator import attrgetter
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.slurm import scontrol, table
-from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Caller, License, Server, Share
+from gmond_batch.runner import Command, Runner
 
 #: The figures of the jobs and nodes must not wait longer than this many seconds for an extra.
 _TIMEOUT = 30

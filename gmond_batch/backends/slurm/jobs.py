@@ -11,12 +11,12 @@ from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
 
-from gmond_batch.backends.records import Memo, Tally
+from gmond_batch.backends.parsing.records import Memo, Tally
+from gmond_batch.backends.parsing.values import duration, range_size
 from gmond_batch.backends.slurm import reasons, table, tres
-from gmond_batch.backends.slurm.hostlist import HostList
-from gmond_batch.backends.values import duration, range_size
-from gmond_batch.commands import Reply
 from gmond_batch.model import Cause, EndedJob, Job, JobEnd, JobState
+from gmond_batch.runner import Reply
+from gmond_batch.system.hostlist import HostList
 
 REQUIRED = ("JobID", "ArrayTaskID", "State", "Reason", "Partition", "UserName", "NumCPUs")
 #: What only a job record or a screen needs.
@@ -53,6 +53,11 @@ _ENDS: dict[str, Optional[JobEnd]] = {
     "REVOKED": None,
 }
 
+#: The defaults of the fields of a Job that follow those which `read` sets by position.
+_LATER_FIELDS = tuple(
+    Job._field_defaults[f] for f in Job._fields[Job._fields.index("indices") + 1 :]
+)
+
 _Types = tuple[tuple[str, float], ...]
 
 
@@ -81,10 +86,6 @@ class _Profile(NamedTuple):
     gpus: Optional[int]
     gpu_types: _Types
     licenses: tuple[tuple[str, int], ...]
-
-
-def parse(reply: Reply, now: int, tally: Tally) -> list[Job]:
-    return read(reply, now, tally, in_service=()).jobs
 
 
 def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Listing:
@@ -157,6 +158,7 @@ def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Li
             array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
             account, node_count, host_lists[hosts] if hosts else (), submitted, eligible, started,
             limit, memory, reason, types, licenses, None, None, indices,
+            *_LATER_FIELDS,
         ))
         # fmt: on
 

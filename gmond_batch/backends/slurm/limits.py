@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Optional
 
-from gmond_batch.backends.records import UNREADABLE
+from gmond_batch.backends.parsing.records import UNREADABLE
+from gmond_batch.backends.parsing.values import duration, natural
 from gmond_batch.backends.slurm import nodes, scontrol, tres
-from gmond_batch.backends.values import duration, natural
-from gmond_batch.commands import Runner
 from gmond_batch.errors import ReplyError
 from gmond_batch.limits import MIB
 from gmond_batch.model import Limits, Node, Queue
+from gmond_batch.runner import Runner
 
 Record = scontrol.Record
 

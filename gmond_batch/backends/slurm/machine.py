@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.base import Backend
-from gmond_batch.backends.records import Tally
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.slurm import node_records, nodes, scontrol, table
-from gmond_batch.commands import NotRecorded
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import Queue
+from gmond_batch.runner import NotRecorded
 
 #: What a client says of a controller that does not answer. sinfo would only wait as long again.
 _UNREACHABLE = (b"Unable to contact slurm controller", b"Socket timed out")

@@ -13,12 +13,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Optional
 
 from gmond_batch import limits
-from gmond_batch.backends.records import UNREADABLE
-from gmond_batch.backends.slurm import hostlist, nodes, scontrol, table
+from gmond_batch.backends.parsing.records import UNREADABLE
+from gmond_batch.backends.parsing.values import range_size
+from gmond_batch.backends.slurm import nodes, scontrol, table
 from gmond_batch.backends.slurm.nodes import Kept, Listed
-from gmond_batch.backends.values import range_size
-from gmond_batch.commands import Command, Result
 from gmond_batch.errors import Error, LimitError, ReplyError
+from gmond_batch.runner import Command, Result
+from gmond_batch.system import hostlist
 
 _NUMBER = r"(\d{1,20})"
 #: Each of these runs of fields stands between two free texts.

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.records import Tally
+from gmond_batch.backends.parsing.records import Tally
+from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.slurm import gpus, table
-from gmond_batch.backends.values import natural, or_none
-from gmond_batch.commands import Reply
 from gmond_batch.limits import MIB
 from gmond_batch.model import Node, NodeState, Queue
+from gmond_batch.runner import Reply
 
 REQUIRED = ("NodeList", "PartitionName", "CPUsState")
 _OTHERS = (
@@ -158,11 +158,6 @@ def _bytes(megabytes: Optional[int]) -> Optional[int]:
 
 
 # sinfo
-
-
-def parse(reply: Reply, tally: Tally) -> tuple[list[Node], list[Queue]]:
-    found = cluster(*from_sinfo(reply, tally))
-    return found.nodes, found.queues
 
 
 def from_sinfo(reply: Reply, tally: Tally) -> tuple[dict[str, Listed], list[Queue]]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
-from gmond_batch.backends.slurm import hostlist
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause
+from gmond_batch.system import hostlist
 
 _HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gmond_batch.backends.slurm import table
-from gmond_batch.commands import NOTHING, Command, Runner
 from gmond_batch.errors import ReplyError
+from gmond_batch.runner import NOTHING, Command, Runner
 
 Record = Mapping[str, str]
 

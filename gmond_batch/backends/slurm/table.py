@@ -12,10 +12,10 @@ from itertools import repeat
 from typing import Optional
 
 from gmond_batch import limits
-from gmond_batch.backends.records import too_long, whole_records
-from gmond_batch.commands import Command, Reply
+from gmond_batch.backends.parsing.records import too_long, whole_records
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.text import excerpt
+from gmond_batch.runner import Command, Reply
+from gmond_batch.system.text import excerpt
 
 ENVIRONMENT: Mapping[str, Optional[str]] = {
     # These filter or reshape the output without a word.

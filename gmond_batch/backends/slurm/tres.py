@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.values import natural
+from gmond_batch.backends.parsing.values import natural
 from gmond_batch.limits import MIB
 
 _AMOUNT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([KMGTP]?)", re.ASCII)

@@ -14,9 +14,9 @@ from collections.abc import Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends.slurm import nodes, scontrol, tres
-from gmond_batch.commands import Runner
 from gmond_batch.errors import Error
 from gmond_batch.model import EndedJob, Job, JobState
+from gmond_batch.runner import Runner
 
 #: How many jobs may be asked about in one go.
 _BURST = 8

@@ -11,12 +11,12 @@ from typing import Optional, Union
 
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.pbs import blocks, queues, server
-from gmond_batch.backends.records import Tally
 from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, slots
-from gmond_batch.commands import Runner
 from gmond_batch.model import Job, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
 
 
@@ -68,7 +68,7 @@ class Torque(Backend):
         )
 
     def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.torque import details  # No poll needs it.
+        from gmond_batch.backends.torque import why as details
 
         name = f"{job.id}[{job.task}]" if job.task else job.id
         with self._source(["jobs", "server"]) as source:
@@ -84,11 +84,11 @@ class Torque(Backend):
             parts.remove("jobs")
         listing = None
         with self._source(parts) as source:
-            hosts = node_tally.parse(partial(nodes.host, with_readings=scope.hosts), source.nodes())
+            hosts = node_tally.parse(partial(nodes.host, with_readings=scope.usage), source.nodes())
             queue_records = queues.listed(source.queues())
-            reader = jobs.Reader(queue_records, with_usage=scope.hosts, brief=scope.brief)
+            reader = jobs.Reader(queue_records, with_usage=scope.usage, brief=scope.brief)
             if scope.jobs:
-                listing = reader.read(source.jobs(with_usage=scope.hosts), job_tally)
+                listing = reader.read(source.jobs(with_usage=scope.usage), job_tally)
             about = source.server()
         server.check_queues(queue_records, about)
         booked = sum(host.node.cpus_used for host in hosts)
@@ -108,7 +108,7 @@ class Torque(Backend):
             ],
             queues=found,
             skipped=node_tally.skipped + job_tally.skipped,
-            jobs_error=missing or None,
+            jobs_failure=missing or None,
             warnings=tuple(limits.complaints) if scope.limits else (),
         )
         kept_for = ended.kept_for(queue_records, about)

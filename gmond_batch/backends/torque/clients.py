@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import lru_cache
 
+from gmond_batch.backends.parsing.xmlstream import END, elements, markup
 from gmond_batch.backends.pbs import blocks, server
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.torque.bridge import JOB_ATTRIBUTES, NODE_ATTRIBUTES
-from gmond_batch.backends.xmlstream import END, elements, markup
-from gmond_batch.commands import Command, Reply, Runner
+from gmond_batch.runner import Command, Reply, Runner
 
 #: PBS_QSTAT_EXECONLY and its like hide jobs.
 _ENVIRONMENT = {"PBS_QSTAT_*": None}

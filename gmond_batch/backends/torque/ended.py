@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Optional
 
+from gmond_batch.backends.parsing.values import duration, natural, or_none
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.queues import queue
 from gmond_batch.backends.pbs.values import epoch, integer, owner
-from gmond_batch.backends.values import duration, natural, or_none
 from gmond_batch.model import EndedJob, JobEnd
 
 #: 256 and SIGTERM: the exit status after qdel.

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Optional
 
+from gmond_batch.backends.parsing.records import Memo, Tally
+from gmond_batch.backends.parsing.values import duration, natural, or_none
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.causes import Causes
 from gmond_batch.backends.pbs.server import Listing
 from gmond_batch.backends.pbs.values import cpu_use, epoch, job_id, job_state, optional, owner, size
-from gmond_batch.backends.records import Memo, Tally
 from gmond_batch.backends.torque import ended, slots
-from gmond_batch.backends.values import duration, natural, or_none
 from gmond_batch.model import Cause, EndedJob, Job, JobState, Placement
 
 _COMPLETED = "C"

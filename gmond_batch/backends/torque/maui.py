@@ -9,11 +9,11 @@ from typing import Optional
 
 from gmond_batch.backends.torque import diagnose
 from gmond_batch.backends.torque.diagnose import Standing
-from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Node, Reservation
+from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
-from gmond_batch.text import decode, printable
+from gmond_batch.system.text import decode, printable
 
 #: The age in seconds beyond which `maui_file` is refused.
 OLDEST_FILE = 15 * 60

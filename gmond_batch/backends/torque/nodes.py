@@ -7,10 +7,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, Optional, Union
 
+from gmond_batch.backends.parsing.values import natural
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.values import epoch
 from gmond_batch.backends.torque import slots
-from gmond_batch.backends.values import natural
 from gmond_batch.limits import MIB
 from gmond_batch.model import Gpu, GpuType, Node, NodeState
 
@@ -44,7 +44,7 @@ class Host(NamedTuple):
     def with_jobs(self, cards_held: Optional[Mapping[str, Collection[str]]]) -> Node:
         node, used = self.node, self.node.gpus_used
         if not node.gpus:
-            return node
+            return dataclasses.replace(node, gpus_free=0)
         if used is None and cards_held is not None:
             items = cards_held.get(node.name, ())
             used = min(sum(slots.placement(item).slots for item in items), node.gpus)

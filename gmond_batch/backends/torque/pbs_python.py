@@ -9,12 +9,12 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Optional
 
+from gmond_batch.backends.parsing.records import whole_records
 from gmond_batch.backends.pbs import server
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.records import whole_records
 from gmond_batch.backends.torque import bridge
-from gmond_batch.commands import Command
 from gmond_batch.errors import ReplyError
+from gmond_batch.runner import Command
 
 NAME = "pbs_python"
 

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from gmond_batch import limits
-from gmond_batch.backends.values import natural, range_size
+from gmond_batch.backends.parsing.values import natural, range_size
 from gmond_batch.errors import LimitError
 
 #: The bytes in a word of a size such as `512mw`.

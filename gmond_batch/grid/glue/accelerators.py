@@ -10,13 +10,13 @@ from math import ceil
 from typing import NamedTuple, Optional, Union
 
 from gmond_batch.backends import backend_class
-from gmond_batch.commands import Command, Runner
 from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.grid.glue.config import Config
 from gmond_batch.grid.glue.deadline import Deadline
 from gmond_batch.grid.glue.log import Warn
 from gmond_batch.model import Gpu, Node, Snapshot
-from gmond_batch.text import excerpt
+from gmond_batch.runner import Command, Runner
+from gmond_batch.system.text import excerpt
 
 #: How many nodes are asked at once.
 PARALLEL = 64

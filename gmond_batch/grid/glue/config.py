@@ -12,7 +12,7 @@ from gmond_batch.errors import SettingError
 from gmond_batch.grid.glue.log import Warn
 from gmond_batch.grid.glue.static import Kind
 from gmond_batch.settings import IMPLIES, Settings, parse
-from gmond_batch.text import read_text
+from gmond_batch.system.text import read_text
 
 #: The only one that the original plugin could ask.
 DEFAULT_BACKEND = "torque"

@@ -7,9 +7,9 @@ import math
 import os
 import time
 
-from gmond_batch.commands import Command, Reply, Runner
-from gmond_batch.commands.live import Live
 from gmond_batch.errors import CommandError
+from gmond_batch.runner import Command, Reply, Runner
+from gmond_batch.runner.live import Live
 from gmond_batch.settings import Settings
 
 #: Seconds kept for Python's start, for ending a command that hangs, and for printing.

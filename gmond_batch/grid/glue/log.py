@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Callable, Optional
 
-from gmond_batch import files
+from gmond_batch.system import files
 
 Warn = Callable[[str], None]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 
-from gmond_batch.commands import Command
 from gmond_batch.errors import Error
 from gmond_batch.grid.glue.config import unquoted
 from gmond_batch.grid.glue.deadline import Deadline
 from gmond_batch.grid.glue.log import Warn
+from gmond_batch.runner import Command
 
 _TIMEOUT = 30
 

@@ -14,11 +14,12 @@ from typing import NamedTuple, Optional
 
 from lxml import etree
 
-from gmond_batch import files, limits
+from gmond_batch import limits
 from gmond_batch.errors import Error, LimitError, failing_to
 from gmond_batch.grid.usage import log, trust
 from gmond_batch.grid.usage.config import parse_xml
-from gmond_batch.text import decode
+from gmond_batch.system import files
+from gmond_batch.system.text import decode
 
 #: A file may be named for any of these, whatever ran the job. The first wins.
 _MANAGERS = ("slurm", "batch", "pbs", "condor", "sge", "lsf")

@@ -15,7 +15,7 @@ from typing import NamedTuple, Optional
 from lxml import etree
 
 from gmond_batch.errors import SettingError
-from gmond_batch.text import read_bytes
+from gmond_batch.system.text import read_bytes
 
 DEFAULT_PATH = Path("/etc/gratia/slurm/ProbeConfig")
 #: To sacct, "all" means every cluster.

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gmond_batch import files
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.grid.usage import trust
+from gmond_batch.system import files
 
 #: What sqlite adds to a database's name for the files that it keeps beside it.
 _COMPANIONS = ("-journal", "-wal", "-shm")

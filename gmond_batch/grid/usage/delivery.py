@@ -15,7 +15,7 @@ from gmond_batch.errors import Error, SettingError
 from gmond_batch.grid.usage.config import Endpoint
 from gmond_batch.grid.usage.ledger import Stored
 from gmond_batch.grid.usage.markup import envelope
-from gmond_batch.text import excerpt
+from gmond_batch.system.text import excerpt
 
 #: The most that the old meter posts at once, which every collector takes.
 BUNDLE_BYTES = 1_800_000

@@ -12,16 +12,22 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import BinaryIO, Callable, NamedTuple, Optional
 
-from gmond_batch import files
-from gmond_batch.backends.slurm.accounting import Accounting
+from gmond_batch.backends.slurm.history.accounting import Accounting
+from gmond_batch.backends.slurm.history.windows import (
+    Progress,
+    batches,
+    best_horizon,
+    unseen,
+    windows,
+)
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.grid.usage import EVERY_TIME, log, markup
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identities
 from gmond_batch.grid.usage.ledger import NAME, Ledger
 from gmond_batch.grid.usage.record import Record, make
-from gmond_batch.grid.usage.windows import Progress, batches, best_horizon, unseen, windows
-from gmond_batch.text import printable
+from gmond_batch.system import files
+from gmond_batch.system.text import printable
 
 #: The records in each file of a folder: as many as APEL's own client puts in a message.
 FILE_RECORDS = 1000

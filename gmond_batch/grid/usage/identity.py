@@ -8,13 +8,13 @@ import pwd
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
-from gmond_batch import files
-from gmond_batch.backends.records import Memo
-from gmond_batch.backends.runs import Run
+from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.grid.reading import read_regular
 from gmond_batch.grid.usage import certinfo, log, vomap
 from gmond_batch.grid.usage.certinfo import Credential
 from gmond_batch.grid.usage.config import ProbeConfig
+from gmond_batch.model.runs import Run
+from gmond_batch.system import files
 
 DEFAULT_MAP = Path("/var/lib/osg/user-vo-map")
 

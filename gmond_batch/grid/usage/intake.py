@@ -8,14 +8,14 @@ import socket
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable, NamedTuple, Optional
 
-from gmond_batch.backends.runs import Horizon, Run
-from gmond_batch.backends.slurm.accounting import Accounting
+from gmond_batch.backends.slurm.history.accounting import Accounting
+from gmond_batch.backends.slurm.history.windows import Progress, batches, unseen, windows
 from gmond_batch.grid.usage import log, markup
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identities, Identity
 from gmond_batch.grid.usage.ledger import Entry, Ledger
 from gmond_batch.grid.usage.record import Fate, Record, Usage, fate, make
-from gmond_batch.grid.usage.windows import Progress, batches, unseen, windows
+from gmond_batch.model.runs import Horizon, Run
 
 
 class Step(NamedTuple):

@@ -15,10 +15,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
-from gmond_batch.backends.runs import Run
 from gmond_batch.grid.usage.certinfo import Credential
 from gmond_batch.grid.usage.database import Database, LedgerError
 from gmond_batch.grid.usage.record import Fate
+from gmond_batch.model.runs import Run
 
 NAME = "slurm-ledger.sqlite"
 FORMAT = 1

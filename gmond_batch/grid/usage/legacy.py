@@ -15,14 +15,15 @@ from typing import Optional
 
 from lxml import etree
 
-from gmond_batch import files, limits
-from gmond_batch.backends.runs import Run
+from gmond_batch import limits
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.grid.usage import trust
 from gmond_batch.grid.usage.config import ProbeConfig, parse_xml
 from gmond_batch.grid.usage.ledger import Entry
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.text import decode
+from gmond_batch.model.runs import Run
+from gmond_batch.system import files
+from gmond_batch.system.text import decode
 
 #: A smaller number is a date such as 20261224, or has lost a digit. Only 0 means "every job".
 _EARLIEST = 1_000_000_000

@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gmond_batch import files
-from gmond_batch.clock import pause
 from gmond_batch.errors import Error, failing_to
+from gmond_batch.system import files
+from gmond_batch.system.clock import pause
 
 
 @contextlib.contextmanager

@@ -10,10 +10,10 @@ import time
 from collections.abc import Iterator
 from typing import Callable
 
-from gmond_batch import files
 from gmond_batch.grid.usage import DAY, log
 from gmond_batch.grid.usage.config import ProbeConfig
-from gmond_batch.text import printable
+from gmond_batch.system import files
+from gmond_batch.system.text import printable
 
 #: How many messages of one kind the user gets. A backlog can have one for every job.
 _REPEATS = 10

@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Callable, Optional
 
-from gmond_batch.backends.runs import Horizon, Run
-from gmond_batch.backends.slurm.accounting import Accounting
+from gmond_batch.backends.slurm.history.accounting import Accounting
+from gmond_batch.backends.slurm.history.windows import Progress, unseen
 from gmond_batch.errors import Error
 from gmond_batch.grid.usage import DAY, certinfo, log
 from gmond_batch.grid.usage.config import ProbeConfig
@@ -25,7 +25,7 @@ from gmond_batch.grid.usage.markup import instant
 from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.grid.usage.takeover import SKEW, Takeover
-from gmond_batch.grid.usage.windows import Progress, unseen
+from gmond_batch.model.runs import Horizon, Run
 
 #: How far before the checkpoint each run looks for late rows, and how far one run a day does.
 OVERLAP, SWEEP = 900, 2 * DAY

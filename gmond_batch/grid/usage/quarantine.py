@@ -14,12 +14,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Optional
 
-from gmond_batch import files
-from gmond_batch.backends.runs import Run
 from gmond_batch.errors import failing_to
 from gmond_batch.grid.usage import trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.markup import DECLARATION
+from gmond_batch.model.runs import Run
+from gmond_batch.system import files
 
 #: What the names of the two kinds of file begin with.
 _WITHOUT_VO, _REFUSED = "r.", "refused."

@@ -6,10 +6,10 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
-from gmond_batch.backends.runs import Run
 from gmond_batch.grid.usage import DAY, log
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identity
+from gmond_batch.model.runs import Run
 
 #: The longest time that Gratia believes of a job.
 LIMIT_MS = 60 * DAY * 1000

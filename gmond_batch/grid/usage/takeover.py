@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Optional
 
-from gmond_batch import files
+from gmond_batch.backends.slurm.history.windows import BATCH
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.grid.usage import DAY, legacy, log, trust
 from gmond_batch.grid.usage.config import ProbeConfig
@@ -20,7 +20,7 @@ from gmond_batch.grid.usage.intake import specimen
 from gmond_batch.grid.usage.ledger import NAME, Entry, Ledger
 from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.grid.usage.windows import BATCH
+from gmond_batch.system import files
 
 #: The folder in which the old spool's files wait until their records are delivered.
 KEPT = "slurm-inherited"

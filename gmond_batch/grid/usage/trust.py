@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Optional
 
-from gmond_batch import files
+from gmond_batch.system import files
 
 
 def owners(folder: Path) -> set[int]:

@@ -5,7 +5,7 @@ import pytest
 from gmond_batch.backends.gridengine import quotas
 from gmond_batch.model import Job, JobState
 
-JOB = Job("1", JobState.PENDING, "ann", ("long.q",), cpus=4)
+JOB = Job("1", JobState.PENDING, "ann", ("long.q",), cpus=4, gpus=0)
 
 
 def rule_set(*limits, enabled="TRUE"):

@@ -5,12 +5,12 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends.gridengine import config
-from gmond_batch.commands import recording
-from gmond_batch.commands.live import Live
-from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.metrics.samples import samples
 from gmond_batch.model import JobState, Placement
+from gmond_batch.runner import recording
+from gmond_batch.runner.live import Live
+from gmond_batch.runner.recording import DEMO, Recorded
 from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
 
 CAPTURE = FIXTURES / "gridengine-8.1.9"

@@ -8,10 +8,10 @@ import pytest
 from gmond_batch import backends
 from gmond_batch.backends import Scope
 from gmond_batch.backends.htcondor import analysis
-from gmond_batch.commands import recording
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause, JobState, NodeState, Placement
+from gmond_batch.runner import recording
+from gmond_batch.runner.recording import Recorded
 from tests.backends.htcondor.pool import FIGURES, JOB_FIGURES, MIB, NODE_FIGURES
 from tests.support import FIXTURES, cli, settings, subset, values
 

@@ -7,12 +7,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gmond_batch import backends
-from gmond_batch.commands.live import Live
-from gmond_batch.commands.recording import Recorded, Recording
 from gmond_batch.errors import Error
-from gmond_batch.metrics import prometheus
-from gmond_batch.metrics.catalogue import Level
 from gmond_batch.metrics.samples import samples
+from gmond_batch.metrics.stat import Level
+from gmond_batch.prometheus import text as prometheus
+from gmond_batch.runner.live import Live
+from gmond_batch.runner.recording import Recorded, Recording
 from tests.lab.ganglia import Gmetad, Gmond
 from tests.support import FIXTURES, cli, cli_metrics, replay, settings, stand_in, subset, values
 

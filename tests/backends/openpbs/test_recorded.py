@@ -10,11 +10,11 @@ from gmond_batch import backends
 from gmond_batch.backends import Scope
 from gmond_batch.backends.openpbs.listing import Format
 from gmond_batch.backends.pbs import blocks
-from gmond_batch.commands import recording
-from gmond_batch.commands.live import Live
-from gmond_batch.commands.recording import DEMO, Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.model import Cause, CpuUse, JobState, Limits, NodeState, Placement
+from gmond_batch.runner import recording
+from gmond_batch.runner.live import Live
+from gmond_batch.runner.recording import DEMO, Recorded
 from tests.backends.pbs.support import Cluster, by_id, fields, install
 from tests.support import FIXTURES, cli_metrics, replay, settings, stand_in, subset, values
 
@@ -159,7 +159,7 @@ def test_pieces_of_any_size(length):
 
 
 def test_usage_and_placements(busy):
-    found = by_id(busy.poll(Scope(hosts=True)))
+    found = by_id(busy.poll(Scope(hosts=True, usage=True)))
     assert found["2"].cpu_use == CpuUse(cpu_time=0, wall_time=26)
     assert [found[name].placements for name in ("5", "6", "4", "7[3]", "11")] == [
         (Placement("node006", 1),),
@@ -251,7 +251,7 @@ def test_the_nodes_tell_of_suspended_subjobs_if_the_server_does_not():
 
 
 def test_running_subjobs_get_their_own_records(busy):
-    snapshot = busy.poll(Scope(hosts=True))
+    snapshot = busy.poll(Scope(hosts=True, usage=True))
     running = [job for job in snapshot.jobs if job.id == "7" and job.state is JobState.RUNNING]
     assert [(job.task, job.tasks, job.hosts, job.started - SUBMITTED) for job in running] == [
         ("3", 1, ("node002",), 0),
@@ -264,7 +264,7 @@ def test_running_subjobs_get_their_own_records(busy):
 @pytest.mark.parametrize("running", [1, 5])
 def test_subjobs_that_start_or_end_during_a_poll(busy, running):
     listing = busy.edited("jobs", b"Running:3", b"Running:%d" % running)
-    found = values("openpbs", busy.poll(Scope(hosts=True), jobs=listing))
+    found = values("openpbs", busy.poll(Scope(hosts=True, usage=True), jobs=listing))
     assert found["queue_short-1h_jobs_running"] == running
 
 
@@ -272,10 +272,13 @@ def test_a_subjob_is_asked_about_once_for_each_run(tmp_path):
     nodes = tmp_path / "nodes"
     nodes.write_bytes((BUSY / "pbsnodes-av.txt").read_bytes())
     calls, backend = live(tmp_path, nodes=f"cat {nodes}"), connect(tmp_path)
-    first, second = backend.poll(Scope(hosts=True)), backend.poll(Scope(hosts=True))
+    first, second = (
+        backend.poll(Scope(hosts=True, usage=True)),
+        backend.poll(Scope(hosts=True, usage=True)),
+    )
     assert first.jobs == second.jobs
     nodes.write_bytes(nodes.read_bytes().replace(b"7[5].head", b"7[6].head"))
-    backend.poll(Scope(hosts=True))
+    backend.poll(Scope(hosts=True, usage=True))
     assert [call for call in calls() if "[" in call] == [
         "qstat -f -w 7[5].head 7[4].head 7[3].head",
         "qstat -f -w 7[6].head",
@@ -289,7 +292,7 @@ def test_a_subjob_is_asked_about_once_for_each_run(tmp_path):
 )
 def test_when_asking_about_subjobs_fails(tmp_path, answer, started):
     live(tmp_path, subjobs=answer)
-    job = by_id(connect(tmp_path).poll(Scope(hosts=True)))["7[3]"]
+    job = by_id(connect(tmp_path).poll(Scope(hosts=True, usage=True)))["7[3]"]
     assert (job.hosts, job.started) == (("node002",), started)
 
 
@@ -394,7 +397,7 @@ def test_a_comment_with_blank_lines(busy):
 
 def test_another_name_for_gpus(busy):
     renamed = {name: busy.edited(name, b"ngpus", b"cards") for name in ("jobs", "nodes")}
-    snapshot = busy.poll(Scope(hosts=True), params={"gpu_resource": "cards"}, **renamed)
+    snapshot = busy.poll(Scope(hosts=True, usage=True), params={"gpu_resource": "cards"}, **renamed)
     assert values("openpbs", snapshot) == values("openpbs", busy.poll())
     assert by_id(snapshot)["6"].placements == (Placement("node005", 3),)
     misnamed = busy.poll(params={"gpu_resource": "cards"})
@@ -510,7 +513,7 @@ def test_the_commands(tmp_path):
     calls = live(tmp_path)
     connect(tmp_path).poll(Scope())
     assert calls() == ["pbsnodes -av", "qstat -Q -f -w", "qstat -f -w", "qstat -B -f -w"]
-    connect(tmp_path, server="far").poll(Scope(hosts=True))
+    connect(tmp_path, server="far").poll(Scope(hosts=True, usage=True))
     assert calls()[4:] == [
         "pbsnodes -av -s far",
         "qstat -Q -f -w @far",
@@ -542,7 +545,9 @@ def test_redaction_keeps_the_figures(busy):
     redact = busy.backend().redact
     replies = {name: redact(name, busy.reply(name)) for name in busy.recording.replies}
     assert not [secret for secret in PRIVATE if secret in replies["jobs"] + replies["subjobs"]]
-    assert busy.poll(Scope(hosts=True), **replies) == busy.poll(Scope(hosts=True))
+    assert busy.poll(Scope(hosts=True, usage=True), **replies) == busy.poll(
+        Scope(hosts=True, usage=True)
+    )
 
 
 @pytest.mark.parametrize("file", ODD)

@@ -4,8 +4,8 @@ import dataclasses
 
 from gmond_batch import backends
 from gmond_batch.backends import Scope
-from gmond_batch.commands import recording
-from gmond_batch.commands.recording import DEMO, Recorded
+from gmond_batch.runner import recording
+from gmond_batch.runner.recording import DEMO, Recorded
 from tests.support import FIXTURES, settings, stand_in
 
 TORQUES = ["2.5.13", "4.2.10", "6.1.3"]

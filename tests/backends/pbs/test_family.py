@@ -46,7 +46,7 @@ def test_damage_ends_in_sound_figures_or_our_own_error(fixture, tmp_path, data):
         junk = chance.choice([*"-,+:/[]=^\n0", "", "\n\n", "²", "9" * 30])
         reply[start : start + chance.randint(0, 3)] = junk.encode()
     with contextlib.suppress(Error):
-        snapshot = cluster.poll(Scope(hosts=True), **{name: bytes(reply)})
+        snapshot = cluster.poll(Scope(hosts=True, usage=True), **{name: bytes(reply)})
         assert min(values(cluster.recording.backend, snapshot).values()) >= 0
 
 

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from gmond_batch.commands.recording import Recorded
+from gmond_batch.runner.recording import Recorded
 from tests.backends.slurm.support import T
 
 

@@ -5,8 +5,8 @@ import json
 import os
 import signal
 
-from gmond_batch.commands import recording
-from gmond_batch.commands.recording import Recorded
+from gmond_batch.runner import recording
+from gmond_batch.runner.recording import Recorded
 from tests.support import FIXTURES, replay, wait_for
 
 CAPTURE = FIXTURES / "slurm-22.05"

@@ -1,9 +1,9 @@
 import pytest
 
 from gmond_batch.backends.slurm import cards
-from gmond_batch.commands.recording import Recorded, Recording
 from gmond_batch.errors import CommandError
-from tests.waste.support import job
+from gmond_batch.runner.recording import Recorded, Recording
+from tests.readings.support import job
 
 
 def record(number, *nodes, name="train", comment=""):

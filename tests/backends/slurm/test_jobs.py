@@ -4,9 +4,9 @@ import pytest
 
 from gmond_batch.backends import Scope
 from gmond_batch.backends.slurm import jobs
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError
 from gmond_batch.model import EndedJob, JobEnd
+from gmond_batch.runner.recording import Recorded
 from tests.backends.slurm.support import CAPTURE, RECORDED, job, node, poll
 from tests.support import values
 

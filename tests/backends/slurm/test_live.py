@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from gmond_batch.backends.slurm import hostlist
+from gmond_batch.system import hostlist
 from tests.backends.slurm.support import reconfigure, restart_controller
 from tests.lab import checks, lab
 from tests.lab.ganglia import Gmond

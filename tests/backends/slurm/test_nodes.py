@@ -4,9 +4,9 @@ import pytest
 
 from gmond_batch.backends import Scope
 from gmond_batch.backends.slurm import gpus
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError
 from gmond_batch.model import GpuType, NodeState
+from gmond_batch.runner.recording import Recorded
 from tests.backends.slurm.support import CAPTURE, T, node, poll
 from tests.support import values
 

@@ -8,9 +8,9 @@ import pytest
 from gmond_batch import backends
 from gmond_batch.backends import Scope
 from gmond_batch.backends.slurm import extras
-from gmond_batch.commands import recording
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.model import Caller, License, Server, Share
+from gmond_batch.runner import recording
+from gmond_batch.runner.recording import Recorded
 from tests.backends.slurm.support import CAPTURE, poll
 from tests.support import settings
 

@@ -1,13 +1,13 @@
 import pytest
 
 from gmond_batch import backends
-from gmond_batch.backends.records import Tally
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.slurm import jobs, tres
 from gmond_batch.backends.slurm.jobs import FIELDS
-from gmond_batch.commands import Ending, Reply
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, ReplyError
 from gmond_batch.model import JobState, NodeState
+from gmond_batch.runner import Ending, Reply
+from gmond_batch.runner.recording import Recorded
 from tests.backends.slurm.support import CAPTURE, RECORDED, T, job, node, poll
 from tests.support import FIXTURES, cli, cli_metrics, stand_in, subset, values
 
@@ -240,7 +240,8 @@ def test_our_own_layout_reads_as_the_captured_one(tmp_path):
     odd = data.replace(f"{T}proj1{T}".encode(), f"{T}\n1{T}".encode())
     for size in (50, 300, len(odd)):
         pieces = (odd[i : i + size] for i in range(0, len(odd), size))
-        found = jobs.parse(Reply("squeue", ending_well(pieces), ours.notes), 0, tally := Tally(""))
+        reply = Reply("squeue", ending_well(pieces), ours.notes)
+        found = jobs.read(reply, 0, tally := Tally(""), ()).jobs
         assert (len(found), tally.skipped) == (1 + len(others), 0)
         assert {job.account for job in found} == {"\n1", "proj2"}
 

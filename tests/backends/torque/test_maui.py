@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.model import Reservation
+from gmond_batch.runner.recording import Recorded
 from tests.backends.pbs.support import MAUI, Cluster, maui_site
 from tests.support import cli, cli_metrics, values
 

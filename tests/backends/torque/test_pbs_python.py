@@ -10,13 +10,13 @@ import pytest
 from gmond_batch import backends
 from gmond_batch.backends import Scope
 from gmond_batch.backends.torque import bridge
-from gmond_batch.commands.live import Live
 from gmond_batch.errors import CommandError, ReplyError
+from gmond_batch.runner.live import Live
 from tests import needs
 from tests.backends.pbs.support import TORQUES, Cluster
 from tests.support import FIXTURES, cli, cli_metrics, settings, values
 
-WHOLE = Scope(hosts=True)
+WHOLE = Scope(hosts=True, usage=True)
 
 PBS = """\
 import os

@@ -8,10 +8,8 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends import Scope
-from gmond_batch.backends.records import Tally
+from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.torque import clients, jobs
-from gmond_batch.commands.live import Live
-from gmond_batch.commands.recording import Recorded
 from gmond_batch.errors import CommandError, LimitError, ReplyError
 from gmond_batch.model import (
     Cause,
@@ -25,6 +23,8 @@ from gmond_batch.model import (
     NodeState,
     Placement,
 )
+from gmond_batch.runner.live import Live
+from gmond_batch.runner.recording import Recorded
 from tests.backends.pbs.support import (
     TORQUES,
     Cluster,
@@ -231,7 +231,7 @@ def test_where_gpus_are(version, tmp_path):
 
 
 def test_usage_and_readings(busy):
-    snapshot = busy.poll(Scope(hosts=True))
+    snapshot = busy.poll(Scope(hosts=True, usage=True))
     nodes = {node.name: node for node in snapshot.nodes}
     assert by_id(snapshot)["0"].cpu_use == CpuUse(cpu_time=0, wall_time=66)
     assert nodes["gpu001"].cards[0].readings == {

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from gmond_batch import backends
-from gmond_batch.commands import recording
-from gmond_batch.commands.recording import DEMO
 from gmond_batch.limits import MIB
+from gmond_batch.runner import recording
+from gmond_batch.runner.recording import DEMO
 from tests.grid.glue import sites
 from tests.grid.glue.support import GLUE, I32, MANAGER, ce, entries, said
 from tests.support import FIXTURES, replay, settings, subset

@@ -5,11 +5,11 @@ import sqlite3
 from contextlib import closing
 from xml.sax.saxutils import quoteattr
 
-from gmond_batch.backends.slurm.accounting import Accounting
-from gmond_batch.commands import Ending, Reply
-from gmond_batch.commands.recording import Recording
+from gmond_batch.backends.slurm.history.accounting import Accounting
 from gmond_batch.grid.usage import config
 from gmond_batch.grid.usage.meter import Meter
+from gmond_batch.runner import Ending, Reply
+from gmond_batch.runner.recording import Recording
 from tests.support import FIXTURES
 
 USAGE = FIXTURES / "usage"

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from gmond_batch.backends.runs import Horizon
-from gmond_batch.backends.slurm.accounting import Accounting
-from gmond_batch.commands import Ending
-from gmond_batch.commands.recording import Recorded, Recording
+from gmond_batch.backends.slurm.history.accounting import Accounting
+from gmond_batch.backends.slurm.history.windows import windows
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.grid.usage.windows import windows
+from gmond_batch.model.runs import Horizon
+from gmond_batch.runner import Ending
+from gmond_batch.runner.recording import Recorded, Recording
 from tests.grid.usage.support import DAY, NOW, Tables
 from tests.support import FIXTURES
 

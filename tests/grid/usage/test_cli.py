@@ -13,11 +13,11 @@ import time
 import pytest
 from lxml import etree
 
-from gmond_batch.backends.runs import Run
 from gmond_batch.grid.usage import export
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identity
 from gmond_batch.grid.usage.record import make
+from gmond_batch.model.runs import Run
 from tests.grid.usage.collector import RECORD, UNAVAILABLE, field
 from tests.grid.usage.support import CERTINFO, DAY, USAGE, files_in, write_config
 from tests.grid.usage.test_accounting import CAPTURED, FIELDS, SLURM

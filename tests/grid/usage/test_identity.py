@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from gmond_batch.backends.runs import Run
 from gmond_batch.grid.usage import config
 from gmond_batch.grid.usage.identity import Identities, read_map
 from gmond_batch.grid.usage.record import Fate, fate, make
+from gmond_batch.model.runs import Run
 from tests.grid.usage.support import CERTINFO, USAGE, write_config
 
 PILOT = ("/beta/Role=pilot/Capability=NULL", "beta", "/DC=org/DC=example/CN=Alice")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gmond_batch.commands import Ending
+from gmond_batch.runner import Ending
 from tests.grid.usage.collector import UNAVAILABLE, Collector, field
 from tests.grid.usage.support import CERTINFO, DAY, HOUR, NOW, Site, fails, files_in
 

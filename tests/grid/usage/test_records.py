@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from gmond_batch.backends.runs import Run
 from gmond_batch.grid.usage import config, markup
 from gmond_batch.grid.usage.identity import Identities, Identity
 from gmond_batch.grid.usage.record import Fate, clamp, fate, make
+from gmond_batch.model.runs import Run
 from tests.grid.usage.collector import field
 from tests.grid.usage.support import USAGE, write_config
 

@@ -6,11 +6,12 @@ import json
 
 import pytest
 
-from gmond_batch.backends.slurm.history import History
-from gmond_batch.commands import Ending
+from gmond_batch.answers.totals import Row, Totals, total_up
+from gmond_batch.backends.slurm.history.books import History
 from gmond_batch.errors import CommandError
-from gmond_batch.grid.usage import moments, tables
-from gmond_batch.grid.usage.totals import Row, Totals, total_up
+from gmond_batch.runner import Ending
+from gmond_batch.system import moments
+from gmond_batch.views import totals as tables
 from tests.grid.usage import week
 from tests.grid.usage.support import DAY, HOUR, NOW, Tables, fails
 from tests.support import cli

@@ -9,8 +9,8 @@ import shutil
 import time
 from typing import NamedTuple
 
-from gmond_batch.backends.slurm.history import History
-from gmond_batch.commands.recording import DEMO
+from gmond_batch.backends.slurm.history.books import History
+from gmond_batch.runner.recording import DEMO
 from tests.grid.usage.support import DAY, HOUR
 from tests.lab import lab
 

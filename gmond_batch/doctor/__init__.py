@@ -1,0 +1,1 @@
+"""Finding out what is wrong with a set-up, and recording a poll for a report."""

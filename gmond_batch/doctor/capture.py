@@ -1,0 +1,52 @@
+"""Recording one poll, so that it can be replayed elsewhere."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from gmond_batch import backends
+from gmond_batch.errors import Error, failing_to
+from gmond_batch.poller import Outcome, Poller
+from gmond_batch.runner import Runner
+from gmond_batch.runner.live import Live
+from gmond_batch.runner.recorder import Recorder
+from gmond_batch.settings import Settings
+from gmond_batch.system import files
+
+#: What decides the verdict on the same readings.
+_WASTE_SETTINGS = ("idle_after", "card_order")
+
+
+def prepare(folder: Path) -> None:
+    """Make a new or empty folder its owner's alone."""
+    with failing_to("use", folder), files.open_folder(folder, create=True) as opened:
+        if opened.names():
+            raise Error(f"{folder} is not empty; name a new folder")
+        os.chmod(".", 0o700, dir_fd=opened.descriptor)
+
+
+def capture(name: str, settings: Settings, folder: Path) -> Outcome:
+    """Poll a backend and write its recording, whether or not the poll succeeds."""
+    source: Runner = Live(settings)
+    recorded = backends.recordings(settings) or {}
+    if name in recorded:
+        source, settings = recorded[name], settings.with_params(recorded[name].params)
+    recorder = Recorder(source)
+    backend = backends.create(name, recorder, settings)
+    everything = backends.Scope(limits=True, hosts=True, usage=True, plans=True)
+    outcome = Poller(name, backend, settings, scope=everything, records=False).poll()
+    keys = backend.recorded_settings + (() if backend.per_host else _WASTE_SETTINGS)
+    recorder.save(folder / name, name, _params(settings, keys), backend.redact)
+    return outcome
+
+
+def _params(settings: Settings, keys: Iterable[str]) -> dict[str, str]:
+    """Those that differ from their defaults, as a person would write them."""
+    values = {key: getattr(settings, key) for key in keys}
+    return {
+        key: ("yes" if value else "no") if isinstance(value, bool) else str(value)
+        for key, value in values.items()
+        if value != getattr(Settings(), key)
+    }

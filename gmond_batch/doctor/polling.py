@@ -1,0 +1,86 @@
+"""What a trial poll of one backend shows: a failure, failed parts, or a slow server."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+from typing import Optional
+
+from gmond_batch import backends
+from gmond_batch.settings import Settings
+from gmond_batch.setup import Fault, Findings, Note, choose
+from gmond_batch.setup.trial import Poll, Trial
+
+#: A server that takes longer is slow, whatever `refresh_rate` is.
+_SLOW_SECONDS = 10
+#: How every backend says so. Nodes' figures without jobs' may also be an outage of one server.
+_HIDDEN = "hides other users' jobs"
+#: For the parts that belong to no backend.
+_REMEDIES = {"gmetad": "start gmetad, list this host in its trusted_hosts, or correct `gmetad`"}
+
+
+class Polling:
+    def __init__(self, name: str, trial: Trial, settings: Settings, reinstall: str) -> None:
+        self._name = name
+        self._facts = backends.backend_class(name)
+        self._trial = trial
+        self._settings = settings
+        self._reinstall = reinstall
+
+    def good_poll(self) -> Poll:
+        """Raises `Fault` if there is none to be had."""
+        poll, user = self._trial.poll(self._name), self._trial.user
+        if self._value(poll, "poll_ok"):
+            return poll
+        cause = next(iter(poll.messages), f"{self._name}: the collector printed nothing")
+        if _HIDDEN in cause:
+            raise Fault(f"jobs are hidden: {cause}", f"let user {user} see all jobs")
+        raise Fault(cause, self._fix_for_failure())
+
+    def findings(self, poll: Poll) -> Findings:
+        seconds = self._value(poll, "poll_seconds") or 0
+        yield f"{self._name} answers user {self._trial.user} in {seconds:.2f} s"
+        yield from self._speed(poll, seconds)
+        # The collector names the parts that failed last, each as "BACKEND: PART: cause".
+        failed = int(self._value(poll, "poll_partial") or 0)
+        shaped = [line for line in poll.messages if line.count(": ") >= 2]
+        parts = shaped[-failed:] if failed else []
+        for line in poll.messages:
+            yield Fault(line, self._remedy(line.split(": ")[1])) if line in parts else Note(line)
+
+    def _speed(self, poll: Poll, seconds: float) -> Findings:
+        rate = self._settings.refresh_rate
+        # Our own work shows as CPU time. The rest was spent waiting for the server.
+        waited = not self._facts.per_host and poll.cpu_seconds < seconds / 2
+        if waited and seconds > min(rate, _SLOW_SECONDS):
+            yield Fault(
+                f"the controller of {self._name} is slow: a poll took {seconds:.1f} s, "
+                "most of it waiting for answers",
+                "find what keeps it busy, starting with `gmond-batch status`. "
+                "Meanwhile the collector asks less often by itself",
+            )
+        elif seconds > rate:
+            yield Fault(
+                f"a poll of {self._name} takes longer than refresh_rate ({rate:g} s)",
+                f"{self._reinstall} --refresh-rate {math.ceil(4 * seconds)}",
+            )
+
+    def _remedy(self, part: str) -> str:
+        otherwise = "see that this query works for user {user}; the other figures stand"
+        remedy = self._facts.remedies.get(part) or _REMEDIES.get(part, otherwise)
+        return remedy.replace("{user}", self._trial.user)
+
+    def _fix_for_failure(self) -> str:
+        """See whether this shell has something that the service lacks."""
+        needed, env = self._facts.variables, self._settings.env
+        ours = {v: os.environ[v] for v in (*needed, "LD_LIBRARY_PATH") if os.environ.get(v)}
+        lacking = {v: value for v, value in ours.items() if v not in env}
+        if lacking and self._value(self._trial.poll(self._name, lacking), "poll_ok"):
+            flag = f"--env {shlex.quote(choose.as_env({**env, **lacking}))}"
+            return f"it works with this shell's environment, so: {self._reinstall} {flag}"
+        hint = f"; if it needs {' or '.join(needed)}, set that with --env" if needed else ""
+        return f"see that the server is up and answers user {self._trial.user}{hint}"
+
+    def _value(self, poll: Poll, stat: str) -> Optional[float]:
+        return poll.values.get(f"batch_{self._name}_{stat}")

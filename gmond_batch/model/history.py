@@ -1,0 +1,139 @@
+"""What a scheduler remembers of its jobs, and what it cannot tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple, Optional
+
+from gmond_batch.model.jobs import JobEnd
+
+
+class HistoryQuery(NamedTuple):
+    """Which runs are wanted: those that overlap the period and match every filter that is set."""
+
+    #: `None` is as far back as the scheduler remembers, and needs `job`.
+    since: Optional[int] = None
+    #: `None` is now.
+    until: Optional[int] = None
+    #: A job's bare number. It matches all tasks of an array, and every attempt.
+    job: Optional[str] = None
+    owner: Optional[str] = None
+    account: Optional[str] = None
+    queue: Optional[str] = None
+    host: Optional[str] = None
+
+
+class KilledBy(str, Enum):
+    MEMORY = "memory"
+    TIME = "time"
+    NODE = "node"
+    PREEMPTION = "preemption"
+    #: A limit other than the job's own time and memory, such as its account's budget.
+    LIMIT = "limit"
+    OWNER = "owner"
+    OTHER_USER = "other_user"
+
+
+class Measurement(NamedTuple):
+    """How a run's use was measured, which decides what may be advised from it."""
+
+    #: The source of each figure in the scheduler's words, such as "sacct TotalCPU".
+    cpu_source: str = ""
+    memory_source: str = ""
+    #: Seconds between the samples of a figure, where what happens between two samples is lost.
+    cpu_sampled_every: Optional[int] = None
+    memory_sampled_every: Optional[int] = None
+    #: Whether the memory figure includes the file cache.
+    counts_cache: bool = False
+    #: Whether processes may have gone uncounted, such as ranks that ssh started on other nodes.
+    partial: bool = False
+
+
+class Run(NamedTuple):
+    """One attempt of one job. A job that ended without starting has one, with no start."""
+
+    #: The job's bare number. The tasks of an array share it.
+    id: str
+    user: str
+    #: The index of an array's task.
+    task: Optional[str] = None
+    #: How many tasks this record stands for, and which: those that ended together unstarted.
+    tasks: int = 1
+    indices: Optional[str] = None
+    #: The scheduler's own number for this task, where each has one.
+    serial: Optional[str] = None
+    name: Optional[str] = None
+    account: Optional[str] = None
+    queue: Optional[str] = None
+    #: Where it ran, each host once. May be expanded only when iterated.
+    hosts: Iterable[str] = ()
+
+    submitted: Optional[int] = None
+    #: Since when it could have started.
+    eligible: Optional[int] = None
+    started: Optional[int] = None
+    #: `None` while it runs.
+    ended: Optional[int] = None
+    #: Without the time for which it was suspended.
+    wall_seconds: Optional[int] = None
+
+    #: `None` while it runs, and where the scheduler does not tell.
+    end: Optional[JobEnd] = None
+    killed_by: Optional[KilledBy] = None
+    #: The name of the user who cancelled it.
+    cancelled_by: Optional[str] = None
+    #: The script's own exit code, and the signal that ended it.
+    exit_code: Optional[int] = None
+    signal: Optional[int] = None
+    #: How it ended, in the scheduler's own words.
+    reason: Optional[str] = None
+    #: What else is known of its end, as a phrase: "its output file could not be opened".
+    detail: Optional[str] = None
+    #: Whether the job went back into the queue after this run.
+    requeued: bool = False
+    #: Where its standard output went.
+    output: Optional[str] = None
+
+    # What it asked for, or was given. Sizes are those of the whole job.
+    time_limit: Optional[int] = None
+    node_count: Optional[int] = None
+    cpus: Optional[int] = None
+    memory_asked: Optional[int] = None
+    gpus: Optional[float] = None
+    #: Those of `gpus` that have a type, as pairs of type and count.
+    gpu_types: tuple[tuple[str, float], ...] = ()
+
+    # What it used.
+    cpu_seconds: Optional[float] = None
+    memory_peak: Optional[int] = None
+    #: The mean over the run and its cards, as a fraction, where the scheduler measures that.
+    gpu_utilization: Optional[float] = None
+    measurement: Measurement = Measurement()
+
+
+class MissingKind(str, Enum):
+    PURGED = "purged"
+    HIDDEN = "hidden"
+    NOT_KEPT = "not kept"
+    NOT_YET_WRITTEN = "not yet written"
+    UNREADABLE = "unreadable"
+
+
+class Missing(NamedTuple):
+    """A reason why a history may lack runs."""
+
+    kind: MissingKind
+    #: What is missing and why, as a whole sentence.
+    cause: str
+    #: The setting or command that would supply it, as a whole sentence.
+    remedy: Optional[str] = None
+
+
+@dataclass
+class History:
+    """The answer to a `HistoryQuery`. Read `runs` once: only then is `missing` whole."""
+
+    runs: Iterable[Run] = ()
+    missing: list[Missing] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Everything that knows Prometheus: its text format, and the Grafana dashboard."""

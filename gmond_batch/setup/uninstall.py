@@ -1,0 +1,157 @@
+"""What `uninstall` removes, and what it leaves."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+
+from gmond_batch.errors import Error
+from gmond_batch.ganglia import conf, pyconf
+from gmond_batch.settings import Settings, as_flags, sift
+from gmond_batch.setup import choose, package, startup, unit
+from gmond_batch.setup.install import command_found_by_module
+from gmond_batch.setup.layout import EMPTIED, Layout
+from gmond_batch.setup.loading import plan_repointing
+from gmond_batch.setup.plan import Plan
+from gmond_batch.system import accounts
+from gmond_batch.system.state import State
+from gmond_batch.system.text import read_bytes
+
+_RRDS = "/var/lib/ganglia/rrds"
+
+
+def uninstall(layout: Layout, *, service_only: bool, module_only: bool = False) -> Plan:
+    return _plan(layout, service=not module_only, module=not service_only)
+
+
+def uninstall_package(layout: Layout) -> Plan:
+    """Remove only what cannot work without the package that we are part of."""
+    service, module = _settings(_service_params(layout)), _settings(_module_params(layout))
+    return _plan(
+        layout,
+        service=choose.is_own(service.command),
+        module=choose.is_own(module.command or command_found_by_module(module)),
+        package_goes=True,
+    )
+
+
+def _plan(layout: Layout, *, service: bool, module: bool, package_goes: bool = False) -> Plan:
+    plan = Plan(notes=[f"passed over: {cause}" for cause in layout.conf.unread])
+    removed = {}
+    if service and _plan_service(layout, plan):
+        removed["the service"] = _service_params(layout)
+    if module and _plan_module(layout, plan):
+        removed["the module"] = _module_params(layout)
+    if module or package_goes:
+        _plan_loader(layout, plan, module_goes=module, package_goes=package_goes)
+    gmond_files = {*plan.writes, *plan.removals} - {*map(layout.real, (unit.LINK, unit.PATH))}
+    if gmond_files:
+        plan.next_steps.append(layout.restart)
+        plan.check = lambda: _withhold_failing_restart(layout, plan)
+    for who, params in removed.items():
+        if flags := as_flags({name: text for name, text in params.items() if text}):
+            plan.notes.append(f"{who} is removed; its settings were: {shlex.join(flags)}")
+    if removed and not service and layout.exists(unit.PATH):
+        plan.notes.append("the service stays")
+    if removed and not module and layout.has_module:
+        plan.notes.append("the module stays")
+    left = (line for params in removed.values() for line in _left(layout, _settings(params)))
+    plan.notes += dict.fromkeys(left)
+    if package_goes and removed:
+        plan.notes.append("`graphs --uninstall` needs this package, so install it again for that")
+    return plan
+
+
+def _plan_service(layout: Layout, plan: Plan) -> bool:
+    plan.drafts_of.append(layout.real(unit.PATH))
+    if not layout.is_ours(unit.PATH):
+        return False
+    plan.removals += map(layout.real, (unit.LINK, unit.PATH))
+    plan.next_steps += ["systemctl stop gmond-batch", "systemctl daemon-reload"]
+    return True
+
+
+def _plan_module(layout: Layout, plan: Plan) -> bool:
+    plan.drafts_of += map(layout.real, layout.own_files)
+    if layout.pyconf.endswith(".pyconf"):
+        _plan_removal(layout, plan, layout.pyconf)
+    else:
+        plan.notes.append(f"remove the section of {conf.MODULE} from {layout.pyconf} yourself")
+    _plan_removal(layout, plan, layout.module)
+    for pattern in (f"{conf.MODULE}.py[co]", f"__pycache__/{conf.MODULE}.*.py[co]"):
+        plan.removals += layout.real(layout.modules).glob(pattern)
+    return layout.has_module
+
+
+def _plan_loader(layout: Layout, plan: Plan, *, module_goes: bool, package_goes: bool) -> None:
+    file, packaged = layout.loader_file, package.owns(layout.loader_file)
+    users = [section.get("name") for section in layout.other_python_modules()]
+    if layout.has_module and not module_goes:
+        users.append(conf.MODULE)
+    if any(layout.pyconf not in cause for cause in layout.conf.unread):
+        users.append("whatever is in the files that were passed over")
+    if not users and layout.is_ours(layout.loader_conf) and (module_goes or packaged):
+        _plan_removal(layout, plan, layout.loader_conf)
+        if layout.is_ours(file) and not packaged:
+            _plan_removal(layout, plan, file)
+        folder = layout.real(layout.modules)
+        plan.folders = [folder / "__pycache__", folder, layout.real(layout.library)]
+        plan.folders.append(layout.real(layout.loader_conf).parent)
+        return
+    if package_goes and packaged and layout.exists(file):
+        plan.writes[layout.real(layout.own_loader_file)] = read_bytes(layout.real(file))
+        plan_repointing(layout, plan, layout.own_loader_file)
+    if users and layout.is_ours(file) and (module_goes or packaged):
+        plan.notes.append(f"the loader stays, since it also runs {', '.join(users)}")
+
+
+def _plan_removal(layout: Layout, plan: Plan, path: str) -> None:
+    """gmond does not start without a file that is included by its name, so that one is emptied."""
+    if not os.path.lexists(layout.real(path)) or layout.is_emptied(path):
+        return
+    includer = layout.conf.includer(path)
+    if includer:
+        plan.writes[layout.real(path)] = EMPTIED
+        plan.notes.append(f"{path} is left empty, as {includer} includes it by name")
+    else:
+        plan.removals.append(layout.real(path))
+
+
+def _withhold_failing_restart(layout: Layout, plan: Plan) -> None:
+    """What is still wrong is in files of others, so the removal stands."""
+    with contextlib.suppress(Error):
+        finding = startup.verdict(layout.afresh())
+        if isinstance(finding, startup.WouldNotStart):
+            plan.next_steps.remove(layout.restart)
+            plan.notes.append(f"leave gmond running for now; {finding}")
+
+
+def _left(layout: Layout, settings: Settings) -> Iterator[str]:
+    prefixes = pyconf.collected_prefixes(settings.with_params({"push": "no"}))
+    patterns = " and ".join(f"{prefix}*.rrd" for prefix in prefixes)
+    yield f"left behind: the RRDs on gmetad's host, {patterns} under {_RRDS}"
+    yield "left behind: any graphs in ganglia-web; `gmond-batch graphs --uninstall` removes them"
+    if settings.textfile and layout.exists(settings.textfile):
+        yield f"left behind: {settings.textfile}; delete it last, or its figures stand for ever"
+    with contextlib.suppress(Error):
+        folder = State(settings, accounts.find(settings.user).pw_uid).folder
+        if layout.exists(str(folder)):
+            yield f"left behind: the collector's state in {folder}"
+
+
+def _service_params(layout: Layout) -> dict[str, str]:
+    with contextlib.suppress(Error):
+        return sift(unit.params(layout))[0]
+    return {}
+
+
+def _module_params(layout: Layout) -> dict[str, str]:
+    with contextlib.suppress(Error):
+        return sift(layout.params)[0]
+    return {}
+
+
+def _settings(params: Mapping[str, str]) -> Settings:
+    return Settings().with_params(params)

@@ -1,0 +1,117 @@
+"""The systemd unit of `gmond-batch run`. Its command line is where its settings are kept."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+
+from gmond_batch.errors import SettingError
+from gmond_batch.settings import Settings, as_flags, split_address
+from gmond_batch.setup import MARK
+from gmond_batch.setup.layout import Layout
+
+NAME = "gmond-batch.service"
+PATH = f"/etc/systemd/system/{NAME}"
+LINK = f"/etc/systemd/system/multi-user.target.wants/{NAME}"
+#: Kept for release 1.0, in which this was no setting.
+TEXTFILE = "textfile"
+
+# systemd gives that folder and all in it to the user, so it must be one that is named for us.
+_STATE_DIRECTORY = re.compile(r"/var/lib/(gmond[-_]batch[\w.-]*)", re.ASCII)
+
+_TEMPLATE = """\
+# {mark} --service, which also changes its flags.
+# Put other changes in a drop-in: systemctl edit gmond-batch
+
+[Unit]
+Description=The batch system's figures for Ganglia
+Wants=network-online.target
+After=network-online.target remote-fs.target gmond.service ganglia-monitor.service
+
+[Service]
+ExecStart={command}
+User={user}
+SyslogIdentifier=gmond-batch
+Restart=on-failure
+RestartSec=10
+# No PrivateTmp: some schedulers' clients need a socket in /tmp, and our state is in /var/tmp.
+ProtectSystem=full
+ProtectControlGroups=yes
+{hardening}{rights}
+[Install]
+WantedBy=multi-user.target
+"""
+# With User=, each of these implies the first, which disables setuid programs.
+_WITHOUT_SETUID = """\
+NoNewPrivileges=yes
+ProtectKernelTunables=yes
+ProtectKernelModules=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+"""
+_WITH_SETUID = "# No more than this, since the backend's commands need a setuid helper.\n"
+
+
+def text(params: Mapping[str, str], needs_setuid: bool) -> str:
+    flags = dict(params)
+    command, user = flags.pop("command"), flags.pop("user")
+    return _TEMPLATE.format(
+        mark=MARK,
+        command=" ".join(
+            _quote(word.replace("$", "$$")) for word in (command, "run", *as_flags(flags))
+        ),
+        user=user,
+        hardening=_WITH_SETUID if needs_setuid else _WITHOUT_SETUID,
+        rights="".join(f"{line}\n" for line in _rights(Settings().with_params(flags))),
+    )
+
+
+def makes(state_dir: str) -> bool:
+    """Whether systemd makes that folder for the service's user."""
+    return bool(_STATE_DIRECTORY.fullmatch(state_dir))
+
+
+def _rights(settings: Settings) -> Iterator[str]:
+    """What the hardening, or being no root, would otherwise deny."""
+    folders = [os.path.dirname(settings.textfile)]
+    if match := _STATE_DIRECTORY.fullmatch(settings.state_dir):
+        yield f"StateDirectory={match[1]}"
+        yield "StateDirectoryMode=0700"
+    else:
+        folders.append(settings.state_dir)
+    for folder in filter(None, folders):
+        yield f"ReadWritePaths={_quote('-' + folder)}"
+    if settings.listen and (split_address(settings.listen)[1] or 0) < 1024:
+        yield "AmbientCapabilities=CAP_NET_BIND_SERVICE"
+
+
+def params(layout: Layout) -> dict[str, str]:
+    """Those of the installed unit; none if there is no unit."""
+    if not layout.exists(PATH):
+        return {}
+    unit = re.sub(r"\\\r?\n", " ", layout.text(PATH))
+    keys = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*?)\s*$", unit))
+    try:
+        command, _, *words = shlex.split(re.sub(r"([%$])\1", r"\1", keys["ExecStart"]))
+    except (KeyError, ValueError):
+        raise SettingError(f"{layout.real(PATH)} has no ExecStart that can be read") from None
+    found, name = {"command": command, "user": keys.get("User", "root")}, ""
+    for word in words:
+        if not word.startswith("--"):
+            found[name] = word
+            continue
+        name, equals, value = word[2:].partition("=")
+        if not equals:
+            value = "no" if name.startswith("no-") else "yes"
+        name = name.removeprefix("no-").replace("-", "_")
+        found[name] = value
+    return found
+
+
+def _quote(word: str) -> str:
+    word = word.replace("%", "%%")
+    if re.fullmatch(r"[\w@%$+=:,./-]+", word):
+        return word
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'

@@ -1,0 +1,75 @@
+"""What the collector remembers through a restart: small files that may be lost at any time."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from gmond_batch import limits
+from gmond_batch.errors import Error, failing_to
+
+FORMAT = 1
+
+
+class StateSettings(Protocol):
+    """The settings that say where the state is."""
+
+    @property
+    def state_dir(self) -> str: ...
+
+    @property
+    def gmond_conf(self) -> str: ...
+
+
+class State:
+    """The state that one user keeps for one gmond. Only that user may write its folder."""
+
+    def __init__(self, settings: StateSettings, uid: int | None = None) -> None:
+        self._uid = os.geteuid() if uid is None else uid
+        self.folder = Path(settings.state_dir or f"/var/tmp/gmond-batch-{self._uid}")
+        self._gmond = f"{zlib.crc32(os.fsencode(os.path.abspath(settings.gmond_conf))):08x}"
+
+    def load(self, name: str) -> Any:
+        """What was saved under that name, or `None` if it is missing, damaged or not trusted."""
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            with self._opened() as folder:
+                descriptor = os.open(self._file(name), flags, dir_fd=folder)
+            with open(descriptor, "rb") as file:
+                saved = json.loads(file.read(limits.CONFIG_BYTES))
+            return saved["data"] if saved["format"] == FORMAT else None
+        except (Error, OSError, ValueError, LookupError, TypeError, RecursionError):
+            return None
+
+    def save(self, name: str, data: Any) -> None:
+        """Raises `errors.Error`."""
+        final = self._file(name)
+        draft = f".{final}.draft"
+        with failing_to("write", self.folder / final):
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            with self._opened() as folder:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+                with open(os.open(draft, flags, 0o600, dir_fd=folder), "w") as file:
+                    json.dump({"format": FORMAT, "data": data}, file, separators=(",", ":"))
+                os.replace(draft, final, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def _file(self, name: str) -> str:
+        return f"{name}-{self._gmond}.json"
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[int]:
+        """The folder's descriptor. Any user can make a folder of that name in /var/tmp first."""
+        folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            found = os.fstat(folder)
+            if found.st_uid != self._uid or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                raise Error(f"another user can write {self.folder}; remove it, or set state_dir")
+            yield folder
+        finally:
+            os.close(folder)

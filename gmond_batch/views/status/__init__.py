@@ -1,0 +1,97 @@
+"""The cluster on one screen, the same for every scheduler."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Optional
+
+from rich.console import Console
+from rich.text import Text
+
+from gmond_batch.views.status.page import Page
+from gmond_batch.views.terminal.listing import Listing, Need
+from gmond_batch.views.terminal.pen import Pen
+
+__all__ = ["Page", "Pen", "draw"]
+
+#: On a narrower terminal the lines wrap, rather than lose digits.
+_NARROWEST, _WIDEST = 50, 100
+#: A blank line and a heading.
+_OVERHEAD = 2
+
+#: A page's number, and that of one of its listings or `None` for its minor totals.
+_Part = tuple[int, Optional[int]]
+
+
+class _Claim(NamedTuple):
+    """A row's wish for room. Rows of one need take turns, so no listing crowds out another."""
+
+    need: Need
+    turn: int
+    part: _Part
+    lines: int
+
+
+def draw(
+    pen: Pen, pages: Sequence[Page], console: Console, width: int, height: Optional[int] = None
+) -> Text:
+    """The pages, with as many rows of their listings as fit in `height` lines, or with all."""
+    width = min(max(width, _NARROWEST), _WIDEST)
+    shares = None if height is None else _share_out(pages, console, width, height)
+    lines = _lines(pen, pages, console, width, shares)
+    if height is not None and shares is not None and (len(lines) > height or 0 in shares.values()):
+        lines = _lines(pen, pages, console, width, _share_out(pages, console, width, height - 1))
+        hint = "More does not fit: try --all, --queue, or one --backend."
+        lines = [*lines[: height - 1], Text(hint, "dim")]
+    for line in lines:
+        line.rstrip()
+    return Text("\n", no_wrap=True, overflow="crop").join(lines)
+
+
+def _lines(
+    pen: Pen, pages: Sequence[Page], console: Console, width: int, shares: Optional[Counter[_Part]]
+) -> list[Text]:
+    lines: list[Text] = []
+    for number, page in enumerate(pages):
+        above: list[Text] = []
+        below: list[Text] = []
+        for position, listing in enumerate(page.listings):
+            shown = None if shares is None else shares[number, position]
+            if shown != 0 and listing.urgent:
+                above += [Text(), *listing.lines(pen, console, width, shown), Text()]
+            elif shown != 0:
+                below += [Text(), *listing.lines(pen, console, width, shown)]
+        brief = shares is not None and not shares[number, None]
+        lines += [Text()] if lines else []
+        lines += [
+            *page.top(console, width),
+            *above,
+            *page.summary(console, width, brief=brief),
+            *below,
+        ]
+    return lines
+
+
+def _share_out(pages: Sequence[Page], console: Console, width: int, height: int) -> Counter[_Part]:
+    """How many rows each part gets."""
+    room, claims = height - (len(pages) - 1), []
+    for number, page in enumerate(pages):
+        brief, full = (len(page.summary(console, width, brief=b)) for b in (True, False))
+        room -= len(page.top(console, width)) + brief
+        claims.append(_Claim(Need.USEFUL, 0, (number, None), full - brief))
+        for position, listing in enumerate(page.listings):
+            claims += _claims(listing, (number, position))
+    shares = Counter({claim.part: 0 for claim in claims if claim.lines})
+    for claim in sorted(claims, key=lambda claim: (claim.need, claim.turn)):
+        if claim.lines <= room and shares[claim.part] == claim.turn:
+            shares[claim.part] += 1
+            room -= claim.lines
+    return shares
+
+
+def _claims(listing: Listing, part: _Part) -> Iterator[_Claim]:
+    # An urgent listing has a blank line below it too.
+    overhead = _OVERHEAD + 1 if listing.urgent else _OVERHEAD
+    for turn, row in enumerate(listing.rows[: listing.enough]):
+        yield _Claim(row.need, turn, part, row.height + (0 if turn else overhead))

@@ -1,0 +1,1 @@
+"""What all screens share: colours, bars, tables and lists of hosts."""

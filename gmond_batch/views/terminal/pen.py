@@ -1,0 +1,101 @@
+"""Numbers, names and bars as rich text. No string is ever read as markup."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple, Optional
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from gmond_batch.metrics.samples import as_text
+from gmond_batch.metrics.stat import Colour
+from gmond_batch.model import NodeState
+from gmond_batch.system import durations
+from gmond_batch.system.text import printable
+
+UNKNOWN = "?"
+#: For a scheduler whose words for the states of nodes are ours.
+NO_WORDS: Mapping[NodeState, str] = MappingProxyType({})
+
+#: The parts of a bar. One without a colour is left blank.
+Shares = Sequence[tuple[float, Optional[Colour]]]
+
+#: In Unicode and in ASCII. They differ, so that a bar can be read without colour.
+_GLYPHS = {
+    Colour.WORKING: "█#",
+    Colour.FINISHING: "▓=",
+    Colour.FREE: "░.",
+    Colour.BLOCKED: "▒+",
+    Colour.SET_ASIDE: "--",
+    Colour.BROKEN: "!!",
+    None: "  ",
+}
+
+
+def style(colour: Optional[Colour]) -> str:
+    return f"#{colour.value}" if colour else ""
+
+
+def number(value: Optional[float]) -> str:
+    return UNKNOWN if value is None else as_text(round(value, 2))
+
+
+def counted(amount: float, noun: str) -> str:
+    return f"{number(amount)} {noun}" if amount == 1 else f"{number(amount)} {noun}s"
+
+
+def duration(seconds: Optional[float]) -> str:
+    return UNKNOWN if seconds is None else durations.span(seconds, compact=True)
+
+
+def size(count: Optional[float]) -> str:
+    if count is None:
+        return UNKNOWN
+    power = max([0, *(power for power in range(6) if count >= 1024**power)])
+    scaled = count / 1024**power
+    decimals = 1 if 0 < scaled < 10 else 0
+    return f"{scaled:.{decimals}f}{' KMGTP'[power]}".rstrip()
+
+
+def tinted(text: str, colour: Optional[Colour], value: Optional[float]) -> Text:
+    """Only what is there has a colour, so that a red 0 alarms nobody."""
+    return Text(text, style(colour if value else None))
+
+
+class Pen(NamedTuple):
+    """Draws with the characters that the terminal has."""
+
+    unicode: bool
+
+    def foreign(self, text: str, look: str = "") -> Text:
+        """Text that someone else chose. It is escaped here, so that its width is the true one."""
+        text = printable(text)
+        return Text(
+            text if self.unicode else text.encode("ascii", "backslashreplace").decode(), look
+        )
+
+    def bar(self, parts: Shares, width: int) -> Text:
+        """Each part above 0 gets a cell, so that one dead node among thousands shows."""
+        parts = [part for part in parts if part[0] > 0]
+        total = sum(amount for amount, _ in parts)
+        cells = [max(round(width * amount / total), 1) for amount, _ in parts]
+        if cells:
+            cells[cells.index(max(cells))] += width - sum(cells)
+        drawn = (
+            (_GLYPHS[colour][0 if self.unicode else 1] * count, style(colour))
+            for count, (_, colour) in zip(cells, parts)
+        )
+        return Text.assemble(*drawn)
+
+    def shorten(self, text: Text, width: int) -> Text:
+        """Without its middle, since names that begin alike mostly end differently."""
+        if text.cell_len <= width:
+            return text
+        gap = "…" if self.unicode else "~"
+        head, tail = text[:width], text[-max(width // 3, 1) :]
+        while tail.cell_len > width // 3:
+            tail = tail[1:]
+        head.truncate(width - tail.cell_len - cell_len(gap), overflow="crop")
+        return Text.assemble(head, gap, tail)

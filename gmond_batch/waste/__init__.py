@@ -1,5 +1,0 @@
-"""Who holds GPUs and CPUs that they do not use: the bookings, joined with the hosts' readings."""
-
-from gmond_batch.waste.finder import Finder
-
-__all__ = ["Finder"]

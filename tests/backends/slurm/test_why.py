@@ -1,0 +1,141 @@
+"""Slurm's answers on the demo's replies, changed to what the lab does not show."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from gmond_batch import backends
+from gmond_batch.runner.recording import DEMO, MANIFEST, Recording
+from gmond_batch.views import why as answers
+from tests.support import FIXTURES, settings
+
+
+class Demo:
+    def __init__(self, folder):
+        self.folder = shutil.copytree(DEMO / "slurm", folder / "slurm")
+
+    def change(self, old, new, *names):
+        for name in names:
+            file = self.folder / f"{name}.out"
+            text, count = re.subn(old, new, file.read_text())
+            assert count, (name, old)
+            file.write_text(text)
+
+    def reason(self, old, new):
+        self.change(f"(?<=[\\w~]){old}(?=@)", new, "jobs", "job_details")
+
+    def fail(self, name):
+        manifest = json.loads((self.folder / MANIFEST).read_text())
+        manifest["replies"][name].update(file=None, status=1, stderr="Malformed RPC")
+        (self.folder / MANIFEST).write_text(json.dumps(manifest))
+
+    def why(self, job):
+        backend = backends.connect(settings(replay=self.folder))["slurm"]
+        return answers.as_object(backend.explain(str(job)))
+
+
+@pytest.fixture
+def demo(tmp_path):
+    return Demo(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("reason", "key", "value", "cause", "figures"),
+    [
+        ("QOSMaxMemoryPerUser", "MaxTRESPU", "mem=4096(3000)", "policy", "4 GiB of memory"),
+        ("QOSMaxJobsPerUserLimit", "MaxJobsPU", "1(1)", "policy", "1 running job"),
+        ("MaxCpuPerAccount", "MaxTRESPA", "cpu=5(3)", "policy", "for account proj1 is 5 CPUs"),
+        ("QOSGrpNodeLimit", "GrpTRES", "cpu=9(3),node=1(1)", "policy", "is 1 node (GrpTRES)"),
+        ("QOSGrpCPUMinutesLimit", "GrpTRESMins", "cpu=100(99)", "policy", "99 CPU-minutes used so"),
+        ("QOSGrpWallLimit", "GrpWall", "600(590.50)", "policy", "10 h (GrpWall): 9 h 50 min"),
+        ("QOSGrpCPURunMinutesLimit", "GrpTRESRunMins", "cpu=200(50)", "policy", "for 180 CPU-min"),
+        ("QOSMaxWallDurationPerJobLimit", "MaxWallPJ", "10", "broken", "10 min for one job"),
+        ("QOSMaxCpuPerNode", "MaxTRESPN", "cpu=2", "broken", "2 CPUs on each node"),
+        ("QOSMaxBillingPerJob", "MaxTRESPJ", "billing=2", "broken", "asks for 3 billing units"),
+        ("QOSMinCpuNotSatisfied", "MinTRESPJ", "cpu=8", "broken", "minimum of its QOS small is 8"),
+    ],
+)
+def test_each_kind_of_limit(demo, reason, key, value, cause, figures):
+    demo.reason("QOSMaxCpuPerUserLimit", reason)
+    demo.change(rf"\b{key}=[^\s}}]*", f"{key}={value}", "qos_details")
+    answer = demo.why(127)
+    (blocker,) = answer["blockers"]
+    assert (answer["cause"], figures in blocker) == (cause, True), blocker
+
+
+def test_users_of_a_qos_are_keyed_by_name_and_uid_from_23_02(demo):
+    before = demo.why(127)["blockers"]
+    demo.change(r"6100(\d)=\{", r"user\1(6100\1)={", "qos_details")
+    assert demo.why(127)["blockers"] == before != []
+
+
+def test_a_limit_that_no_longer_binds_is_not_blamed(demo):
+    demo.change(r"gres/gpu=5\(4\)", "gres/gpu=5(0)", "associations")
+    assert "By these figures it fits now" in demo.why(130)["explanation"]
+
+
+def test_every_account_whose_limit_binds_is_named(demo):
+    demo.change(r"gres/gpu=N\(4\)", "gres/gpu=4(4)", "associations")
+    own, parent = demo.why(130)["blockers"]
+    assert "account proj2 is 4 GPUs" in own and "account science" in parent
+
+
+@pytest.mark.parametrize(
+    ("reason", "phrase"),
+    [
+        ("launch failed requeued held", "scontrol release 137"),
+        ("Reservation course was deleted", "its reservation is gone"),
+        ("BeginTime,JobHeldAdmin", "An administrator holds it"),
+        ("InvalidAccount", "its account is not valid"),
+        ("PartitionDown", "its partition is stopped"),
+        ("AReasonOfTheFuture", "Reason    AReasonOfTheFuture\n"),
+    ],
+)
+def test_other_reasons(demo, reason, phrase):
+    demo.reason("JobHeldAdmin", reason)
+    assert phrase in demo.why(137)["explanation"]
+
+
+@pytest.mark.parametrize(("shift", "phrase"), [(365 * 86400, "has no end"), (-86400, "has passed")])
+def test_no_forecast_is_better_than_a_false_one(demo, shift, phrase):
+    start = demo.why(123)["start"]
+    demo.change(str(start), str(start + shift), "job_details")
+    answer = demo.why(123)
+    assert (answer["start"], phrase in answer["explanation"]) == (None, True)
+
+
+@pytest.mark.parametrize(("name", "job"), [("qos details", 127), ("job details", 123)])
+def test_a_query_that_fails_costs_only_its_details(demo, name, job):
+    demo.fail(name)
+    answer = demo.why(job)
+    assert (answer["state"], answer["place"]) == ("pending", None)
+    assert "Malformed RPC" in answer["notes"][-1]
+
+
+@pytest.mark.parametrize("name", ["line", "job shape", "reservation details"])
+def test_a_lesser_query_that_fails_leaves_the_figures(demo, name):
+    demo.fail(name)
+    answer = demo.why(123)
+    assert "0 free of 6" in answer["blockers"][0] and "Malformed RPC" in answer["notes"][-1]
+
+
+def test_a_garbled_reply_is_no_traceback(demo):
+    demo.change(r"cpu=3,", "cpu=three,", "job_details")
+    assert "cannot be read" in demo.why(127)["notes"][-1]
+
+
+def test_a_recording_of_one_poll_gives_the_first_answer():
+    backend = backends.connect(settings(replay=FIXTURES / "slurm-22.05"))["slurm"]
+    found = backend.explain("51")
+    assert (found.state, found.cause, found.notes) == ("pending", "broken", ())
+
+
+@pytest.mark.parametrize(("job", "lists_others"), [(127, False), (126, False), (123, True)])
+def test_only_a_place_in_line_lists_other_jobs(monkeypatch, job, lists_others):
+    commands, start = [], Recording.start
+    monkeypatch.setattr(Recording, "start", lambda s, c: commands.append(c.argv) or start(s, c))
+    backends.connect(settings(demo="yes", backend="slurm"))["slurm"].explain(str(job))
+    dumps = [argv for argv in commands if argv[0] == "squeue" and "--jobs=" not in " ".join(argv)]
+    assert len(dumps) == int(lists_others)

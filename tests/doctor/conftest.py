@@ -1,0 +1,1 @@
+from tests.setup.conftest import debian, doctor, gmond, tree  # noqa: F401
