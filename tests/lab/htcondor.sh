@@ -36,7 +36,9 @@ fetch() (
   [ ! -e done ] || exit 0
   rm -rf apt root; mkdir -p apt/{lists,archives}/partial root; : >apt/status
   keys=/usr/share/keyrings/debian-archive-keyring.gpg
-  echo "deb [signed-by=$keys] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} trixie main" >apt/list
+  . /etc/os-release # the mirror is the one that this system uses
+  : "${DEBIAN_MIRROR:=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $VERSION_CODENAME" | head -1)}"
+  echo "deb [signed-by=$keys] ${DEBIAN_MIRROR:?set it to a Debian mirror} trixie main" >apt/list
   # The system's hooks would act on the system's state.
   printf '#clear APT::Update::%s;\n' Post-Invoke Post-Invoke-Success >apt/conf
   apt=(apt-get -qq -c "$PWD/apt/conf" -o Dir::Etc::sourcelist="$PWD/apt/list" -o Dir::Etc::sourceparts=-
