@@ -1,29 +1,63 @@
-"""Settings as flags, and the backends that they choose."""
+"""The flags that commands share: settings, filters and formats, and the backends they choose."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import difflib
 import os
+import pwd
+import re
 import sys
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Optional
 
 from gmond_batch import backends
 from gmond_batch.cli import complain
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, pyconf
-from gmond_batch.settings import SETTINGS, SWITCH, Setting, Settings, flag, overlay, parse, sift
-from gmond_batch.system import accounts
+from gmond_batch.settings import (
+    SCHEDULER,
+    SETTINGS,
+    SWITCH,
+    Setting,
+    Settings,
+    flag,
+    overlay,
+    parse,
+    sift,
+)
+from gmond_batch.system import accounts, durations
 from gmond_batch.system.text import printable
 
 
+def settings_in(*groups: str) -> list[str]:
+    """Return the names of the settings in these groups."""
+    return [name for name, setting in SETTINGS.items() if setting.group in groups]
+
+
+#: The settings that any command uses to ask a scheduler once.
+ASKING = (
+    *("backend", "timeout", "server", "replay", "demo"),
+    *settings_in(SCHEDULER),
+    *("path", "env", "user", "gmond_conf"),
+)
+
+
 def add_settings(
-    parser: argparse.ArgumentParser, only: Collection[str] = SETTINGS, *, explained: bool = False
+    parser: argparse.ArgumentParser,
+    shown: Collection[str] = SETTINGS,
+    *,
+    also: Collection[str] = (),
+    explained: bool = False,
 ) -> None:
-    """Add a flag for each setting. Unless they are `explained`, the help only names them."""
+    """Add a flag for each setting. The help names those `shown`, and describes them if `explained`.
+
+    The settings in `also` are accepted too, but left out of the help.
+    """
     topics: dict[str, list[Setting]] = {}
-    for name in only:
+    for name in dict.fromkeys(shown):
         topics.setdefault(SETTINGS[name].group, []).append(SETTINGS[name])
     if not explained:
         listing = "\n".join(_brief(topic, members) for topic, members in topics.items())
@@ -33,13 +67,20 @@ def add_settings(
             group = parser.add_argument_group(f"for {topic}")
         for setting in members:
             text = setting.meaning + (f" [{setting.default}]" if setting.default else "")
-            text = text if explained else argparse.SUPPRESS
-            name = flag(setting.name)
-            if setting.kind is SWITCH:
-                group.add_argument(name, action=argparse.BooleanOptionalAction).help = text
-            else:
-                group.add_argument(name, metavar=setting.kind.metavar, help=text)
+            _add_setting(group, setting, text if explained else argparse.SUPPRESS)
+    for name in dict.fromkeys(also):
+        if name not in shown:
+            _add_setting(parser, SETTINGS[name], argparse.SUPPRESS)
+    parser.set_defaults(shown_settings=tuple(dict.fromkeys(shown)))
     parser.usage = parser.usage or "%(prog)s [options]"
+
+
+def _add_setting(group: argparse._ActionsContainer, setting: Setting, text: str) -> None:
+    if setting.kind is SWITCH:
+        # The help is set afterwards, because older Pythons append the default to it.
+        group.add_argument(flag(setting.name), action=argparse.BooleanOptionalAction).help = text
+    else:
+        group.add_argument(flag(setting.name), metavar=setting.kind.metavar, help=text)
 
 
 def _brief(topic: str, members: Sequence[Setting]) -> str:
@@ -50,6 +91,112 @@ def _brief(topic: str, members: Sequence[Setting]) -> str:
             flags.append(flag(f"no_{setting.name}"))
     line = f"for {topic}: {' '.join(flags)}"
     return textwrap.fill(line, 76, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def add_format(parser: argparse.ArgumentParser, *formats: str, text: str = "how to print") -> None:
+    """Add `--format`, whose word may be in any case. The first format is the default."""
+    choices = formats or ("text", "json")
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=choices,
+        default=choices[0],
+        help=f"{text} [{choices[0]}]",
+    )
+
+
+def add_owner(group: argparse._ActionsContainer, text: str = "only these users' jobs") -> None:
+    """Add `-u/--owner` and `--me` to a parser or a group. `owners_of` reads them."""
+    group.add_argument(
+        "-u", "--owner", metavar="NAMES", type=names, action="extend", default=[], help=text
+    )
+    group.add_argument("--me", action="store_true", help="the same for your own")
+
+
+def add_queue(
+    group: argparse._ActionsContainer, text: str = "only these queues or partitions"
+) -> None:
+    """Add `-p/--queue/--partition`, which fills the list `args.queue`."""
+    flags = ("-p", "--queue", "--partition")
+    group.add_argument(*flags, metavar="NAMES", type=names, action="extend", default=[], help=text)
+
+
+def names(text: str) -> list[str]:
+    """Split a flag's value at commas. This is an argparse `type`."""
+    found = [name.strip() for name in text.split(",")]
+    if not all(name and name.isprintable() and not name.startswith("-") for name in found):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of names, separated by commas")
+    return found
+
+
+def duration(text: str) -> float:
+    """Return the seconds of `90`, `30m` or `7d`. This is an argparse `type`."""
+    try:
+        return durations.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def split_ids(words: Iterable[str]) -> list[str]:
+    """Split ids or host lists at spaces and commas, but not within brackets, as in `7_[1,3]`."""
+    found = []
+    for word in words:
+        parts = re.findall(r"(?:\[[^][]*\]|[^,\s])+", word)
+        # A word without any id stays, so that the caller refuses it and does not see no ids at all.
+        found += parts or [word]
+    return list(dict.fromkeys(found))
+
+
+def owners_of(args: argparse.Namespace, backend: backends.Backend) -> tuple[str, ...]:
+    """Return the users that `--owner` and `--me` name. A number is a user id, as in squeue."""
+    is_live = not (backend.settings.demo or backend.settings.replay)
+    owners = [_name_of(owner) if is_live else owner for owner in args.owner]
+    if args.me:
+        owners.append(backend.runner.user)
+    return tuple(dict.fromkeys(owners))
+
+
+def _name_of(owner: str) -> str:
+    if re.fullmatch(r"[0-9]{1,9}", owner) and not _is_account(owner):
+        with contextlib.suppress(KeyError):
+            return pwd.getpwuid(int(owner)).pw_name
+    return owner
+
+
+def _is_account(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True
+
+
+def check_owners(owners: Iterable[str], backend: backends.Backend, seen: Iterable[str]) -> None:
+    """Refuse an owner who is neither an account here nor among the users `seen` in the replies.
+
+    Call this after asking: a recording's users, and some schedulers', have no account on this host.
+    """
+    known = {backend.runner.user, *seen}
+    for owner in owners:
+        if owner in known or _is_account(owner):
+            continue
+        is_recorded = backend.settings.demo or backend.settings.replay
+        source = "the recording" if is_recorded else backend.title
+        close = difflib.get_close_matches(owner, sorted(known), n=1)
+        hint = f" (did you mean {close[0]}?)" if close else ""
+        raise SettingError(
+            f"--owner: there is no user {owner!r} on this host, and {source} shows no job of "
+            f"theirs{hint}"
+        )
+
+
+def check_queues(wanted: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse a queue that is not among the `known` ones."""
+    queues = list(dict.fromkeys(known))
+    for name in wanted:
+        if name not in queues:
+            others = f", only {', '.join(queues[:20])}" if queues else ""
+            raise SettingError(f"--queue: there is no {name!r}{others}")
 
 
 def flag_params(args: argparse.Namespace) -> dict[str, str]:
@@ -69,6 +216,11 @@ def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Set
     A publisher `beside_module`, of other backends than the module's, has no use for its params.
     """
     flags = flag_params(args)
+    if hasattr(args, "owner") and _cannot_become(flags.get("user")):
+        raise SettingError(
+            f"--user says who polls, which only root can choose; for the jobs of {args.user}, "
+            f"use --owner {args.user}"
+        )
     installed, complaints = sift(_installed_params(flags.get("gmond_conf")))
     if beside_module:
         own, theirs = (Settings().with_params(params).backends for params in (flags, installed))
@@ -94,13 +246,19 @@ def _installed_params(named: Optional[str]) -> dict[str, str]:
 
 
 def leave_root(user: Optional[str]) -> None:
-    """Become that user, if one is named and we are root."""
-    if user and os.geteuid() == 0:
+    """Become that user, if one is named. Only root can, and anyone else is told so."""
+    if _cannot_become(user):
+        complain(f"only root can poll as {user}; polling as {_name_of(str(os.geteuid()))}")
+    elif user and os.geteuid() == 0:
         accounts.become(accounts.find(user))
-        # Much is imported only when it is needed.
+        # Modules are imported on demand, so the new user must be able to read them.
         for file in (__file__, os.__file__):
             if not os.access(file, os.R_OK):
                 raise SettingError(f"user {user} cannot read {file}; install as the README shows")
+
+
+def _cannot_become(user: Optional[str]) -> bool:
+    return bool(user) and os.geteuid() != 0 and user != _name_of(str(os.geteuid()))
 
 
 def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:
@@ -110,7 +268,16 @@ def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:
     return backends.connect(settings)
 
 
+def chosen_schedulers(settings: Settings) -> dict[str, backends.Backend]:
+    """The `chosen_backends` that have jobs. Of the demo's unrelated clusters, only the first."""
+    chosen = chosen_backends(settings)
+    schedulers = [(name, backend) for name, backend in chosen.items() if not backend.per_host]
+    if not schedulers:
+        raise SettingError(f"{', '.join(chosen)} has no jobs; name a scheduler with --backend")
+    return dict(schedulers[:1] if settings.demo and not settings.backends else schedulers)
+
+
 def _mention(evidence: str) -> None:
-    """This is no fault, so it goes only to a person, and never into cron's mail."""
+    """Tell a person at a terminal what was detected. It is no fault, so cron must not mail it."""
     if sys.stderr.isatty():
         print(f"Found what to poll: {printable(evidence)}.", file=sys.stderr)
