@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, Optional
 
-from gmond_batch.model.jobs import JobEnd
+from gmond_batch.model.jobs import JobEnd, JobState
 
 
 class HistoryQuery(NamedTuple):
@@ -17,7 +17,8 @@ class HistoryQuery(NamedTuple):
     since: Optional[int] = None
     #: `None` is now.
     until: Optional[int] = None
-    #: A job's bare number. It matches all tasks of an array, and every attempt.
+    #: A job's bare number. It matches all tasks of an array, and every attempt. Only with this
+    #: filter does the answer also have a `Run` for what is still pending.
     job: Optional[str] = None
     owner: Optional[str] = None
     account: Optional[str] = None
@@ -111,6 +112,42 @@ class Run(NamedTuple):
     #: The mean over the run and its cards, as a fraction, where the scheduler measures that.
     gpu_utilization: Optional[float] = None
     measurement: Measurement = Measurement()
+
+    #: The state of a run that has not ended. With `None` it is running if it has a start.
+    state: Optional[JobState] = None
+    #: The names under which it made its requests, where a scheduler has several, as in
+    #: `(("memory", "h_vmem"),)`. Only `Backend.directive` reads them.
+    request_names: tuple[tuple[str, str], ...] = ()
+
+
+class Resource(str, Enum):
+    """What a job script asks for."""
+
+    TIME = "time"
+    CPUS = "CPUs"
+    MEMORY = "memory"
+    GPUS = "GPUs"
+    #: The indices of an array's tasks.
+    TASKS = "tasks"
+
+
+class Allowance(NamedTuple):
+    """A budget or a limit that applies to a user, and how much of it is taken."""
+
+    #: Whom it binds, as in "account chem" or "user1 in QOS normal".
+    holder: str
+    #: The scheduler's name for it, as in "GrpTRESMins cpu".
+    setting: str
+    #: What it counts, in the plural: "CPU hours", "running jobs", or "bytes" for memory.
+    unit: str
+    limit: float
+    used: float
+    #: Whether use adds up over time, as in a budget. Else it is freed when a job ends.
+    is_budget: bool = False
+
+    @property
+    def left(self) -> float:
+        return max(self.limit - self.used, 0)
 
 
 class MissingKind(str, Enum):
