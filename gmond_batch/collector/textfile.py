@@ -16,7 +16,7 @@ class TextFile:
         self._exposition = Exposition()
 
     def write(self) -> None:
-        files.replace(self._path, self._exposition.text())
+        files.replace(self._path, self._exposition.text(), 0o644)
 
     def publish(self, bulletin: Bulletin) -> None:
         self._exposition.note(bulletin)

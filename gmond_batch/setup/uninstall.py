@@ -97,8 +97,8 @@ def _plan_loader(layout: Layout, plan: Plan, *, module_goes: bool, package_goes:
         if layout.is_ours(file) and not packaged:
             _plan_removal(layout, plan, file)
         folder = layout.real(layout.modules)
-        plan.folders = [folder / "__pycache__", folder, layout.real(layout.library)]
-        plan.folders.append(layout.real(layout.loader_conf).parent)
+        plan.empty_folders = [folder / "__pycache__", folder, layout.real(layout.library)]
+        plan.empty_folders.append(layout.real(layout.loader_conf).parent)
         return
     if package_goes and packaged and layout.exists(file):
         plan.writes[layout.real(layout.own_loader_file)] = read_bytes(layout.real(file))

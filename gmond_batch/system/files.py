@@ -1,4 +1,4 @@
-"""Files that others may be reading, in folders that others may be changing.
+"""Read and write files safely, although others may read them or change their folders.
 
 Whoever can write a folder can put a link or a FIFO under any name in it, at any moment. So a
 folder is opened once, and its entries are reached through that descriptor.
@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import grp
 import os
 import pwd
+import re
 import shutil
 import stat
 import tempfile
@@ -23,6 +25,12 @@ from gmond_batch.errors import LimitError, failing_to
 
 _MOST_LINKS = 40
 EVERY_USER = "every user"
+#: The mode of a file that only its owner may read.
+PRIVATE = 0o600
+
+_DRAFT = re.compile(r"\.(?P<name>.+)\.[0-9a-f]{8}\.draft", re.DOTALL)
+#: The folders from which this process has already removed abandoned drafts.
+_swept: set[Path] = set()
 
 
 class Folder:
@@ -91,24 +99,33 @@ class Folder:
             return data, os.fstat(file.fileno())
 
     @contextlib.contextmanager
-    def writing(self, name: str, mode: int = 0o644) -> Iterator[BinaryIO]:
-        """A new file that takes the place of `name`, durably, if the block succeeds."""
-        draft = f".{name}.{os.urandom(4).hex()}.draft"
-        descriptor = self.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    def writing(self, name: str, mode: Optional[int] = None) -> Iterator[BinaryIO]:
+        """Write a draft, which durably takes the place of `name` if the block succeeds.
+
+        Without a `mode`, an existing file keeps its mode and owner, and a new one obeys the umask.
+        """
+        if self.path not in _swept:
+            _swept.add(self.path)
+            self.remove_drafts()
+        old = self._file_to_imitate(name) if mode is None else None
+        draft, descriptor = self._new_draft(name, PRIVATE if old or mode is not None else 0o666)
         try:
             with open(descriptor, "wb") as file:
                 yield file
                 file.flush()
-                os.fchmod(descriptor, mode)
+                if old:
+                    _imitate(descriptor, old)
+                elif mode is not None:
+                    os.fchmod(descriptor, mode)
                 os.fsync(descriptor)
-            self.move(draft, self, name)
+                self.move(draft, self, name)
         finally:
             self.remove(draft)
         # Not every folder can be read, and not every file system can sync one.
         with contextlib.suppress(OSError), self._readable() as folder:
             os.fsync(folder)
 
-    def replace(self, name: str, data: bytes, mode: int = 0o644) -> None:
+    def replace(self, name: str, data: bytes, mode: Optional[int] = None) -> None:
         with self.writing(name, mode) as file:
             file.write(data)
 
@@ -116,13 +133,44 @@ class Folder:
         os.replace(name, new_name, src_dir_fd=self.descriptor, dst_dir_fd=to.descriptor)
 
     def remove(self, name: str) -> None:
-        """It need not exist."""
+        """Remove an entry, if it exists."""
         with contextlib.suppress(FileNotFoundError):
             os.unlink(name, dir_fd=self.descriptor)
 
-    def drafts(self, name: str) -> list[str]:
-        """What killed runs of `writing` have left."""
-        return [n for n in self.names() if n.startswith(f".{name}.") and n.endswith(".draft")]
+    def remove_drafts(self, name: Optional[str] = None, *, dry_run: bool = False) -> list[str]:
+        """Remove and list the drafts that killed writers left, of one file or of every file."""
+        removed = []
+        with contextlib.suppress(OSError):
+            for entry in self.names():
+                match = _DRAFT.fullmatch(entry)
+                if not match or name not in (None, match["name"]):
+                    continue
+                with contextlib.suppress(OSError), open(self.open(entry), "rb") as draft:
+                    # A writer that is alive holds the lock.
+                    fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    if not dry_run:
+                        self.remove(entry)
+                    removed.append(entry)
+        return removed
+
+    def _new_draft(self, name: str, mode: int) -> tuple[str, int]:
+        """Create and lock a draft, and return its name and descriptor."""
+        while True:
+            draft = f".{name}.{os.urandom(4).hex()}.draft"
+            descriptor = self.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+            # Another process may take the draft for abandoned before we have locked it.
+            if _lock(descriptor) and self.has(draft):
+                return draft, descriptor
+            os.close(descriptor)
+            self.remove(draft)
+
+    def _file_to_imitate(self, name: str) -> Optional[os.stat_result]:
+        """The status of the regular file of that name, unless a stranger may have planted it."""
+        old = self.status(name) if self.has(name) else None
+        if old is None or not stat.S_ISREG(old.st_mode):
+            return None
+        is_public_folder = os.fstat(self.descriptor).st_mode & stat.S_IWOTH
+        return None if is_public_folder and old.st_uid != os.geteuid() else old
 
     def _open(self, name: str, flags: int, mode: int = 0o644) -> int:
         path = self.path / name
@@ -194,23 +242,26 @@ def read(path: Path, limit: int = limits.CONFIG_BYTES) -> bytes:
         return folder.read(path.name, limit)[0]
 
 
-def replace(path: Path, data: bytes, mode: int = 0o644) -> None:
-    """Write a file so that a reader, or a crash, sees the old content or all of the new."""
+def replace(path: Path, data: bytes, mode: Optional[int] = None) -> None:
+    """Write a file so that a reader, or a crash, sees the old content or all of the new.
+
+    Without a `mode`, an existing file keeps its mode and owner, and a new one obeys the umask.
+    """
     with writing(path, mode) as file:
         file.write(data)
 
 
 @contextlib.contextmanager
-def writing(path: Path, mode: int = 0o644) -> Iterator[BinaryIO]:
-    """`replace`, piece by piece. A link at `path` is itself replaced."""
+def writing(path: Path, mode: Optional[int] = None) -> Iterator[BinaryIO]:
+    """Write a file as `replace` does, piece by piece. A link at `path` is itself replaced."""
     with failing_to("write", path), open_folder(path.parent) as folder:  # noqa: SIM117
         with folder.writing(path.name, mode) as file:
             yield file
 
 
 @contextlib.contextmanager
-def drafted(path: Path, mode: int = 0o644) -> Iterator[Path]:
-    """`writing`, for code that needs a file's name. That file is in a private folder."""
+def drafted(path: Path, mode: Optional[int] = None) -> Iterator[Path]:
+    """Write a file as `replace` does, through a name in a private folder, as SQLite needs."""
     with writing(path, mode) as file, tempfile.TemporaryDirectory() as private:
         draft = Path(private, path.name)
         draft.touch()
@@ -219,12 +270,11 @@ def drafted(path: Path, mode: int = 0o644) -> Iterator[Path]:
             shutil.copyfileobj(written, file)
 
 
-def remove_drafts(path: Path) -> None:
-    """Remove what a killed `writing` has left."""
+def remove_drafts(path: Path, *, dry_run: bool = False) -> list[Path]:
+    """Remove and list a file's abandoned drafts. The first write in a folder does so by itself."""
     with contextlib.suppress(OSError), open_folder(path.parent) as folder:
-        for draft in folder.drafts(path.name):
-            with contextlib.suppress(OSError):
-                folder.remove(draft)
+        return [path.parent / name for name in folder.remove_drafts(path.name, dry_run=dry_run)]
+    return []
 
 
 def make_folder(path: Path) -> None:
@@ -258,7 +308,7 @@ def openings(path: Path) -> list[Opening]:
 
 
 def other_writer(path: Path) -> Optional[str]:
-    """The first of its `openings`, in words."""
+    """Say who else could change what is at `path`, if anyone could."""
     return next(map(str, openings(path)), None)
 
 
@@ -284,6 +334,30 @@ def _name(look_up: Callable[[int], Sequence[Any]], number: int) -> str:
         return str(look_up(number)[0])
     except KeyError:
         return str(number)
+
+
+def _lock(descriptor: int) -> bool:
+    """Lock a file, and return False if another process holds it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass  # Not every file system has locks.
+    return True
+
+
+def _imitate(descriptor: int, old: os.stat_result) -> None:
+    """Give an open file the owner, the group and the mode of the file that it replaces."""
+    mode = old.st_mode & 0o777
+    with contextlib.suppress(OSError):
+        os.fchown(descriptor, old.st_uid, -1)
+    try:
+        os.fchown(descriptor, -1, old.st_gid)
+    except OSError:
+        # Our own group must not gain what was granted to another.
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    os.fchmod(descriptor, mode)
 
 
 def _start(place: str) -> Folder:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from gmond_batch import limits
 from gmond_batch.errors import Error, failing_to
+from gmond_batch.system import files
 
 FORMAT = 1
 
@@ -37,39 +37,31 @@ class State:
 
     def load(self, name: str) -> Any:
         """What was saved under that name, or `None` if it is missing, damaged or not trusted."""
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         try:
             with self._opened() as folder:
-                descriptor = os.open(self._file(name), flags, dir_fd=folder)
-            with open(descriptor, "rb") as file:
-                saved = json.loads(file.read(limits.CONFIG_BYTES))
+                saved = json.loads(folder.read(self._file(name))[0])
             return saved["data"] if saved["format"] == FORMAT else None
         except (Error, OSError, ValueError, LookupError, TypeError, RecursionError):
             return None
 
     def save(self, name: str, data: Any) -> None:
         """Raises `errors.Error`."""
-        final = self._file(name)
-        draft = f".{final}.draft"
-        with failing_to("write", self.folder / final):
+        file = self._file(name)
+        text = json.dumps({"format": FORMAT, "data": data}, separators=(",", ":"))
+        with failing_to("write", self.folder / file):
             self.folder.mkdir(mode=0o700, exist_ok=True)
             with self._opened() as folder:
-                flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-                with open(os.open(draft, flags, 0o600, dir_fd=folder), "w") as file:
-                    json.dump({"format": FORMAT, "data": data}, file, separators=(",", ":"))
-                os.replace(draft, final, src_dir_fd=folder, dst_dir_fd=folder)
+                folder.replace(file, text.encode(), files.PRIVATE)
 
     def _file(self, name: str) -> str:
         return f"{name}-{self._gmond}.json"
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[int]:
-        """The folder's descriptor. Any user can make a folder of that name in /var/tmp first."""
-        folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            found = os.fstat(folder)
+    def _opened(self) -> Iterator[files.Folder]:
+        """Open the folder if it is ours alone. Any user can make one of its name in /var/tmp."""
+        descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        with files.Folder(self.folder, descriptor) as folder:
+            found = os.fstat(descriptor)
             if found.st_uid != self._uid or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 raise Error(f"another user can write {self.folder}; remove it, or set state_dir")
             yield folder
-        finally:
-            os.close(folder)

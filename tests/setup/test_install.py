@@ -87,7 +87,7 @@ def test_what_another_user_can_write_is_named(tree):
 def test_the_drafts_of_a_killed_run_are_cleared(tree):
     def leave_drafts(*paths):
         for path in paths:
-            tree.write("{}/.{}.x1y2z3.draft".format(*os.path.split(path)), "half")
+            tree.write("{}/.{}.0a1b2c3d.draft".format(*os.path.split(path)), "half")
 
     tree.run("install", "--backend=slurm")
     installed = tree.files()

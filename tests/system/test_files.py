@@ -116,10 +116,56 @@ def test_a_draft_that_is_opened_by_name_is_out_of_reach(folder):
 
 
 def test_drafts_of_a_killed_run_are_removed(folder):
-    for name in (".a[1].0f3c.draft", ".b.0f3c.draft", "a[1]"):
+    for name in (".a[1].0f3c0f3c.draft", ".b.0f3c0f3c.draft", "a[1]"):
         folder.replace(name, b"")
     files.remove_drafts(folder.path / "a[1]")
-    assert sorted(folder.names()) == [".b.0f3c.draft", "a[1]"]
+    assert sorted(folder.names()) == [".b.0f3c0f3c.draft", "a[1]"]
+
+
+def test_the_first_write_removes_abandoned_drafts_but_no_live_one(folder):
+    (folder.path / ".other.0f3c0f3c.draft").write_bytes(b"half")
+    (folder.path / ".notes.draft").write_bytes(b"not ours")
+    with folder.writing("file") as file:
+        assert folder.remove_drafts() == []
+        file.write(b"new")
+    assert sorted(folder.names()) == [".notes.draft", "file"]
+
+
+@pytest.mark.parametrize(
+    ("umask", "old", "asked", "expected"),
+    [
+        (0o022, None, None, 0o644),
+        (0o077, None, None, 0o600),
+        (0o002, None, None, 0o664),
+        (0o022, 0o600, None, 0o600),
+        (0o077, 0o664, None, 0o664),
+        (0o022, 0o644, files.PRIVATE, 0o600),
+        (0o077, None, 0o644, 0o644),
+    ],
+)
+def test_the_mode_is_the_one_asked_for_or_the_old_one_or_the_umasks(
+    tmp_path, umask, old, asked, expected
+):
+    path = tmp_path / "file"
+    if old:
+        path.touch()
+        path.chmod(old)
+    before = os.umask(umask)
+    try:
+        files.replace(path, b"new", asked)
+    finally:
+        os.umask(before)
+    assert path.stat().st_mode & 0o777 == expected
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize(("folder_mode", "owner"), [(0o755, NOBODY), (0o1777, 0)])
+def test_the_owner_is_kept_unless_anyone_could_have_made_the_file(folder, folder_mode, owner):
+    folder.path.chmod(folder_mode)
+    (folder.path / "file").touch()
+    os.chown(folder.path / "file", NOBODY, NOBODY)
+    folder.replace("file", b"new")
+    assert folder.status("file").st_uid == owner
 
 
 def test_a_file_over_the_limit_is_refused(folder):
