@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Optional
 
-from gmond_batch.metrics.subject import Subject, total
+from gmond_batch.metrics.subject import Subject
 
 
 def remainder(
@@ -20,13 +20,11 @@ def percent(part: Optional[float], whole: Optional[float]) -> Optional[float]:
 
 
 def withheld(subject: Subject, attribute: str) -> Optional[float]:
-    """What is free on the nodes that a reservation holds, if the scheduler tells which they are."""
+    """Sum the nodes' `cpus_withheld` or `gpus_withheld`, if the scheduler has reservations."""
     everywhere = subject.snapshot.nodes
-    if subject.nodes is None or not everywhere:
+    if not everywhere:
         return None
     # A queue with no nodes withholds 0 only where other queues' nodes tell.
-    if None in [node.withheld for node in subject.nodes or everywhere]:
+    if not subject.nodes and all(node.withheld is None for node in everywhere):
         return None
-    if total(subject.nodes, attribute) is None:
-        return None
-    return total((node for node in subject.nodes if node.withheld), attribute)
+    return subject.total(attribute)

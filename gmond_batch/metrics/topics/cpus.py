@@ -40,7 +40,7 @@ def compute(subject: Subject) -> Found:
     found = {
         "cpus_total": subject.total("cpus"),
         "cpus_free": subject.total("cpus_free"),
-        "cpus_withheld": withheld(subject, "cpus_free"),
+        "cpus_withheld": withheld(subject, "cpus_withheld"),
     }
     if load := subject.load:
         found["cpus_used"] = load.cpus[JobState.RUNNING]

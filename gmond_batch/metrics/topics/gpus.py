@@ -8,7 +8,7 @@ from typing import Optional
 from gmond_batch.metrics.stat import CLUSTER, WITH_OWNERS, WITH_QUEUES, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject, total
 from gmond_batch.metrics.topics.capacity import percent, remainder, withheld
-from gmond_batch.model import JobState, Node
+from gmond_batch.model import JobState
 
 #: The type of the cards and the requests that name none.
 ANY = "any"
@@ -33,10 +33,10 @@ STATS = [
          colour=Colour.SET_ASIDE, series=_state("unavailable"), core=CLUSTER),
     Stat("gpus_pending", "GPUs", "GPUs that pending jobs ask for", _OWNERS_AND_TYPES, digits=3,
          series=Series("pending_gpus"), core=WITH_QUEUES),
-    Stat("gpus_stranded", "GPUs", "Free GPUs on nodes with no free CPU or no free memory", digits=3,
-         colour=Colour.BLOCKED, series=Series("stranded_gpus"), core=CLUSTER),
+    Stat("gpus_stranded", "GPUs", "Free GPUs with no CPU or too little memory beside them",
+         digits=3, colour=Colour.BLOCKED, series=Series("stranded_gpus"), core=CLUSTER),
     Stat("gpus_withheld", "GPUs", "Free GPUs that a reservation or maintenance holds now",
-         WITH_QUEUES, digits=3, colour=Colour.BLOCKED, series=Series("withheld_gpus")),
+         _QUEUES_AND_TYPES, digits=3, colour=Colour.BLOCKED, series=Series("withheld_gpus")),
     Stat("gpus_utilization", "%", "Booked GPUs over configured ones", digits=3,
          colour=Colour.WORKING, series=Series("gpu_utilization_ratio", over=100)),
 ]
@@ -49,7 +49,7 @@ def compute(subject: Subject) -> Found:
     found = {
         "gpus_total": subject.total("gpus"),
         "gpus_free": subject.total("gpus_free"),
-        "gpus_withheld": withheld(subject, "gpus_free"),
+        "gpus_withheld": withheld(subject, "gpus_withheld"),
     }
     if subject.load and subject.load.gpus is not None:
         found["gpus_used"] = subject.load.gpus[JobState.RUNNING]
@@ -63,15 +63,8 @@ def compute(subject: Subject) -> Found:
         used = found["gpus_used"] = pool.used if pool else subject.total("gpus_used")
         found["gpus_unavailable"] = remainder(found["gpus_total"], used, found["gpus_free"])
         found["gpus_utilization"] = percent(used, found["gpus_total"])
-        if subject.nodes is not None and subject.total("gpus_free") is not None:
-            found["gpus_stranded"] = total(filter(_is_full, subject.nodes), "gpus_free")
+        found["gpus_stranded"] = subject.total("gpus_stranded")
     return found
-
-
-def _is_full(node: Node) -> bool:
-    if node.cpus_free == 0 or node.memory_free == 0:
-        return True
-    return 0 < (node.memory or 0) <= (node.memory_used or 0)
 
 
 def _of_type(subject: Subject) -> Found:
@@ -80,6 +73,8 @@ def _of_type(subject: Subject) -> Found:
     for part, attribute in {"total": "gpus", "used": "gpus_used", "free": "gpus_free"}.items():
         typed = [(kind.name, getattr(kind, part)) for node in nodes for kind in node.gpu_types]
         found[f"gpus_{part}"] = _share(subject.name, typed, total(nodes, attribute))
+    typed = [pair for node in nodes for pair in node.gpu_types_withheld]
+    found["gpus_withheld"] = _share(subject.name, typed, total(nodes, "gpus_withheld"))
     if subject.jobs is not None:
         typed = [(name, count * job.tasks) for job in subject.jobs for name, count in job.gpu_types]
         asked = sum((job.gpus or 0) * job.tasks for job in subject.jobs)

@@ -43,8 +43,11 @@ def compute(subject: Subject) -> Found:
     since = snapshot.taken - seconds
     listed: list[Job | EndedJob] = [*snapshot.jobs, *snapshot.ended]
     ended = [job for job in snapshot.ended if job.ended > since]
+    # A run that was requeued belongs to a job that is listed anyway.
+    finished = [job for job in snapshot.ended if not job.requeued]
+    jobs: list[Job | EndedJob] = [*snapshot.jobs, *finished]
     counts = {
-        "submitted": sum(job.tasks for job in listed if job.submitted and job.submitted > since),
+        "submitted": sum(job.tasks for job in jobs if job.submitted and job.submitted > since),
         "started": sum(job.tasks for job in listed if job.started and job.started > since),
         **{end.value: sum(job.tasks for job in ended if job.end is end) for end in JobEnd},
     }
