@@ -10,7 +10,15 @@ from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 from gmond_batch.backends.parts import Part
 from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Snapshot
 from gmond_batch.model.explanation import Details, Explanation
-from gmond_batch.model.history import History, HistoryQuery, Missing, MissingKind
+from gmond_batch.model.history import (
+    Allowance,
+    History,
+    HistoryQuery,
+    Missing,
+    MissingKind,
+    Resource,
+    Run,
+)
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -127,6 +135,14 @@ class Backend(ABC):
     def history(self, query: HistoryQuery) -> History:
         """Ask for the runs of the past. This is for a person's question, never for a poll."""
         return History(missing=[Missing(MissingKind.NOT_KEPT, f"{self.title} keeps no history.")])
+
+    def directive(self, resource: Resource, wanted: Run) -> Optional[str]:
+        """How a job script asks for as much of a resource as `wanted` has, such as `--mem=2G`."""
+        return None
+
+    def allowances(self, user: str) -> Sequence[Allowance]:
+        """Ask for the budgets and limits that apply to a user's jobs taken together."""
+        return ()
 
     def privacy(self) -> Privacy:
         """What the scheduler hides from ordinary users. This is cheap after a poll."""
