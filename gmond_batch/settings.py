@@ -22,6 +22,12 @@ BACKENDS = {
     "htcondor": "gmond_batch.backends.htcondor:HtCondor",
     "nvidia": "gmond_batch.backends.nvidia:Nvidia",
 }
+#: What else people call a backend.
+BACKEND_ALIASES = {
+    **dict.fromkeys(["sge", "ge", "uge", "soge", "ocs", "grid-engine"], "gridengine"),
+    **dict.fromkeys(["pbspro", "pbs-pro"], "openpbs"),
+    "condor": "htcondor",
+}
 #: The settings that select a backend without `backend` naming it.
 IMPLIES = {"sgeroot": "gridengine"}
 
@@ -114,7 +120,11 @@ def _words(text: str) -> list[str]:
 
 
 def _backends(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_choose(w, BACKENDS) for w in _words(text)))
+    return tuple(dict.fromkeys(_choose(word, BACKENDS) for word in _backend_words(text)))
+
+
+def _backend_words(text: str) -> list[str]:
+    return [BACKEND_ALIASES.get(word, word) for word in _words(text.lower())]
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -307,7 +317,7 @@ def sift(params: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
         except SettingError as error:
             complaints.append(str(error))
             if name.strip().lower() == "backend":  # One misspelt name does not stop the others.
-                usable["backend"] = ",".join(w for w in _words(text.lower()) if w in BACKENDS)
+                usable["backend"] = ",".join(w for w in _backend_words(text) if w in BACKENDS)
     return usable, complaints
 
 
