@@ -4,9 +4,10 @@
 A CPU is whatever the scheduler hands out: a slot.
 """
 
+from gmond_batch.model.cards import Gpu
 from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.jobs import Cause, CpuUse, EndedJob, Job, JobEnd, JobState, Placement
-from gmond_batch.model.nodes import Gpu, GpuCount, GpuType, Node, NodeState
+from gmond_batch.model.nodes import GpuCount, GpuType, Node, NodeState
 from gmond_batch.model.queues import Limits, Queue, Reservation, ReservedSlots, Slots
 from gmond_batch.model.server import Caller, License, Server, Share
 from gmond_batch.model.snapshot import Snapshot

@@ -1,11 +1,12 @@
-"""Hosts and their cards."""
+"""Hosts, and what is booked on them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Optional
+
+from gmond_batch.model.cards import Gpu
 
 
 class NodeState(str, Enum):
@@ -27,21 +28,6 @@ class NodeState(str, Enum):
     @property
     def in_service(self) -> bool:
         return self in (NodeState.IDLE, NodeState.BUSY)
-
-
-@dataclass(frozen=True)
-class Gpu:
-    """One card. A scheduler knows little more than `allocated`; the driver knows the rest."""
-
-    index: int
-    allocated: Optional[bool] = None
-    #: Whether a compute process runs on it.
-    computing: Optional[bool] = None
-    #: Percent of the time that the processor, and the memory, were busy.
-    utilization: Optional[float] = None
-    memory_utilization: Optional[float] = None
-    #: Every other reading that the card gives, by the keys of `metrics.cards`.
-    readings: Mapping[str, float | str] = field(default_factory=dict)
 
 
 class GpuCount(NamedTuple):

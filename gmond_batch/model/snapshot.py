@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from gmond_batch.errors import Error, JobsHidden, SettingError
+from gmond_batch.model.cards import Gpu, NodeCards
 from gmond_batch.model.jobs import EndedJob, Job
-from gmond_batch.model.nodes import Gpu, GpuCount, Node, NodeState, Window
+from gmond_batch.model.nodes import GpuCount, Node, NodeState, Window
 from gmond_batch.model.queues import Queue, Reservation, ReservedSlots
 from gmond_batch.model.server import License, Server, Share
 from gmond_batch.model.waste import Waste
@@ -50,6 +51,8 @@ class Snapshot:
     gpus: Optional[GpuCount] = None
     #: The reservations and maintenance windows that are in force or planned.
     windows: Optional[Sequence[Window]] = None
+    #: What the nodes publish about their cards, by the node's name. Needs `gmetad`.
+    node_cards: Optional[Mapping[str, NodeCards]] = None
 
     @property
     def jobs_error(self) -> Optional[str]:
