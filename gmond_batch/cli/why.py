@@ -13,11 +13,12 @@ import sys
 from collections.abc import Sequence
 from typing import Optional
 
+from gmond_batch.answers import why
 from gmond_batch.backends import Backend
-from gmond_batch.backends.why import explain_pending, ids
+from gmond_batch.backends.why import ids
 from gmond_batch.cli import options
-from gmond_batch.errors import Error, SettingError
-from gmond_batch.model.explanation import Explanation, Standing
+from gmond_batch.errors import SettingError
+from gmond_batch.model.explanation import Explanation
 from gmond_batch.settings import POLLING, SCHEDULER, SETTINGS, Settings
 from gmond_batch.system.text import printable
 from gmond_batch.views import why as answers
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     options.leave_root(args.user)
     schedulers = _schedulers(settings)
     if args.jobs:
-        found = [_first_to_know(schedulers, job_id) for job_id in args.jobs]
+        found = [why.about_job(schedulers, job_id) for job_id in args.jobs]
     else:
         found = _pending(schedulers, args, settings)
     if args.format == "json":
@@ -78,24 +79,6 @@ def _schedulers(settings: Settings) -> list[Backend]:
     return schedulers
 
 
-def _first_to_know(schedulers: Sequence[Backend], job_id: str) -> Explanation:
-    """A host may have the clients of several schedulers, of which some have no server."""
-    misses, failures = [], []
-    for backend in schedulers:
-        try:
-            answer = backend.explain(job_id)
-        except Error as error:
-            failures.append(f"{backend.title}: {error}")
-            continue
-        if answer.found:
-            return answer
-        misses.append(answer)
-    if not misses:
-        raise Error("; ".join(failures))
-    best = min(misses, key=lambda answer: answer.state is not Standing.HIDDEN)
-    return best._replace(notes=(*best.notes, *(f"{failure}." for failure in failures)))
-
-
 def _pending(
     schedulers: Sequence[Backend], args: argparse.Namespace, settings: Settings
 ) -> list[Explanation]:
@@ -103,10 +86,10 @@ def _pending(
     asked = schedulers[:1] if settings.demo and not settings.backends else schedulers
     found = []
     for backend in asked:
-        own = explain_pending(backend, None if args.all else args.owner or backend.runner.user)
+        own = why.about_pending(backend, () if args.all else [args.owner or backend.runner.user])
         # Whoever made a recording is not the one who asks now, and seldom has jobs.
         if not own and (settings.demo or settings.replay) and not args.owner:
-            own = explain_pending(backend, None)
+            own = why.about_pending(backend)
         found += own
     return found
 

@@ -42,6 +42,10 @@ def as_object(answer: Explanation) -> dict[str, Any]:
         "advice": list(answer.advice),
         "notes": list(answer.notes),
         "alike": list(answer.alike),
+        "commands": list(answer.commands),
+        "shortages": [shortage._asdict() for shortage in answer.shortages],
+        "proved": answer.proved,
+        "passes": answer.passes,
     }
 
 

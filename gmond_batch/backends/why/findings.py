@@ -1,85 +1,79 @@
-"""The things that keep a job waiting on Grid Engine, Torque and OpenPBS, and their sum."""
+"""The findings that Grid Engine, Torque and OpenPBS share: holds, start times and dependencies."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, Optional
+import time
+from collections.abc import Iterator, Mapping
+from typing import Optional
 
 from gmond_batch.backends.why import ids, settled
-from gmond_batch.model import Cause, Job, Snapshot
-from gmond_batch.model.explanation import Details
+from gmond_batch.backends.why.evidence import JOBS, Finding, Proof, Remedy, Source
+from gmond_batch.model import Cause, Snapshot
 from gmond_batch.system import words
 
-_GRAVEST_FIRST = (Cause.BROKEN, Cause.HELD, Cause.POLICY, Cause.CAPACITY)
-#: For each letter of a hold, whose it is and who can release it. The last two are PBS's alone.
+#: For each letter of a hold, whose it is and who can release it. The last is PBS's alone.
 _HOLDS = {
-    "u": ("a user hold", "Its owner can release it: qrls {id}"),
-    "o": ("an operator's hold", "Ask an operator to release it: qrls -h o {id}"),
-    "s": ("a system hold", "Ask an administrator to release it: qrls -h s {id}"),
-    "p": ("a hold for a bad password", "Set the password anew, and release it: qrls -h p {id}"),
-    "a": ("the hold of its array", "Its owner can release the array with qrls."),
+    "u": ("a user hold", Remedy("Its owner can release it", ("qrls", JOBS))),
+    "o": ("an operator's hold", Remedy("An operator can release it", ("qrls", "-h", "o", JOBS))),
+    "s": ("a system hold", Remedy("An administrator can release it", ("qrls", "-h", "s", JOBS))),
+    "p": (
+        "a hold for a bad password",
+        Remedy("Set the password anew, and release it", ("qrls", "-h", "p", JOBS)),
+    ),
 }
 #: How many of a job's dependencies are spelt out.
 _MOST_AWAITED = 6
 
 
-class Finding(NamedTuple):
-    """One thing that keeps a job waiting. The texts are as in `Details`."""
-
-    cause: Cause
-    meaning: str
-    blockers: tuple[str, ...]
-    advice: Optional[str] = None
-    #: When it stops doing so, if that is fixed.
-    until: Optional[int] = None
-
-
-def conclude(job: Job, findings: Iterable[Finding]) -> Details:
-    """Every finding is a blocker. Those with the gravest cause give the meaning and the advice."""
-    ranked = sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.cause))
-    if not ranked:
-        return Details()
-    # What the poll saw stands, unless the closer look found something graver.
-    cause = min(ranked[0].cause, job.cause or Cause.CAPACITY, key=_GRAVEST_FIRST.index)
-    gravest = [finding for finding in ranked if finding.cause is cause]
-    start = ranked[0].until if len(ranked) == 1 and gravest else None
-    return Details(
-        cause=cause,
-        meaning=gravest[0].meaning if gravest else None,
-        blockers=tuple(text for finding in ranked for text in finding.blockers),
-        advice=tuple(dict.fromkeys(finding.advice for finding in gravest if finding.advice)),
-        start=start,
-        outlook="That is the earliest it may start." if start else None,
-    )
-
-
-def holds(letters: str, job_id: str) -> Iterator[Finding]:
+def holds(letters: str) -> Iterator[Finding]:
     for letter, (hold, remedy) in _HOLDS.items():
         if letter in letters:
-            blocker = f"It has {hold}."
-            yield Finding(Cause.HELD, "it is on hold", (blocker,), remedy.format(id=job_id))
+            yield Finding(Cause.HELD, "it is on hold", (f"It has {hold}.",), (remedy,), reveals=())
 
 
-def start_time(not_before: Optional[int], job_id: str, now: float) -> Iterator[Finding]:
+def start_time(not_before: Optional[int], now: float) -> Iterator[Finding]:
     if not_before and not_before > now:
-        blocker = f"It may not start before {words.moment(not_before, now)}."
-        advice = f"Wait, or give it an earlier time: qalter -a TIME {job_id}"
-        yield Finding(Cause.HELD, "its start time has not come", (blocker,), advice, not_before)
+        this_minute = time.strftime("%Y%m%d%H%M", time.localtime(now))
+        yield Finding(
+            Cause.HELD,
+            "its start time has not come",
+            (f"It may not start before {words.moment(not_before, now)}.",),
+            (Remedy("Let it start sooner", ("qalter", "-a", this_minute, JOBS)),),
+            wait="for that time",
+            until=not_before,
+            reveals=(),
+        )
 
 
 def dependencies(awaited: Mapping[str, str], snapshot: Snapshot) -> Iterator[Finding]:
     """`awaited` has what each other job must do, such as "end", by its id: `12` or `12[3]`."""
     if not awaited:
         return
+    broken = [other for other in awaited if _is_broken(other, snapshot)]
+    shown = list(dict.fromkeys([*broken, *awaited]))[:_MOST_AWAITED]
     blockers = [
-        f"It waits for job {other} to {deed}; {_standing(other, snapshot)}."
-        for other, deed in list(awaited.items())[:_MOST_AWAITED]
+        f"It waits for job {other} to {awaited[other]}; {_standing(other, snapshot)}."
+        for other in shown
     ]
     if more := len(awaited) - len(blockers):
         blockers.append(f"It waits for {words.count(more, 'more job')}.")
-    first = next(iter(awaited)).partition("[")[0]
-    advice = f"Wait, or look at what it waits for: gmond-batch why {first}"
-    yield Finding(Cause.HELD, "it depends on another job", tuple(blockers), advice)
+    if broken:
+        yield Finding(
+            Cause.BROKEN,
+            "it depends on a broken job",
+            tuple(blockers),
+            (Remedy(f"Mend job {broken[0]} first"),),
+            proof=Proof.DEPENDENCY,
+            reveals=(Source.JOBS,),
+        )
+    else:
+        meaning, wait = "it depends on another job", "for that job"
+        yield Finding(Cause.HELD, meaning, tuple(blockers), wait=wait, reveals=(Source.JOBS,))
+
+
+def _is_broken(job_id: str, snapshot: Snapshot) -> bool:
+    listed = ids.find_listed(ids.parse(job_id), snapshot.jobs or ())
+    return bool(listed) and all(job.cause is Cause.BROKEN for job in listed)
 
 
 def _standing(job_id: str, snapshot: Snapshot) -> str:

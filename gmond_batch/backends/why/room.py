@@ -1,235 +1,294 @@
-"""What a job asks for, beside what is free on the nodes that it may use."""
+"""Say what is short of what a job asks for, with the figures."""
 
 from __future__ import annotations
 
-import heapq
+import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Callable, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
-from gmond_batch.model import Job, License, Node, Snapshot
+from gmond_batch.backends.why import fit, proofs
+from gmond_batch.backends.why.evidence import Finding, Proof, Remedy, Source
+from gmond_batch.backends.why.request import (
+    CPU,
+    GPU,
+    MEMORY,
+    Amounts,
+    Demand,
+    Host,
+    Offer,
+    Pool,
+    Request,
+    Stock,
+    free_amounts,
+    idle_amounts,
+)
+from gmond_batch.model import Cause, Job, License
+from gmond_batch.model.explanation import Shortage
 from gmond_batch.system import words
 
-
-class Stock(NamedTuple):
-    """What one node has of a resource."""
-
-    total: float
-    used: float
-    free: float
+#: How many pools, and how many nodes that are out of service, get a sentence.
+_MOST = 3
+#: An amount of a site's own resource from which it reads better as a size.
+_LARGE = 2**20
+_NO_STOCK = Stock(0, 0, 0)
 
 
-class Need(NamedTuple):
-    """What a job asks of one resource."""
-
-    amount: float
-    #: An amount with its noun, and a bare amount.
-    spell: Callable[[float], str]
-    figure: Callable[[float], str]
-    #: `None` where a node does not tell.
-    stock: Callable[[Node], Optional[Stock]]
+class _Lack(NamedTuple):
+    sentence: str
+    shortages: tuple[Shortage, ...] = ()
 
 
-class Pool(NamedTuple):
-    """The nodes that a job may use."""
-
-    #: As in "partition gpu".
-    name: str
-    nodes: Sequence[Node]
-    #: The most nodes that the job may spread over, if that is known.
-    most_nodes: Optional[int] = None
-    least_nodes: int = 1
-    #: Whether it takes only nodes that have no other job.
-    exclusive: bool = False
-    #: The queues' own count of slots, where they keep one. It can be less than the nodes have.
-    slots: Optional[Stock] = None
-    #: The CPUs and the GPUs that it needs on each node.
-    per_node: tuple[int, int] = (0, 0)
-
-
-class Room(NamedTuple):
-    sentences: tuple[str, ...] = ()
-    #: Whether nothing that we can count is short.
-    fits: bool = False
-    #: Whether it would not fit even if the nodes were all idle and in service.
-    never: bool = False
-
-
-def pool_of(job: Job, snapshot: Snapshot, queue_word: str) -> Pool:
-    """The nodes of the job's queues, or all of them where queues own none."""
-    nodes = snapshot.nodes or ()
-    queues = [queue for queue in snapshot.queues if queue.name in job.queues]
-    members = [queue.nodes for queue in queues]
-    if not members or None in members:
-        return Pool("the cluster", nodes, job.node_count)
-    names = {name for names in members for name in names or ()}
-    name = f"{queue_word} {job.queues[0]}"
-    if len(job.queues) > 1:
-        name = f"the pool of {queue_word}s {words.listed(job.queues)}"
-    pool = Pool(name, [node for node in nodes if node.name in names], job.node_count)
-    counts = [(q.slots.total, q.slots.used, q.slots.available) for q in queues if q.slots]
-    return pool._replace(slots=Stock(*map(sum, zip(*counts)))) if counts else pool
-
-
-def assess(job: Job, pool: Pool, licenses: Optional[Sequence[License]]) -> Room:
-    """What is short, with figures; else that nothing is."""
-    seats = list(_short_licenses(job, licenses or ()))
-    needs = [need for need in _needs(job) if need.amount and _is_told(need, pool)]
-    if not needs:
-        return Room(tuple(seats))
-    if beyond := [text for need in needs if (text := _beyond(need, pool))]:
-        return Room((*beyond, *seats), never=True)
-    short = [text for need in needs if (text := _short(need, pool))]
-    if not short and pool.slots and job.cpus > pool.slots.free:
-        total, used, left = pool.slots
-        asked = words.count(job.cpus, "slot")
-        short = [f"It asks for {asked}; {pool.name} has {left} free of {total} ({used} in use)."]
-    if not short and (text := _too_few_nodes(needs, pool) or _scattered(needs, pool)):
-        short = [text]
-    if short or seats:
-        return Room((*short, *seats))
-    asked = words.listed([need.spell(need.amount) for need in needs])
-    free = words.listed([need.spell(sum(_free(need, pool))) for need in needs])
-    nodes = "the nodes of " if pool.slots else ""
-    text = f"It asks for {asked}. That much is free now, with {free} in {nodes}{pool.name}."
-    return Room((text,), fits=True)
-
-
-def _needs(job: Job) -> Iterator[Need]:
-    def counted(amount: float, noun: str, stock: Callable[[Node], Optional[Stock]]) -> Need:
-        return Need(amount, lambda number: words.count(number, noun), words.figure, stock)
-
-    for name, amount in job.gpu_types:
-        yield counted(amount, f"{name} GPU", _typed_gpus(name))
-    if (job.gpus or 0) > sum(amount for _, amount in job.gpu_types):
-        yield counted(job.gpus or 0, "GPU", _gpus)
-    yield counted(job.cpus, "CPU", lambda node: Stock(node.cpus, node.cpus_used, node.cpus_free))
-    yield Need(job.memory or 0, lambda size: f"{words.size(size)} of memory", words.size, _memory)
-
-
-def _gpus(node: Node) -> Optional[Stock]:
-    if node.gpus is None or node.gpus_used is None or node.gpus_free is None:
+def never(demand: Demand) -> Optional[Finding]:
+    """The proof that a demand cannot be met by the hosts in service."""
+    if not proofs.never_met(demand):
         return None
-    return Stock(node.gpus, node.gpus_used, node.gpus_free)
-
-
-def _typed_gpus(name: str) -> Callable[[Node], Optional[Stock]]:
-    def stock(node: Node) -> Optional[Stock]:
-        for kind in node.gpu_types:
-            if kind.name.lower() == name.lower():
-                return Stock(kind.total, kind.used, kind.free)
-        return None if node.gpus is None else Stock(0, 0, 0)
-
-    return stock
-
-
-def _memory(node: Node) -> Optional[Stock]:
-    if node.memory is None or node.memory_used is None:
-        return None
-    free = max(node.memory - node.memory_used, 0) if node.memory_free is None else node.memory_free
-    return Stock(node.memory, node.memory_used, free if node.state.in_service else 0)
-
-
-def _is_told(need: Need, pool: Pool) -> bool:
-    """Whether the nodes in service all say what they have. A dead one may never have reported."""
-    told = [need.stock(node) is not None for node in pool.nodes]
-    return any(told) and all(ok or not n.state.in_service for ok, n in zip(told, pool.nodes))
-
-
-def _stocks(need: Need, pool: Pool) -> list[Stock]:
-    return [need.stock(node) or Stock(0, 0, 0) for node in pool.nodes]
-
-
-def _free(need: Need, pool: Pool) -> list[float]:
-    """What the job could have now, node by node."""
-    return [
-        0 if node.withheld or (pool.exclusive and node.cpus_used) else stock.free
-        for node, stock in zip(pool.nodes, _stocks(need, pool))
-    ]
-
-
-def _best(amounts: Sequence[float], pool: Pool) -> float:
-    """The most that the job can gather on as many nodes as it may use."""
-    return sum(heapq.nlargest(pool.most_nodes or len(amounts), amounts))
-
-
-def _on_nodes(pool: Pool) -> str:
-    return "on one node" if pool.most_nodes == 1 else f"on {pool.most_nodes} nodes"
-
-
-def _beyond(need: Need, pool: Pool) -> Optional[str]:
-    totals = [stock.total for stock in _stocks(need, pool)]
-    asked = f"It asks for {need.spell(need.amount)}"
-    if need.amount > sum(totals):
-        return f"{asked}, but {pool.name} has {need.figure(sum(totals))} in all."
-    if need.amount > (best := _best(totals, pool)):
-        return f"{asked} {_on_nodes(pool)}, but {pool.name} offers at most {need.figure(best)}."
-    return None
-
-
-def _short(need: Need, pool: Pool) -> Optional[str]:
-    stocks, usable = _stocks(need, pool), _free(need, pool)
-    if need.amount <= _best(usable, pool):
-        return None
-    total, used, free = map(sum, zip(*stocks))
-    withheld = sum(stock.free for node, stock in zip(pool.nodes, stocks) if node.withheld)
-    others = {
-        "in use": used,
-        "reserved": withheld,
-        "on nodes that have other jobs": free - withheld - sum(usable),
-        "unavailable": total - used - free,
-    }
-    parts = [f"{need.figure(amount)} {state}" for state, amount in others.items() if amount > 0]
-    supply = f"{need.figure(sum(usable))} free of {need.figure(total)}"
-    supply = f"{pool.name} has {supply} ({', '.join(parts)})"
-    if need.amount > sum(usable):
-        return f"It asks for {need.spell(need.amount)}; {supply}."
-    return (
-        f"It asks for {need.spell(need.amount)} {_on_nodes(pool)}; {supply}, but at most "
-        f"{need.figure(_best(usable, pool))} {_on_nodes(pool)}."
+    request = demand.request
+    mendable = [pool for pool in demand.pools if not fit.never_fits(request, _repaired(pool))]
+    if mendable:
+        meaning = "it needs nodes that are out of service"
+        blockers = _outage(demand, mendable[0])
+        remedy = Remedy("Ask the administrator about those nodes, or submit it anew for others")
+    else:
+        meaning = "it asks for more than its nodes have"
+        blockers = [_too_large(demand, _repaired(pool)) for pool in demand.pools[:_MOST]]
+        remedy = Remedy("Submit it anew with a smaller request, or for other nodes")
+    reveals = (Source.NODES,)
+    return Finding(
+        Cause.BROKEN, meaning, tuple(blockers), (remedy,), proof=Proof.SIZE, reveals=reveals
     )
 
 
-def _too_few_nodes(needs: Sequence[Need], pool: Pool) -> Optional[str]:
-    """A job that insists on several nodes needs some of everything on each."""
-    cpus, gpus = pool.per_node
-    roomy = [n.cpus_free >= cpus and (n.gpus_free or 0) >= gpus for n in pool.nodes]
-    open_nodes = sum(map(all, zip(roomy, *(_free(need, pool) for need in needs))))
-    if pool.least_nodes == 1 or open_nodes >= pool.least_nodes:
+def short(demand: Demand) -> Optional[Finding]:
+    """What a demand lacks now, if it lacks something in each of its pools."""
+    lacks = [lack for pool in demand.pools if (lack := _lack(demand, pool))]
+    if not lacks or len(lacks) < len(demand.pools):
         return None
-    return (
-        f"It asks for {pool.least_nodes:,} nodes; {pool.name} has room for it on {open_nodes:,} "
-        f"of its {len(pool.nodes):,}."
+    return Finding(
+        Cause.CAPACITY,
+        "what it asks for is not free",
+        tuple(lack.sentence for lack in lacks[:_MOST]),
+        wait="for room",
+        shortages=tuple(shortage for lack in lacks[:_MOST] for shortage in lack.shortages),
+        reveals=(Source.NODES,),
     )
 
 
-def _scattered(needs: Sequence[Need], pool: Pool) -> Optional[str]:
-    """Each need can be met, but perhaps not on the same nodes: free GPUs beside no free CPU."""
-    asked = words.listed([need.spell(need.amount) for need in needs])
-    suitable = [True] * len(pool.nodes)
-    met: list[str] = []
-    for need in needs:
-        free = [amount if suits else 0 for amount, suits in zip(_free(need, pool), suitable)]
-        if need.amount > (best := _best(free, pool)):
-            return (
-                f"It asks for {asked}; where {pool.name} has the {words.listed(met)} free, it can "
-                f"get only {need.spell(best)}."
-            )
-        met.append(need.spell(need.amount))
-        if pool.most_nodes == 1:
-            suitable = [amount >= need.amount for amount in free]
-        elif pool.most_nodes and pool.most_nodes <= need.amount:
-            suitable = [amount > 0 for amount in free]
-    return None
-
-
-def _short_licenses(job: Job, licenses: Sequence[License]) -> Iterator[str]:
+def short_licenses(job: Job, licenses: Sequence[License]) -> Iterator[Finding]:
     by_name = {licence.name: licence for licence in licenses}
     for name, seats in job.licenses:
         licence = by_name.get(name)
         if licence and seats > licence.free:
-            reserved = licence.total - licence.used - licence.free
-            others = f"{licence.used} in use" + (f", {reserved} reserved" if reserved > 0 else "")
-            yield (
-                f"It asks for {words.count(seats, 'seat')} of the licence {name}, which has "
-                f"{licence.free} free of {licence.total} ({others})."
+            stock = Stock(
+                licence.total,
+                licence.used,
+                licence.free,
+                max(licence.total - licence.used - licence.free, 0),
             )
+            text = (
+                f"It asks for {words.count(seats, 'seat')} of the licence {name}, which has "
+                f"{_supply(name, stock)}."
+            )
+            yield Finding(
+                Cause.CAPACITY,
+                "a licence that it asks for is not free",
+                (text,),
+                wait="for a seat" if seats <= licence.total else None,
+                shortages=(Shortage(f"license:{name}", seats, licence.free),),
+                reveals=(),
+            )
+
+
+def spell(resource: str, amount: float) -> str:
+    """As in "2 a100 GPUs", "4 GiB of memory" and "3 shard"."""
+    kind, _, model = resource.partition(":")
+    if resource == CPU:
+        return words.count(amount, "CPU")
+    if kind == GPU:
+        return words.count(amount, f"{model} GPU".lstrip())
+    if kind == "shard":
+        return words.count(amount, f"{model} shard".lstrip())
+    return f"{_figure(resource, amount)} of {resource}"
+
+
+def _figure(resource: str, amount: float) -> str:
+    is_size = amount >= _LARGE or (resource == MEMORY and amount > 0)
+    return words.size(amount) if is_size else words.figure(amount)
+
+
+def _spell_all(needs: Amounts) -> str:
+    return words.listed([spell(resource, amount) for resource, amount in needs])
+
+
+def _on_nodes(number: Optional[int]) -> str:
+    return "on one node" if number == 1 else f"on {number:,} nodes"
+
+
+def _asks(request: Request, gap: fit.Gap) -> str:
+    """The part of a request that a gap is about."""
+    if isinstance(gap, fit.TooLittle):
+        return spell(gap.resource, gap.asked)
+    if isinstance(gap, fit.TooFewChunks):
+        return f"{gap.chunk.number:,} times {_spell_all(gap.chunk.needs)}, each on one node"
+    nodes = words.count(gap.asked, "whole node" if request.exclusive else "node")
+    if not gap.needs or (request.exclusive and gap.needs == ((CPU, 1),)):
+        return nodes
+    return f"{nodes} with {_spell_all(gap.needs)}" + (" each" if gap.asked > 1 else "")
+
+
+# What can never be met
+
+
+def _repaired(pool: Pool) -> Pool:
+    return dataclasses.replace(pool, hosts=[h._replace(in_service=True) for h in pool.hosts])
+
+
+def _too_large(demand: Demand, pool: Pool, which: str = "") -> str:
+    request = demand.request
+    gap = fit.gap(request, pool.idle_offers)
+    if gap is None:
+        needs = fit.needs_of_each_node(request)
+        named = [pool.by_name[name] for name in request.named if name in pool.by_name]
+        small = [host.name for host in named if not fit.has(idle_amounts(host), needs)]
+        where = words.listed(small, most=_MOST)
+        return f"{demand.subject} asks for {_spell_all(needs)} on {where}, which has less."
+    asks = f"{demand.subject} asks for {_asks(request, gap)}"
+    if isinstance(gap, fit.TooFewChunks):
+        return f"{asks}, but {pool.name} can hold {gap.found:,}{which}."
+    if isinstance(gap, fit.TooFewNodes):
+        return f"{asks}, but {pool.name} has {gap.found:,} such{which}."
+    best = _figure(gap.resource, gap.best)
+    whole = sum(offer.amounts.get(gap.resource, 0) * offer.hosts for offer in pool.idle_offers)
+    if gap.best >= whole:
+        return f"{asks}, but {pool.name} has {best}{which or ' in all'}."
+    if request.most_nodes:
+        asks += f" {_on_nodes(request.most_nodes)}"
+    return f"{asks}, but the most that {pool.name} can give it is {best}{which}."
+
+
+def _outage(demand: Demand, pool: Pool) -> list[str]:
+    """Name the hosts out of service without which a demand cannot be met."""
+    request = demand.request
+    needs = fit.needs_of_each_node(request)
+    out = [h for h in pool.hosts if not h.in_service and fit.has(idle_amounts(h), needs)]
+    named = [host for host in out if host.name in request.named]
+    out = named or out
+    sentences = [_why_out(host) for host in out[:_MOST]]
+    if len(out) > _MOST:
+        sentences.append(f"In all, {len(out):,} of its nodes are out of service.")
+    if named or len(pool.hosts) == 1:
+        return sentences
+    return [_too_large(demand, pool, " in service"), *sentences]
+
+
+def _why_out(host: Host) -> str:
+    node = host.node
+    if node is None:
+        return f"Its node {host.name} is out of service."
+    text = f"Its node {node.name} is {node.state.value}"
+    return f"{text}: {node.reason.rstrip('.')}." if node.reason else f"{text}."
+
+
+# What is short now
+
+
+def _lack(demand: Demand, pool: Pool) -> Optional[_Lack]:
+    request = demand.request
+    for name in request.named:
+        if name in pool.by_name and (lack := _lack_on(demand, pool.by_name[name])):
+            return lack
+    hosts = [host for host in pool.hosts if host.in_service]
+    offers = [Offer(free_amounts(host), name=host.name) for host in hosts]
+    gap = fit.gap(request, offers)
+    if gap is None and request.exclusive:
+        offers = [offer for offer, host in zip(offers, hosts) if not host.has_jobs]
+        if fit.gap(request, offers):
+            return _too_few_empty(demand, pool, offers)
+    if gap is None:
+        return None
+    asks = f"{demand.subject} asks for {_asks(request, gap)}"
+    if isinstance(gap, fit.TooLittle):
+        return _too_little(asks, request, pool, gap)
+    if isinstance(gap, fit.TooFewChunks):
+        return _Lack(f"{asks}; {pool.name} has room for {gap.found:,}.")
+    if gap.found == 0 and (nearest := _nearest(hosts, gap.needs)):
+        return nearest._replace(sentence=f"{asks}; {nearest.sentence}")
+    return _Lack(f"{asks}; {pool.name} has room on {gap.found:,} of its {len(pool.hosts):,}.")
+
+
+def _lack_on(demand: Demand, host: Host) -> Optional[_Lack]:
+    """What a job lacks on a host that it names."""
+    if not host.in_service:
+        return _Lack(_why_out(host))
+    for resource, asked in fit.needs_of_each_node(demand.request):
+        stock = host.stocks.get(resource, _NO_STOCK)
+        if stock and stock.free < asked:
+            return _Lack(
+                f"{demand.subject} asks for {spell(resource, asked)} on {host.name}, which has "
+                f"{_supply(resource, stock)}.",
+                (Shortage(resource, asked, stock.free, (host.name,)),),
+            )
+    if demand.request.exclusive and host.has_jobs:
+        return _Lack(f"{demand.subject} asks for all of {host.name}, which runs other jobs.")
+    return None
+
+
+def _too_few_empty(demand: Demand, pool: Pool, empty: Sequence[Offer]) -> _Lack:
+    request = demand.request
+    needs = fit.needs_of_each_node(request)
+    suitable = sum(fit.has(offer.amounts, needs) for offer in empty)
+    asked = words.count(request.least_nodes, "whole node")
+    if suitable >= request.least_nodes:
+        asked = f"whole nodes with {_spell_all(request.total)}"
+    return _Lack(
+        f"{demand.subject} asks for {asked}; {pool.name} has {suitable:,} free that would suit it."
+    )
+
+
+def _too_little(asks: str, request: Request, pool: Pool, gap: fit.TooLittle) -> _Lack:
+    resource = gap.resource
+    stocks = {host.name: host.stocks.get(resource) or _NO_STOCK for host in pool.hosts}
+    whole = Stock(*map(sum, zip(_NO_STOCK, *stocks.values())))
+    text = f"{pool.name} has {_supply(resource, whole)}"
+    shortage = Shortage(resource, gap.asked, whole.free, tuple(stocks))
+    if whole.free < gap.asked:
+        return _Lack(f"{asks}; {text}.", (shortage,))
+    best = _figure(resource, gap.best)
+    if request.most_nodes == 1:
+        name = max(stocks, key=lambda name: stocks[name].free)
+        return _Lack(
+            f"{asks} on one node; {text}, but at most {best} on one node ({name}).",
+            (Shortage(resource, gap.asked, gap.best, (name,)),),
+        )
+    if request.most_nodes:
+        asks += f" {_on_nodes(request.most_nodes)}"
+    return _Lack(f"{asks}; {text}, but at most {best} on nodes that it could use together.")
+
+
+def _nearest(hosts: Sequence[Host], needs: Amounts) -> Optional[_Lack]:
+    """Name the host that has the most of several needs, and what it lacks."""
+
+    def met(host: Host) -> list[bool]:
+        return [fit.has(free_amounts(host), (need,)) for need in needs]
+
+    def nearness(host: Host) -> tuple[list[bool], list[float]]:
+        return met(host), [free_amounts(host).get(resource, 0) for resource, _ in needs]
+
+    able = [host for host in hosts if fit.has(idle_amounts(host), needs)]
+    if not able:
+        return None
+    host = max(able, key=nearness)
+    resource, asked = needs[met(host).index(False)]
+    stock = host.stocks.get(resource) or _NO_STOCK
+    return _Lack(
+        f"no node has that free. The nearest, {host.name}, has {spell(resource, stock.free)} free.",
+        (Shortage(resource, asked, stock.free, (host.name,)),),
+    )
+
+
+def _supply(resource: str, stock: Stock) -> str:
+    """As in "2 free of 16 (12 used, 2 unavailable)"."""
+    unavailable = stock.total - stock.used - stock.free - stock.withheld
+    others = {"used": stock.used, "withheld": stock.withheld, "unavailable": unavailable}
+    parts = [f"{_figure(resource, n)} {state}" for state, n in others.items() if n > 1e-6]
+    text = f"{_figure(resource, stock.free)} free of {_figure(resource, stock.total)}"
+    return f"{text} ({', '.join(parts)})" if parts else text

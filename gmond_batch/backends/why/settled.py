@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
+from typing import Optional
 
-from gmond_batch.backends.base import Backend
 from gmond_batch.backends.why import ids
 from gmond_batch.errors import Error
 from gmond_batch.model import EndedJob, Job, JobEnd, JobState, Snapshot
 from gmond_batch.model.explanation import Explanation, Standing
-from gmond_batch.runner import NotRecorded
+from gmond_batch.model.history import History, MissingKind, Run
 from gmond_batch.system import durations, words
 
 _ENDINGS = {
@@ -49,33 +50,51 @@ def started(name: str, records: Sequence[Job], now: float) -> Explanation:
     return Explanation(name, Standing(job.state.value), summary, job.user, job.queues)
 
 
-def unlisted(backend: Backend, name: str, wanted: ids.JobId, snapshot: Snapshot) -> Explanation:
-    """For a job that is not among those that wait or run."""
+def unlisted(
+    job_id: str, snapshot: Snapshot, history: History, scheduler: str, asker: str
+) -> Explanation:
+    """Explain a job that neither waits nor runs. `scheduler` is the scheduler's name in print."""
+    name, wanted = job_id.strip(), ids.parse(job_id)
     if snapshot.jobs is None and not snapshot.jobs_error:
         raise cannot_list(snapshot)
-    ended, notes = ids.find_ended(wanted, snapshot.ended or ()), []
-    try:
-        ended = ended or ids.find_ended(wanted, backend.recall(wanted.number))
-    except NotRecorded:
-        pass
-    except Error as error:
-        notes.append(f"The record of ended jobs could not be read: {error}.")
+    remembered = [job for run in history.runs if (job := _as_ended(run))]
+    ended = ids.find_ended(wanted, snapshot.ended or ()) or ids.find_ended(wanted, remembered)
     if ended:
         return _ended(name, ended, snapshot.taken)
+    notes = [gap.cause for gap in history.missing if gap.kind is MissingKind.UNREADABLE]
     if family := ids.find_listed(wanted._replace(task=None), snapshot.jobs or ()):
         summary = (
-            f"{backend.title} lists no task {wanted.task} of job {wanted.number}: it has ended, "
-            f"or never existed. Of what it lists of that job, {census(family)}."
+            f"{scheduler} lists no task {wanted.task} of job {wanted.number}. "
+            f"Of the tasks that it lists, {census(family)}."
         )
         return Explanation(name, Standing.UNKNOWN, summary, notes=tuple(notes))
     if snapshot.jobs_outage:
         raise cannot_list(snapshot)
     if snapshot.jobs_error:
-        summary = f"Job {name} is hidden from {backend.runner.user}, or does not exist."
-        notes.insert(0, f"{snapshot.jobs_error}.")
-        return Explanation(name, Standing.HIDDEN, summary, notes=tuple(notes))
-    summary = f"Job {name} is unknown to {backend.title}: it ended a while ago, or never existed."
+        return hidden(name, asker)._replace(notes=(f"{snapshot.jobs_error}.", *notes))
+    summary = f"Job {name} is unknown to {scheduler}: it ended a while ago, or never existed."
     return Explanation(name, Standing.UNKNOWN, summary, notes=tuple(notes))
+
+
+def hidden(name: str, asker: str) -> Explanation:
+    summary = f"Job {name} is hidden from {asker}, or does not exist."
+    return Explanation(name, Standing.HIDDEN, summary)
+
+
+def _as_ended(run: Run) -> Optional[EndedJob]:
+    if run.end is None or run.ended is None or run.requeued:
+        return None
+    hosts = list(islice(run.hosts, 2))
+    return EndedJob(
+        id=run.id,
+        end=run.end,
+        user=run.user,
+        ended=run.ended,
+        host=hosts[0] if len(hosts) == 1 else None,
+        tasks=run.tasks,
+        task=run.task,
+        reason=run.reason,
+    )
 
 
 def cannot_list(snapshot: Snapshot) -> Error:

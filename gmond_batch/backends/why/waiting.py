@@ -1,17 +1,25 @@
-"""The answer for a pending job."""
+"""The answers for pending jobs: ask for each one's evidence, judge it, and put it into words."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Optional
 
-from gmond_batch.backends.base import Backend
-from gmond_batch.backends.why import ids, room, settled
+from gmond_batch.backends.why import settled
+from gmond_batch.backends.why.evidence import JOBS, Evidence
+from gmond_batch.backends.why.verdict import Verdict, judge
+from gmond_batch.backends.why.witness import Witness
 from gmond_batch.errors import Error
-from gmond_batch.model import Cause, Job, Snapshot
-from gmond_batch.model.explanation import Details, Explanation, Standing
+from gmond_batch.model import Cause, Job, JobState, Snapshot
+from gmond_batch.model.explanation import Explanation, Standing
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import NotRecorded
 from gmond_batch.system import durations, words
+
+#: The order of answers. A broken job needs a person, and a held one has been seen to.
+WORST_FIRST = (Cause.BROKEN, Cause.CAPACITY, Cause.POLICY, Cause.HELD, None)
 
 _CAUSES = {
     Cause.CAPACITY: "waits for room",
@@ -19,129 +27,163 @@ _CAUSES = {
     Cause.HELD: "is held back",
     Cause.BROKEN: "is broken, and will not start as it is",
 }
-#: For a scheduler that has no advice of its own.
-_ADVICE = {
-    Cause.CAPACITY: "Wait. A job that asks for less, or for less time, often starts sooner.",
-    Cause.POLICY: "Wait: it can start once the limit or the rule lets it.",
-    Cause.HELD: "It can start once its hold is released, its dependency met or its time reached.",
-    Cause.BROKEN: "Mend the cause, or delete the job and submit it anew.",
-}
-HIDDEN_LINE = "Not known, since other jobs are hidden."
-NEVER_FITS = "Ask for less, or for other nodes: it would not fit these even if they were all idle."
+_NOT_ASKED = Evidence(notes=("Name this job to learn more.",))
 
 
-def explain_waiting(
-    backend: Backend, name: str, records: Sequence[Job], snapshot: Snapshot, *, ask: bool = True
-) -> Explanation:
-    """The records are alike tasks of one job. Without `ask`, the scheduler is left alone."""
-    job = records[0]
-    if ask:
-        details = _details(backend, job, snapshot)
-    else:
-        details = Details(room=(), place="", notes=("Name this job to learn more.",))
-    cause = details.cause or job.cause or Cause.CAPACITY
-    stopped = _stopped_queues(job, snapshot, backend.queue_word)
-    blockers = list(details.blockers or stopped)
-    advice, place, notes = details.advice, details.place, details.notes
-    if details.room is not None:
-        blockers += details.room
-    elif stopped and len(stopped) == len(job.queues):
-        advice = advice or (f"Wait until it is started, or use another {backend.queue_word}.",)
-    elif cause is Cause.CAPACITY:
-        pool = room.pool_of(job, snapshot, backend.queue_word)
-        found = room.assess(job, pool, snapshot.licenses)
-        if not (found.fits and details.blockers):
-            blockers += found.sentences
-        if found.fits and not details.blockers:
-            notes += ("It may need something that these figures lack, or only wait its turn.",)
-        if found.never and not advice:
-            advice = (NEVER_FITS,)
-    if place is None and cause is Cause.CAPACITY:
-        place = _place_by_age(job, snapshot, backend)
-    return Explanation(
-        id=name,
-        state=Standing.PENDING,
-        summary=_summary(name, records, cause, backend.queue_word, snapshot.taken),
-        user=job.user,
-        queues=job.queues,
-        cause=cause,
-        reason=details.reason or job.reason,
-        meaning=details.meaning,
-        blockers=tuple(blockers),
-        place=place or None,
-        start=details.start,
-        forecast=_forecast(details, cause, backend.title, snapshot.taken),
-        advice=advice or (_ADVICE[cause],),
-        notes=notes,
-    )
+class Hearing:
+    """One question about the jobs of one Snapshot. `privacy` is what the asker may not see."""
+
+    def __init__(self, witness: Witness, snapshot: Snapshot, privacy: Privacy) -> None:
+        self._witness = witness
+        self._snapshot = snapshot
+        self._privacy = privacy
+        self._inquiries = 0
+        self._verdicts: dict[Hashable, Verdict] = {}
+        self._pending_tasks: defaultdict[Hashable, int] = defaultdict(int)
+        for job in snapshot.jobs or ():
+            if job.state is JobState.PENDING:
+                self._pending_tasks[_family(job)] += job.tasks
+
+    def groups(self, pending: Sequence[Job]) -> list[tuple[Verdict, list[Job]]]:
+        """Gather the records whose verdicts are equal. The worst group comes first."""
+        groups: defaultdict[tuple[Verdict, Hashable], list[Job]] = defaultdict(list)
+        for job in sorted(pending, key=_asking_order):
+            groups[self._verdict(job), (job.user, job.queues)].append(job)
+        found = [(verdict, jobs) for (verdict, _), jobs in groups.items()]
+        return sorted(found, key=lambda group: WORST_FIRST.index(group[0].cause))
+
+    def answer(self, name: str, verdict: Verdict, records: Sequence[Job]) -> Explanation:
+        """Word a verdict. The first record's job is its subject, and commands act on them all."""
+        job, now = records[0], self._snapshot.taken
+        own = [record for record in records if record.id == job.id]
+        alike = tuple(dict.fromkeys(record.id for record in records if record.id != job.id))
+        advice = [f"Wait {verdict.wait}."] if verdict.wait else []
+        commands = []
+        for remedy in verdict.remedies:
+            if remedy.command:
+                commands.append(_filled(remedy.command, self._names(records)))
+            advice.append(f"{remedy.text}: {commands[-1]}" if remedy.command else f"{remedy.text}.")
+        notes = list(verdict.notes)
+        if alike:
+            notes.insert(0, f"The same holds for {words.listed(alike)}.")
+        blockers = [text for finding in verdict.findings for text in finding.blockers]
+        start = verdict.plan.start if verdict.plan else verdict.earliest
+        return Explanation(
+            id=name,
+            state=Standing.PENDING,
+            summary=self._summary(name, own, verdict.cause),
+            user=job.user,
+            queues=job.queues,
+            cause=verdict.cause,
+            reason=verdict.reason,
+            meaning=verdict.meaning,
+            blockers=(*dict.fromkeys(blockers), *_cannot_tell(verdict)),
+            place=self._place(job, verdict),
+            start=start if start and start < now + words.HORIZON else None,
+            forecast=_forecast(verdict, self._witness.title, now),
+            advice=tuple(advice),
+            notes=tuple(notes),
+            alike=alike,
+            commands=tuple(commands),
+            shortages=tuple(s for finding in verdict.findings for s in finding.shortages),
+            proved=bool(verdict.findings or verdict.plan or verdict.cause is Cause.BROKEN),
+            passes=verdict.wait is not None,
+            name=job.name,
+            tasks=sum(record.tasks for record in own),
+        )
+
+    def _verdict(self, job: Job) -> Verdict:
+        key = self._witness.likeness(job, self._snapshot)
+        if key is not None:
+            key = (key, job.cause, job.reason, job.licenses, job.planned_start)
+        if key in self._verdicts:
+            return self._verdicts[key]
+        verdict = judge(job, self._evidence(job), self._snapshot, self._privacy)
+        if key is not None:
+            self._verdicts[key] = verdict
+        return verdict
+
+    def _evidence(self, job: Job) -> Evidence:
+        self._inquiries += 1
+        if self._inquiries > self._witness.most_inquiries:
+            return _NOT_ASKED
+        try:
+            return self._witness.evidence(job, self._snapshot)
+        except NotRecorded:
+            return Evidence(notes=("The recording lacks the job's details.",))
+        except Error as error:
+            title = self._witness.title
+            return Evidence(notes=(f"{title} could not be asked for details: {error}.",))
+
+    def _place(self, job: Job, verdict: Verdict) -> Optional[str]:
+        if verdict.cause is not Cause.CAPACITY or verdict.notes == _NOT_ASKED.notes:
+            return None
+        if self._snapshot.jobs_error or self._privacy.jobs:
+            return "Not known, since other jobs are hidden."
+        try:
+            return self._witness.place(job, self._snapshot)
+        except NotRecorded:
+            return None
+        except Error as error:
+            return f"Not known: {error}."
+
+    def _names(self, records: Sequence[Job]) -> list[str]:
+        families = defaultdict(list)
+        for record in records:
+            families[_family(record)].append(record)
+        names = []
+        for family, members in families.items():
+            whole = sum(job.tasks for job in members) >= self._pending_tasks[family]
+            names += self._witness.job_names(members, whole)
+        return names
+
+    def _summary(self, name: str, records: Sequence[Job], cause: Cause) -> str:
+        job, tasks = records[0], sum(record.tasks for record in records)
+        text = f"{settled.title(name, job)} is pending"
+        if job.queues:
+            text += f" in {self._witness.queue_word} {words.listed(job.queues, word='or')}"
+        if tasks > 1:
+            text += f", with {tasks:,} tasks"
+        text += f": it {_CAUSES[cause]}."
+        if job.submitted is not None:
+            text += f" It was submitted {durations.span(self._snapshot.taken - job.submitted)} ago."
+        return text
 
 
-def _details(backend: Backend, job: Job, snapshot: Snapshot) -> Details:
-    try:
-        return backend.details(job, snapshot)
-    except NotRecorded:
-        return Details()
-    except Error as error:
-        return Details(notes=(f"{backend.title} could not be asked for details: {error}.",))
+def _family(job: Job) -> tuple[str, str]:
+    """What the tasks of one array share. Each of HTCondor's schedds counts its jobs by itself."""
+    return job.id, (job.serial or "").rpartition("#")[0]
 
 
-def _summary(name: str, records: Sequence[Job], cause: Cause, queue_word: str, now: float) -> str:
-    job, tasks = records[0], sum(record.tasks for record in records)
-    text = f"{settled.title(name, job)} is pending"
-    if job.queues:
-        text += f" in {queue_word} {words.listed(job.queues, word='or')}"
-    if tasks > 1:
-        text += f", with {tasks:,} tasks"
-    text += f": it {_CAUSES[cause]}."
-    if job.submitted is not None:
-        text += f" It was submitted {durations.span(now - job.submitted)} ago."
-    return text
+def _asking_order(job: Job) -> tuple[int, int, str]:
+    return WORST_FIRST.index(job.cause), len(job.id), job.id
 
 
-def _stopped_queues(job: Job, snapshot: Snapshot, queue_word: str) -> list[str]:
-    return [
-        words.sentence(f"{queue_word} {queue.name} is stopped: it starts no jobs")
-        for queue in snapshot.queues
-        if queue.name in job.queues and queue.started is False
-    ]
+def _filled(command: Sequence[str], names: Sequence[str]) -> str:
+    argv: list[str] = []
+    for word in command:
+        argv += names if word == JOBS else [word.replace(JOBS, ",".join(names))]
+    return shlex.join(argv)
 
 
-def _place_by_age(job: Job, snapshot: Snapshot, backend: Backend) -> str:
-    """Without priorities we know only who came first."""
-    if snapshot.jobs_error:
-        return HIDDEN_LINE
-    queues = set(job.queues)
-    rivals = [
-        other
-        for other in snapshot.jobs or ()
-        if other.cause is Cause.CAPACITY and (not queues or queues.intersection(other.queues))
-    ]
-    ahead = 0
-    for other in rivals:
-        if other.id == job.id and other.task is None:
-            ahead += ids.tasks_before(job.task, other.indices)
-        elif _age(other) < _age(job):
-            ahead += other.tasks
-    where = f"{backend.queue_word} {words.listed(job.queues, word='or')}" if queues else ""
-    text = in_line(ahead, sum(other.tasks for other in rivals), where, "order of submission")
-    return text + (f" {backend.title} may take them in another order." if len(rivals) > 1 else "")
+def _cannot_tell(verdict: Verdict) -> Iterator[str]:
+    """Say that no blocker was found, and what was left out of the search."""
+    if verdict.cause is not Cause.CAPACITY or verdict.notes == _NOT_ASKED.notes:
+        return
+    left_out = f"Not weighed: {words.listed(verdict.unweighed)}." if verdict.unweighed else ""
+    if not verdict.findings:
+        yield f"No shortage can be proved. {left_out}".rstrip()
+    elif left_out and not verdict.plan:
+        yield left_out
 
 
-def _age(job: Job) -> tuple[int, int, str, int, str]:
-    task = job.task or ""
-    return job.submitted or 0, len(job.id), job.id, len(task), task
-
-
-def in_line(ahead: int, waiting: int, where: str, order: str) -> str:
-    place = f" in {where}" if where else ""
-    if waiting <= 1:
-        return f"It is the only job that waits for room{place}."
-    return f"Number {ahead + 1:,} of {waiting:,} jobs that wait for room{place}, by {order}."
-
-
-def _forecast(details: Details, cause: Cause, title: str, now: float) -> Optional[str]:
-    if details.start is not None:
-        return f"{words.moment(details.start, now)}. {details.outlook or f'So {title} expects.'}"
-    if details.outlook is None and cause is Cause.CAPACITY:
-        return f"Not known: {title} gives no forecast."
-    return details.outlook
+def _forecast(verdict: Verdict, title: str, now: float) -> Optional[str]:
+    plan = verdict.plan
+    if plan and plan.start >= now + words.HORIZON:
+        return "Not known: it is planned behind a job or a reservation that has no end."
+    if plan:
+        where = f" on {plan.hosts}" if plan.hosts else ""
+        return f"{words.moment(plan.start, now)}{where}, as {title} plans it."
+    if verdict.earliest and verdict.earliest < now + words.HORIZON:
+        return f"{words.moment(verdict.earliest, now)} at the earliest."
+    return None
