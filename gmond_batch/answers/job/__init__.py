@@ -1,0 +1,1 @@
+"""What became of a job and what it used. `report` has the whole answer."""

@@ -1,0 +1,202 @@
+"""Decide what a job should ask for next time.
+
+A job that was killed for lack of something is told to ask for more of it. Every other piece of
+advice needs a figure that is known and that covers a run of some length.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Callable, NamedTuple, Optional
+
+from gmond_batch.answers.job.record import JobRecord, busy_cpus
+from gmond_batch.model import JobEnd
+from gmond_batch.model.explanation import Standing
+from gmond_batch.model.history import KilledBy, Resource, Run
+from gmond_batch.system import durations, words
+from gmond_batch.system.durations import HOUR, MINUTE
+
+MIB, GIB = 1 << 20, 1 << 30
+#: A shorter run is mostly starting up.
+SHORTEST_RUN = 10 * MINUTE
+#: A sampled figure covers a run that lasted for this many samples.
+FEWEST_SAMPLES = 20
+#: Less is advised only if the run used under this share of what it asked for.
+LOW_USE = 0.5
+#: What is advised, as a multiple of what was used.
+HEADROOM, TIME_HEADROOM = 1.25, 1.5
+
+Directive = Callable[[Resource, Run], Optional[str]]
+
+
+class Advice(NamedTuple):
+    resource: Resource
+    #: What to do and why, as a sentence without its full stop.
+    text: str
+    #: The line for the job script, in the scheduler's own syntax.
+    line: Optional[str] = None
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.text}: {self.line}" if self.line else f"{self.text}."
+
+
+class Change(NamedTuple):
+    """A new amount for the whole job."""
+
+    #: `None` where there must be more, and no figure tells how much.
+    amount: Optional[float]
+    is_more: bool
+    #: The reason, as a phrase that follows "it" or "task 3".
+    because: str
+
+
+def advise(
+    records: Sequence[JobRecord], directive: Directive, unused_gpus: int = 0
+) -> list[Advice]:
+    """Advise on a job, or on all tasks of an array. `directive` is `Backend.directive`."""
+    ran = [record for record in records if record.attempts and record.attempts[-1].started]
+    if not ran:
+        return []
+    is_whole = all(record.state is Standing.ENDED for record in records)
+    changes = {}
+    for resource, rule in _RULES.items():
+        if found := _common_change(ran, rule, may_lessen=is_whole):
+            changes[resource] = found
+    run = ran[-1].attempts[-1]
+    if unused_gpus and run.gpus and len(records) == 1:
+        because = f"never used {unused_gpus} of its {words.count(run.gpus, 'GPU')}"
+        changes[Resource.GPUS] = Change(run.gpus - unused_gpus, False, because), ran[-1]
+
+    # A scheduler may take several resources in one statement, so each line has all the changes.
+    wanted = run
+    for resource, (change, _) in changes.items():
+        if change.amount is not None:
+            wanted = _with_amount(wanted, resource, change.amount)
+    advice = []
+    for resource, (change, record) in changes.items():
+        subject = f"task {record.last.task}" if len(records) > 1 else "it"
+        text = f"Ask for {_amount_phrase(resource, change, run)}, as {subject} {change.because}"
+        line = directive(resource, wanted) if change.amount else None
+        advice.append(Advice(resource, text, line))
+    return advice
+
+
+def _common_change(
+    records: Sequence[JobRecord], rule: Callable[[JobRecord], Optional[Change]], may_lessen: bool
+) -> Optional[tuple[Change, JobRecord]]:
+    """The change that the neediest task calls for. Less is advised only if it suits every task."""
+    found = [(change, record) for record in records if (change := rule(record))]
+    more = [pair for pair in found if pair[0].is_more]
+    if more or (may_lessen and len(found) == len(records)):
+        return max(more or found, key=lambda pair: pair[0].amount or 0)
+    return None
+
+
+def _with_amount(run: Run, resource: Resource, amount: float) -> Run:
+    if resource is Resource.TIME:
+        return run._replace(time_limit=int(amount))
+    if resource is Resource.MEMORY:
+        return run._replace(memory_asked=int(amount))
+    if resource is Resource.CPUS:
+        return run._replace(cpus=int(amount))
+    return run._replace(gpus=amount)
+
+
+def _amount_phrase(resource: Resource, change: Change, run: Run) -> str:
+    if change.amount is None:
+        return f"{'more' if change.is_more else 'fewer'} {resource.value}"
+    if resource is Resource.TIME:
+        return durations.span(change.amount)
+    if resource is Resource.CPUS:
+        return words.count(change.amount, "CPU")
+    if resource is Resource.GPUS:
+        return words.count(change.amount, "GPU") if change.amount else "no GPU"
+    if _nodes(run) > 1:
+        return f"{words.size(change.amount / _nodes(run))} of memory on each node"
+    return f"{words.size(change.amount)} of memory"
+
+
+def _memory(record: JobRecord) -> Optional[Change]:
+    run, nodes = record.attempts[-1], _nodes(record.attempts[-1])
+    asked, peak = run.memory_asked, run.memory_peak
+    if run.killed_by is KilledBy.MEMORY:
+        needed = max(2 * (asked or 0), 1.5 * (peak or 0))
+        amount = _round_memory(needed / nodes) * nodes if asked else None
+        return Change(amount, True, "ran out of memory")
+    if not (asked and peak and _covers(run, run.measurement.memory_sampled_every)):
+        return None
+    # Only the sum over the nodes is known, so one node may have held all of it.
+    amount = _round_memory(HEADROOM * peak) * nodes
+    because = f"used {words.size(peak)} at most, of {words.size(asked)}"
+    if peak > asked and not run.measurement.counts_cache:
+        amount = _round_memory(HEADROOM * peak / nodes) * nodes
+        return Change(amount, True, f"used {words.size(peak)}, and asked for {words.size(asked)}")
+    was_killed = any(earlier.killed_by is KilledBy.MEMORY for earlier in record.runs)
+    if _finished_work(record) and not was_killed and peak < LOW_USE * asked and amount < asked:
+        return Change(amount, False, because)
+    return None
+
+
+def _time(record: JobRecord) -> Optional[Change]:
+    run = record.attempts[-1]
+    limit, wall = run.time_limit, run.wall_seconds
+    if run.killed_by is KilledBy.TIME:
+        # A job can also run out of time at a deadline, before its own limit.
+        if limit and wall is not None and wall < 0.9 * limit:
+            return None
+        return Change(_round_time(2 * limit) if limit else None, True, "ran out of time")
+    # A later run may have gone on from a checkpoint, and so have done only part of the work.
+    if not (limit and wall and len(record.runs) == 1 and _finished_work(record)):
+        return None
+    amount = _round_time(TIME_HEADROOM * wall)
+    if SHORTEST_RUN <= wall < LOW_USE * limit and amount < limit:
+        return Change(amount, False, f"took {durations.span(wall)} of {durations.span(limit)}")
+    return None
+
+
+def _cpus(record: JobRecord) -> Optional[Change]:
+    run = record.attempts[-1]
+    busy = busy_cpus(run)
+    if not (busy and run.cpus and _finished_work(record)):
+        return None
+    amount = math.ceil(HEADROOM * busy)
+    if not _covers(run, run.measurement.cpu_sampled_every) or busy >= LOW_USE * run.cpus:
+        return None
+    if amount >= run.cpus:
+        return None
+    because = f"kept {busy:.1f} of its {run.cpus} busy on average"
+    # How a job spreads over nodes is for its owner to decide.
+    return Change(amount if _nodes(run) == 1 else None, False, because)
+
+
+_RULES = {Resource.MEMORY: _memory, Resource.TIME: _time, Resource.CPUS: _cpus}
+
+
+def _finished_work(record: JobRecord) -> bool:
+    """A run that was cut short may not have reached its hungriest part."""
+    return record.state is Standing.ENDED and record.last.end is JobEnd.COMPLETED
+
+
+def _covers(run: Run, sampled_every: Optional[int]) -> bool:
+    long_enough = max(SHORTEST_RUN, FEWEST_SAMPLES * (sampled_every or 0))
+    return not run.measurement.partial and (run.wall_seconds or 0) >= long_enough
+
+
+def _nodes(run: Run) -> int:
+    return run.node_count or 1
+
+
+def _round_memory(size: float) -> int:
+    step = GIB if size > 1000 * MIB else 100 * MIB
+    return math.ceil(size / step) * step
+
+
+def _round_time(seconds: float) -> int:
+    step = MINUTE
+    if seconds > 4 * HOUR:
+        step = HOUR
+    elif seconds > 15 * MINUTE:
+        step = 5 * MINUTE
+    return math.ceil(seconds / step) * step

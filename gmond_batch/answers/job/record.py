@@ -1,0 +1,178 @@
+"""Group a scheduler's runs into jobs, and work out the figures that follow from one run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Optional
+
+from gmond_batch.model import EndedJob, Job, JobEnd, JobState
+from gmond_batch.model.explanation import Standing
+from gmond_batch.model.history import Run
+from gmond_batch.system.durations import HOUR
+
+#: A scheduler's CPU time and wall time are not of one instant. Beyond this share, one is wrong.
+_MOST_EFFICIENCY = 50
+
+
+class JobRecord(NamedTuple):
+    """A job, a task of an array, or several tasks that wait or ended together."""
+
+    #: As the scheduler's commands take it.
+    id: str
+    state: Standing
+    #: Oldest first. The last one has no start if the job waits, or ended while it waited.
+    runs: tuple[Run, ...]
+
+    @property
+    def last(self) -> Run:
+        return self.runs[-1]
+
+    @property
+    def attempts(self) -> tuple[Run, ...]:
+        """The runs, without the entry of a job that still waits."""
+        return self.runs[:-1] if self.last.state is JobState.PENDING else self.runs
+
+    @property
+    def failed(self) -> bool:
+        """Whether it ended badly. A job that a person cancelled did not fail."""
+        return self.state is Standing.ENDED and self.last.end in (JobEnd.FAILED, JobEnd.TIMEOUT)
+
+
+def records_of(runs: Iterable[Run], task_id: str) -> list[JobRecord]:
+    """Return a record for each job and task, oldest first. `task_id` is `Backend.task_id`."""
+    namesakes: defaultdict[tuple[Optional[str], ...], list[Run]] = defaultdict(list)
+    for run in runs:
+        namesakes[run.id, run.task, run.indices, run.user, server_of(run)].append(run)
+    records = [
+        JobRecord(label(attempts[-1], task_id), _state(attempts[-1]), tuple(attempts))
+        for group in namesakes.values()
+        for attempts in _split_reused_id(group)
+    ]
+    return sorted(records, key=_submission_order)
+
+
+def label(run: Run, task_id: str) -> str:
+    """Return the id of a run's job or task, as in "12", "12_3" or "12_[4-9]"."""
+    if run.task is not None:
+        return task_id.format(id=run.id, task=run.task)
+    if run.indices:
+        indices = f"[{run.indices}]" if "_" in task_id else run.indices
+        return task_id.format(id=run.id, task=indices)
+    return run.id
+
+
+def server_of(run: Run) -> str:
+    """Return the server that numbered a job, where each queue counts its own jobs."""
+    return (run.serial or "").rpartition("#")[0]
+
+
+def _split_reused_id(runs: Sequence[Run]) -> list[list[Run]]:
+    """Ids wrap, so the runs of one id may belong to several jobs."""
+    jobs: list[list[Run]] = []
+    for run in sorted(runs, key=_run_order) if len(runs) > 1 else runs:
+        if jobs and _continues(run, jobs[-1][-1]):
+            jobs[-1].append(run)
+        else:
+            jobs.append([run])
+    return jobs
+
+
+def _continues(run: Run, earlier: Run) -> bool:
+    # Slurm gives a job a new time of submission when it is requeued.
+    if earlier.requeued or earlier.ended is None or run.submitted is None:
+        return True
+    return run.submitted <= earlier.ended + HOUR
+
+
+def _run_order(run: Run) -> tuple[bool, int, bool]:
+    waits = run.state is JobState.PENDING
+    return waits, run.started or run.ended or 0, not run.requeued
+
+
+def _submission_order(record: JobRecord) -> tuple[int, int, str, int, str]:
+    first = record.runs[0]
+    index = first.task or first.indices or ""
+    when = first.submitted or first.started or first.ended or 0
+    return when, len(first.id), first.id, len(index), index
+
+
+def _state(run: Run) -> Standing:
+    if run.ended is not None or run.end is not None:
+        return Standing.PENDING if run.requeued else Standing.ENDED
+    if run.state is not None:
+        return Standing(run.state.value)
+    return Standing.PENDING if run.started is None else Standing.RUNNING
+
+
+def run_of_listed(job: Job, now: float) -> Run:
+    """Describe a job of a poll as a run."""
+    wall_seconds = None
+    if job.cpu_use:
+        wall_seconds = job.cpu_use.wall_time
+    elif job.started is not None and job.state is JobState.RUNNING:
+        wall_seconds = max(int(now) - job.started, 0)
+    return Run(
+        id=job.id,
+        user=job.user,
+        task=job.task,
+        tasks=job.tasks,
+        indices=job.indices,
+        serial=job.serial,
+        name=job.name,
+        account=job.account,
+        queue=",".join(job.queues) or None,
+        hosts=job.hosts,
+        submitted=job.submitted,
+        eligible=job.eligible,
+        started=None if job.state is JobState.PENDING else job.started,
+        wall_seconds=wall_seconds,
+        reason=job.reason,
+        time_limit=job.time_limit,
+        node_count=job.node_count,
+        cpus=job.cpus,
+        memory_asked=job.memory,
+        gpus=job.gpus,
+        cpu_seconds=job.cpu_use.cpu_time if job.cpu_use else None,
+        state=job.state,
+    )
+
+
+def run_of_ended(job: EndedJob) -> Run:
+    """Describe a job that a poll lists as just ended as a run."""
+    return Run(
+        id=job.id,
+        user=job.user,
+        task=job.task,
+        tasks=job.tasks,
+        hosts=(job.host,) if job.host else (),
+        submitted=job.submitted,
+        started=job.started,
+        ended=job.ended,
+        wall_seconds=None if job.started is None else max(job.ended - job.started, 0),
+        end=job.end,
+        reason=job.reason,
+        requeued=job.requeued,
+    )
+
+
+def busy_cpus(run: Run) -> Optional[float]:
+    """Return how many CPUs a run kept busy on average."""
+    if run.cpu_seconds is None or not run.wall_seconds:
+        return None
+    return run.cpu_seconds / run.wall_seconds
+
+
+def cpu_efficiency(run: Run) -> Optional[float]:
+    """Return the busy share of a run's CPUs. It passes 1 where jobs are not confined."""
+    busy = busy_cpus(run)
+    if busy is None or not run.cpus or busy > _MOST_EFFICIENCY * run.cpus:
+        return None
+    return busy / run.cpus
+
+
+def memory_efficiency(run: Run) -> Optional[float]:
+    """Return a run's peak of memory as a share of what it asked for."""
+    if run.memory_peak is None or not run.memory_asked:
+        return None
+    return run.memory_peak / run.memory_asked

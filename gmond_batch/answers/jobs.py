@@ -1,0 +1,195 @@
+"""The list of jobs, present and past: a poll and the history, joined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Optional
+
+from gmond_batch.answers.job.record import JobRecord, records_of, run_of_ended, run_of_listed
+from gmond_batch.backends import Backend, Scope
+from gmond_batch.errors import Error
+from gmond_batch.model import JobEnd, JobState, Snapshot
+from gmond_batch.model.explanation import Standing
+from gmond_batch.model.history import Allowance, History, HistoryQuery, Missing, MissingKind, Run
+from gmond_batch.runner import NotRecorded
+from gmond_batch.system.durations import MINUTE
+
+#: How far a scheduler's two sources may differ on when a run started.
+_SAME_START = 2
+
+
+class JobFilter(NamedTuple):
+    """Which jobs are wanted: those that were there in the period, and match every other field."""
+
+    since: int
+    #: `None` is now.
+    until: Optional[int] = None
+    owners: tuple[str, ...] = ()
+    queues: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    #: Whether only the runs that held their nodes in the period count, and no job that waited.
+    ran: bool = False
+    #: Whether only the jobs that failed or ran out of time count.
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class JobList:
+    wanted: JobFilter
+    now: float
+    #: Oldest first. Each ends with the last of its runs that matches the filter.
+    jobs: tuple[JobRecord, ...]
+    missing: tuple[Missing, ...] = ()
+    #: The caller's budgets and limits, under the caller's own list.
+    allowances: tuple[Allowance, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: The queues that the scheduler has now.
+    known_queues: tuple[str, ...] = ()
+
+    @property
+    def complete(self) -> bool:
+        return not self.missing
+
+
+def list_jobs(backend: Backend, wanted: JobFilter, snapshot: Optional[Snapshot] = None) -> JobList:
+    """Ask for the jobs that match. Without a `snapshot`, the scheduler is polled too."""
+    owner = _only(wanted.owners)
+    missing = []
+    if snapshot is None:
+        try:
+            snapshot = backend.poll(Scope(extras=False, hosts=True, owner=owner))
+        except Error as error:
+            snapshot = Snapshot(backend.runner.now(), jobs_failure=error)
+    is_own = wanted.owners == (backend.runner.user,)
+    if snapshot.jobs_outage:
+        cause = f"The jobs that wait or run could not be listed: {snapshot.jobs_error}."
+        missing.append(Missing(MissingKind.UNREADABLE, cause))
+    elif snapshot.jobs_failure and not (is_own and snapshot.jobs is not None):
+        missing.append(Missing(MissingKind.HIDDEN, f"{snapshot.jobs_error}."))
+
+    query = HistoryQuery(
+        wanted.since,
+        wanted.until,
+        owner=owner,
+        queue=_only(wanted.queues),
+        host=_only(wanted.nodes),
+    )
+    try:
+        history = backend.history(query)
+        history = History(list(history.runs), history.missing)
+    except NotRecorded:
+        history = History([], [Missing(MissingKind.NOT_KEPT, "The recording has no history.")])
+    except Error as error:
+        if snapshot.jobs is None:
+            raise
+        cause = f"The history could not be read: {error}."
+        history = History([], [Missing(MissingKind.UNREADABLE, cause)])
+    answer = join(snapshot, history, wanted, backend.task_id)
+    return replace(answer, missing=tuple(dict.fromkeys([*missing, *answer.missing])))
+
+
+def with_allowances(answer: JobList, backend: Backend, user: str) -> JobList:
+    """Add what is left of a user's budgets and limits. The list stands if that fails."""
+    try:
+        return replace(answer, allowances=tuple(backend.allowances(user)))
+    except NotRecorded:
+        return answer
+    except Error as error:
+        note = f"Your budgets and limits could not be read: {error}."
+        return replace(answer, notes=(*answer.notes, note))
+
+
+def join(snapshot: Snapshot, history: History, wanted: JobFilter, task_id: str) -> JobList:
+    """Make one list of a poll and of a history that was asked for after it. Nothing is asked."""
+    runs = _merged(snapshot, list(history.runs))
+    jobs = []
+    for record in records_of(runs, task_id):
+        matching = [i for i, run in enumerate(record.runs) if _matches(run, wanted)]
+        if not matching:
+            continue
+        if matching[-1] < len(record.runs) - 1:
+            # The job went on elsewhere or later, and the question is about this run.
+            record = JobRecord(record.id, Standing.ENDED, record.runs[: matching[-1] + 1])
+        elif record.last.requeued:
+            record = record._replace(state=Standing.ENDED)
+        elif _is_runaway(record.last, snapshot):
+            record = record._replace(state=Standing.UNKNOWN)
+        jobs.append(record)
+    queues = tuple(queue.name for queue in snapshot.queues)
+    return JobList(wanted, snapshot.taken, tuple(jobs), tuple(history.missing), known_queues=queues)
+
+
+def _merged(snapshot: Snapshot, past: Sequence[Run]) -> list[Run]:
+    """Each run once. The history has what a run used, and the poll has its state."""
+    runs = list(past)
+    latest: dict[tuple[str, Optional[str], str], int] = {}
+    for position, run in sorted(enumerate(runs), key=lambda pair: pair[1].started or 0):
+        latest[run.id, run.task, run.user] = position
+    for job in snapshot.jobs or ():
+        listed = run_of_listed(job, snapshot.taken)
+        position = latest.get((job.id, job.task, job.user), -1)
+        known = runs[position] if position >= 0 else None
+        if known is None or _came_after(listed, known, snapshot.taken):
+            runs.append(listed)
+        elif known.ended is None and job.state is not JobState.PENDING:
+            runs[position] = known._replace(state=job.state)
+    ended = {(run.id, run.task) for run in past if run.ended is not None}
+    for just_ended in snapshot.ended or ():
+        if (just_ended.id, just_ended.task) in ended or (just_ended.id, None) in ended:
+            continue
+        position = latest.get((just_ended.id, just_ended.task, just_ended.user), -1)
+        if position < 0:
+            runs.append(run_of_ended(just_ended))
+        elif not just_ended.requeued:
+            end = {"end": just_ended.end, "ended": just_ended.ended, "reason": just_ended.reason}
+            runs[position] = runs[position]._replace(**end)  # type: ignore[arg-type]
+    return runs
+
+
+def _came_after(listed: Run, known: Run, polled: float) -> bool:
+    """Whether a poll's job is a later run than the history's last, rather than the same one."""
+    if known.ended is None:
+        return False
+    if listed.started is None:
+        return known.requeued or known.ended < polled - MINUTE
+    return listed.started > (known.started or known.ended) + _SAME_START
+
+
+def _is_runaway(run: Run, snapshot: Snapshot) -> bool:
+    """Whether the history has a run without an end that the scheduler no longer lists."""
+    if run.ended is not None or run.state is not None or run.started is None:
+        return False
+    is_whole = snapshot.jobs is not None and snapshot.jobs_failure is None
+    return is_whole and run.started < snapshot.taken - MINUTE
+
+
+def _matches(run: Run, wanted: JobFilter) -> bool:
+    if wanted.owners and run.user not in wanted.owners:
+        return False
+    if wanted.queues and not set(wanted.queues) & set((run.queue or "").split(",")):
+        return False
+    if wanted.failed and run.end not in (JobEnd.FAILED, JobEnd.TIMEOUT):
+        return False
+    if wanted.ran and run.started is None:
+        return False
+    if run.ended is not None and run.ended < wanted.since:
+        return False
+    began = run.started or run.submitted
+    if wanted.until is not None and began is not None and began > wanted.until:
+        return False
+    return not wanted.nodes or on_any(run.hosts, wanted.nodes)
+
+
+def on_any(hosts: Iterable[str], nodes: Iterable[str]) -> bool:
+    """Return whether one of the hosts is among the nodes. A name may lack its domain."""
+    names = set(nodes)
+    short_names = {name.partition(".")[0] for name in names}
+    return any(
+        host in names or host.partition(".")[0] in names or host in short_names for host in hosts
+    )
+
+
+def _only(names: Sequence[str]) -> Optional[str]:
+    """A scheduler is asked for one name or for all, and the rest is filtered here."""
+    return names[0] if len(names) == 1 else None

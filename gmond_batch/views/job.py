@@ -1,0 +1,168 @@
+"""The answer about one job, as text for a person."""
+
+from __future__ import annotations
+
+import textwrap
+import time
+from collections.abc import Iterator, Sequence
+from typing import Optional
+
+from gmond_batch.answers.job import ending
+from gmond_batch.answers.job.array import ArraySummary
+from gmond_batch.answers.job.record import JobRecord
+from gmond_batch.answers.job.report import JobReport
+from gmond_batch.answers.job.use import Use
+from gmond_batch.model.explanation import Standing
+from gmond_batch.model.history import Resource
+from gmond_batch.system import durations, words
+from gmond_batch.system.text import printable
+from gmond_batch.views import why
+
+UNKNOWN = "?"
+_INDENT = 13
+#: How many earlier runs, and how many characters of a group's indices, fit on the screen.
+_MOST_RUNS, _LONGEST_INDICES = 8, 50
+_USED_AS = {Resource.CPUS: " on average", Resource.GPUS: " on average", Resource.MEMORY: " at most"}
+
+
+def as_text(report: JobReport, width: Optional[int] = None) -> str:
+    """Draw the answer. Without a width, no line is wrapped."""
+    is_only_waiting = report.waiting and report.state is Standing.PENDING and not report.array
+    blocks = []
+    if not is_only_waiting:
+        blocks.append([line for text in report.summary for line in _wrapped(text, "", width)])
+    if report.waiting:
+        blocks.append([why.as_text(report.waiting, width)])
+    if report.array:
+        blocks += [_task_table(report.array), _spread_table(report.array)]
+    blocks.append(_use_table(report.use))
+    blocks.append(list(_labelled_lines(report, width)))
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def amount(resource: Resource, number: Optional[float]) -> str:
+    """Write an amount of a resource with its unit."""
+    if number is None:
+        return UNKNOWN
+    if resource is Resource.TIME:
+        return durations.span(number)
+    return words.size(number) if resource is Resource.MEMORY else words.figure(number)
+
+
+def percent(share: Optional[float]) -> str:
+    if share is None:
+        return UNKNOWN
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def table(rows: Sequence[Sequence[str]], alignment: str, indent: str = "  ") -> list[str]:
+    """Lay cells out in columns. `alignment` has a "<" or a ">" for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = (
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths))
+        for row in rows
+    )
+    return [(indent + line).rstrip() for line in lines]
+
+
+def _use_table(uses: Sequence[Use]) -> list[str]:
+    rows = [["", "asked", "used", "share", "source"]]
+    for row in uses:
+        used = amount(row.resource, row.used)
+        if row.used is not None:
+            used += _USED_AS.get(row.resource, "")
+        asked = "-" if row.asked is None else amount(row.resource, row.asked)
+        share = "" if row.share is None else percent(row.share)
+        rows.append([_name(row.resource), asked, used, share, row.source or "not measured"])
+    return table(rows, "<<<><") if uses else []
+
+
+def _task_table(array: ArraySummary) -> list[str]:
+    rows = [["", "tasks", "indices"]]
+    for group in array.groups:
+        indices = group.indices
+        if len(indices) > _LONGEST_INDICES:
+            indices = indices[:_LONGEST_INDICES].rpartition(",")[0] + ",..."
+        rows.append([printable(group.outcome), f"{group.tasks:,}", printable(indices)])
+    return table(rows, "<><")
+
+
+def _spread_table(array: ArraySummary) -> list[str]:
+    rows = [["Each task", "asked", "least", "median", "most"]]
+    for spread in array.spreads:
+        asked = "-" if spread.asked is None else amount(spread.resource, spread.asked)
+        figures = (spread.least, spread.median, spread.most)
+        rows.append([_name(spread.resource), asked, *(amount(spread.resource, n) for n in figures)])
+    return table(rows, "<>>>>") if array.spreads else []
+
+
+def _name(resource: Resource) -> str:
+    return resource.value[0].upper() + resource.value[1:]
+
+
+def _labelled_lines(report: JobReport, width: Optional[int]) -> Iterator[str]:
+    for position, advice in enumerate(report.advice):
+        lead = _lead("" if position else "Next time")
+        if advice.line and width and len(lead + advice.sentence) > width:
+            # The line must stay in one piece to be pasted.
+            yield from _wrapped(f"{advice.text}:", lead, width)
+            yield from _wrapped(advice.line, _lead(""), None)
+        else:
+            yield from _wrapped(advice.sentence, lead, width)
+    sections = _job_sections(report.records[0]) if report.records and not report.array else {}
+    lacks = [" ".join(filter(None, [lack.cause, lack.remedy])) for lack in report.missing]
+    sections["Note"] = [*report.notes, *lacks]
+    for label, texts in sections.items():
+        for position, text in enumerate(texts):
+            yield from _wrapped(text, _lead("" if position else label), width)
+
+
+def _job_sections(record: JobRecord) -> dict[str, list[str]]:
+    run = record.last
+    earlier = record.attempts if record.state is Standing.PENDING else record.runs[:-1]
+    runs = []
+    for number, attempt in enumerate(earlier, 1):
+        when = f" at {clock(attempt.ended)}" if attempt.ended else ""
+        length = "" if attempt.wall_seconds is None else durations.span(attempt.wall_seconds)
+        where = f"{length}{ending.on_hosts(attempt)}".strip()
+        which = f"Run {number} ({where})" if where else f"Run {number}"
+        runs.append(f"{which} ended{when}. It {ending.long_end(attempt)}.")
+    if len(runs) > _MOST_RUNS:
+        runs[:-_MOST_RUNS] = [f"{words.count(len(runs) - _MOST_RUNS, 'run')} came before these."]
+    facts = [run.queue and f"to {run.queue}", run.account and f"for the account {run.account}"]
+    if run.submitted:
+        facts.insert(0, f"at {clock(run.submitted)}")
+    submitted = " ".join(filter(None, facts))
+    if run.submitted and run.started and not earlier:
+        submitted += f"; it waited {durations.span(run.started - run.submitted)}"
+    is_ended = record.state is Standing.ENDED
+    return {
+        "Earlier": runs,
+        "Submitted": [submitted] if submitted and record.state is not Standing.PENDING else [],
+        "Output": [run.output] if run.output and run.started is not None else [],
+        "Recorded": [run.reason] if run.reason and is_ended else [],
+    }
+
+
+def clock(moment: float) -> str:
+    """Write a moment in local time, to the minute."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def _lead(label: str) -> str:
+    return f"  {label}".ljust(_INDENT)
+
+
+def _wrapped(text: str, lead: str, width: Optional[int]) -> list[str]:
+    # Names, accounts and paths are other people's text.
+    text = printable(text)
+    if width is None:
+        return [lead + text]
+    return textwrap.wrap(
+        text,
+        max(width, 40),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
