@@ -148,6 +148,10 @@ class Backend(ABC):
         """What the scheduler hides from ordinary users. This is cheap after a poll."""
         return Privacy()
 
+    def privacy_with_history(self) -> Privacy:
+        """`privacy`, after any further query that it takes to tell what the history hides."""
+        return self.privacy()
+
     def drain_command(self, host: str, reason: str) -> Optional[list[str]]:
         """The command with which an administrator takes a host out of service."""
         return None

@@ -83,6 +83,8 @@ class Job(NamedTuple):
     #: When and where the scheduler has planned to start a pending job. Not every poll asks.
     planned_start: Optional[int] = None
     planned_hosts: Iterable[str] = ()
+    #: The reservation that it runs in, or asks for.
+    reservation: Optional[str] = None
 
 
 class JobEnd(str, Enum):

@@ -53,6 +53,8 @@ class Snapshot:
     windows: Optional[Sequence[Window]] = None
     #: What the nodes publish about their cards, by the node's name. Needs `gmetad`.
     node_cards: Optional[Mapping[str, NodeCards]] = None
+    #: How many jobs were requeued lately, after a run of which the end is not known.
+    unexplained_requeues: int = 0
 
     @property
     def jobs_error(self) -> Optional[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,13 +12,27 @@ from typing import TYPE_CHECKING, Optional
 
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.parsing.records import Tally
-from gmond_batch.backends.slurm import cards, config, extras, jobs, limits, table, untracked
+from gmond_batch.backends.slurm import (
+    bookings,
+    cards,
+    config,
+    default_memory,
+    extras,
+    jobs,
+    limits,
+    privacy,
+    reservations,
+    scontrol,
+    table,
+    untracked,
+)
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
-from gmond_batch.backends.slurm.privacy import HiddenJobs
-from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Queue, Snapshot
+from gmond_batch.backends.slurm.requeues import RequeuedRuns
+from gmond_batch.errors import CommandError, Error, ReplyError
+from gmond_batch.model import EndedJob, Job, JobState, Node, NodeState, Placement, Queue, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
 
@@ -26,6 +41,8 @@ if TYPE_CHECKING:
 
 #: For how many seconds the configuration is trusted.
 _CONFIG_AGE = 3600
+#: For how many seconds its PrivateData is trusted, where that decides what is published.
+_PRIVACY_AGE = 300
 #: Slurm works fair share out this often.
 _SHARES_AGE = 300
 #: What squeue says of a job or a user that it does not know.
@@ -51,6 +68,8 @@ class Slurm(Backend):
             "health": "check that {user} can run sdiag",
             "fair share": "check that {user} can run sshare",
             "licences": "check that {user} can run scontrol show licenses",
+            "reservations": "check that {user} can run scontrol show reservation",
+            "requeued runs": "check that {user} can run sacct",
             "configuration": "check that {user} can run scontrol show config",
             "node settings": "check that {user} can run scontrol show node",
         }
@@ -70,7 +89,10 @@ class Slurm(Backend):
         self._health = self.part("health", extras.diagnosis, self._every_other_poll)
         self._licenses = self.part("licences", extras.licenses, every_tenth_poll)
         self._shares = self.part("fair share", extras.shares, every_tenth_poll)
-        self._hidden_jobs = HiddenJobs(runner, self._config, self._health)
+        self._reservations = self.part("reservations", reservations.read, 4 * settings.refresh_rate)
+        self._withheld_hosts: set[str] = set()
+        self._requeued = RequeuedRuns(self)
+        self._hidden_jobs = privacy.HiddenJobs(runner, self._config, self._health)
 
     def programs(self) -> tuple[str, ...]:
         return ("squeue", "sinfo", "scontrol")
@@ -81,6 +103,25 @@ class Slurm(Backend):
 
     def controller(self) -> Optional[str]:
         return self._site().get("SlurmctldHost[0]", "").partition("(")[0] or None
+
+    def privacy(self) -> Privacy:
+        site = self._config.get(self.runner, max_age=_PRIVACY_AGE) or Config()
+        if self._machine.partitions is None:
+            with contextlib.suppress(Error):  # Then all partitions count as hidden.
+                self._machine.partitions = scontrol.partitions(self.runner)
+        return privacy.of_controller(site, self._machine.partitions)
+
+    def privacy_with_history(self) -> Privacy:
+        found = self.privacy()
+        if not self._site().has_accounting:
+            return found._replace(history=found.jobs)
+        try:
+            return privacy.with_database(found, self.runner)
+        except Error:
+            return found._replace(owners=True)
+
+    def drain_command(self, host: str, reason: str) -> list[str]:
+        return ["scontrol", "update", f"nodename={host}", "state=drain", f"reason={reason}"]
 
     def details(self, job: Job, snapshot: Snapshot) -> Details:
         return self._explainer.details(job, snapshot)
@@ -128,6 +169,12 @@ class Slurm(Backend):
         site = self._site()
         if machine.has_unlisted_nodes and site.hides_cloud_nodes:
             snapshot = replace(snapshot, warnings=(*snapshot.warnings, _HIDDEN_CLOUD))
+        snapshot = self._with_reservations(snapshot, scope)
+        partitions = self._machine.partitions or {}
+        nodes = default_memory.with_defaults(
+            snapshot.nodes or (), snapshot.queues, partitions, site
+        )
+        snapshot = replace(snapshot, nodes=nodes)
         if scope.limits and (queues := self._limits.get(snapshot.queues, machine)):
             snapshot = replace(snapshot, queues=queues)
         if scope.extras:
@@ -138,12 +185,30 @@ class Slurm(Backend):
         return self._config.get(self.runner) or Config()
 
     def _with_some_jobs(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
-        listed, ended = self._list_jobs(snapshot, scope, Tally("squeue"))
-        return replace(snapshot, jobs=listed, ended=ended, jobs_failure=self._hidden_jobs.notice())
+        listing = self._list_jobs(snapshot, scope, Tally("squeue"))
+        hidden = self._hidden_jobs.notice()
+        return replace(snapshot, jobs=listing.jobs, ended=listing.ended, jobs_failure=hidden)
+
+    def _with_reservations(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
+        """Most polls ask only while some node is reserved, and seldom while that stays so."""
+        nodes = snapshot.nodes or ()
+        withheld = {node.name for node in nodes if node.withheld}
+        changed, self._withheld_hosts = withheld != self._withheld_hosts, withheld
+        if not (withheld or scope.plans):
+            self._reservations.error = None
+            return snapshot
+        found = self._reservations.get(self.runner, max_age=0 if changed or scope.plans else None)
+        if found is None:
+            return snapshot
+        nodes = reservations.with_parts(nodes, found, snapshot.jobs)
+        if not found and self._site().lists("PrivateData", "reservations"):
+            return replace(snapshot, nodes=nodes)
+        return replace(snapshot, nodes=nodes, windows=[each.window for each in found])
 
     def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
         tally = Tally("squeue")
-        listed, ended = listing = self._list_jobs(snapshot, scope, tally)
+        listing = self._list_jobs(snapshot, scope, tally)
+        listed, ended = listing.jobs, listing.ended
         if not snapshot.nodes and any(job.state is JobState.RUNNING for job in listed):
             raise ReplyError("sinfo's output is cut short: it lists no node, although jobs run")
         snapshot = replace(
@@ -158,14 +223,31 @@ class Slurm(Backend):
             if self._hidden_jobs.notice():
                 ended = None  # Others' jobs may have just ended, and nothing would show it.
         site = self._site()
+        if not tally.skipped and (
+            cut := bookings.missing_jobs(listing, machine.cluster.nodes, site, self._nodes_now)
+        ):
+            # An account's coordinator sees some of the hidden jobs.
+            return replace(snapshot, jobs_failure=self._hidden_jobs.notice() or cut)
         if site.omits_gpus and machine.cluster.whole_gpus:
             just_ended = [job for job in ended or () if job.ended >= snapshot.taken - 1]
             listed = self._untracked.count(listed, just_ended, machine.cluster)
             if None in map(attrgetter("gpus"), listed):
                 snapshot = replace(snapshot, warnings=(_UNTRACKED_GPUS,))
-        if site.min_job_age is None:
+        if site.min_job_age is None or ended is None:
             return replace(snapshot, jobs=listed)
-        return replace(snapshot, jobs=listed, ended=ended, ended_within=site.min_job_age)
+        lost = self._requeued.find(
+            listing.requeues, machine.cluster.nodes, has_accounting=site.has_accounting
+        )
+        return replace(
+            snapshot,
+            jobs=listed,
+            ended=[*ended, *lost.runs],
+            ended_within=site.min_job_age,
+            unexplained_requeues=lost.unexplained,
+        )
+
+    def _nodes_now(self) -> Sequence[Node]:
+        return self._machine.read().cluster.nodes
 
     def _list_jobs(self, snapshot: Snapshot, scope: Scope, tally: Tally) -> jobs.Listing:
         argv = ["squeue", "--states=all"]
@@ -179,7 +261,7 @@ class Slurm(Backend):
         in_service = {node.name for node in snapshot.nodes or () if node.state.in_service}
         with self.runner.start(command) as reply:
             try:
-                return jobs.read(reply, int(self.runner.now()), tally, in_service)
+                return jobs.read(reply, int(snapshot.taken), tally, in_service)
             except CommandError:
                 if scope.narrow and any(words in reply.ending.stderr for words in _NO_SUCH):
                     return jobs.Listing([], [])

@@ -32,6 +32,16 @@ class Config(dict[str, str]):
         return tracked in self and not self.lists(tracked, "gres/gpu")
 
     @property
+    def has_accounting(self) -> bool:
+        return self.get("AccountingStorageType") == "accounting_storage/slurmdbd"
+
+    @property
+    def books_whole_cores(self) -> bool:
+        """Whether jobs get whole cores, so that their CPUs add up to what the nodes have booked."""
+        units = ("CR_CORE", "CR_CORE_MEMORY", "CR_SOCKET", "CR_SOCKET_MEMORY")
+        return any(self.lists("SelectTypeParameters", unit) for unit in units)
+
+    @property
     def has_fair_share(self) -> bool:
         return self.get("PriorityType", "priority/basic") != "priority/basic"
 
@@ -44,9 +54,13 @@ class Config(dict[str, str]):
 
 #: What MinJobAge=0 counts as.
 _FOR_EVER = 365 * 24 * 3600
+_PING = re.compile(rb"(?m)^Slurmctld\(primary\) at ")
 
 
 def read(runner: Runner) -> Config:
     command = Command("config", ["scontrol", "show", "config"], table.ENVIRONMENT)
-    text = runner.run(command).decode(errors="replace")
+    result = runner.attempt(command)
+    # scontrol ends by pinging each controller, and fails if that is throttled or a backup is down.
+    whole = result.stdout if _PING.search(result.stdout) else result.checked()
+    text = whole.decode(errors="replace")
     return Config(re.findall(r"(?m)^(\S+) *= (.*)$", text))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple, Optional
 
@@ -11,6 +12,7 @@ from gmond_batch.backends.slurm import scontrol, table
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Caller, License, Server, Share
 from gmond_batch.runner import Command, Runner
+from gmond_batch.system import hostlist
 
 #: The figures of the jobs and nodes must not wait longer than this many seconds for an extra.
 _TIMEOUT = 30
@@ -24,7 +26,7 @@ _CALLER = re.compile(
 )
 _LICENSE = re.compile(
     r"(?ms)^LicenseName=(.{0,1000}?) Total=(\d{1,20}) Used=(\d{1,20}) Free=(\d{1,20})"
-    r"(?: Reserved=(\d{1,20}))?",
+    r"(?: Reserved=(\d{1,20}))?(?:[^\n]*? Nodes=(\S+) Mode=(\d))?",
     re.ASCII,
 )
 _SHARE = re.compile(r"(?m)^(\d\.\d{1,20})\|(\d\.\d{1,20})\|\| *(\S.*)$", re.ASCII)
@@ -34,6 +36,14 @@ class Diagnosis(NamedTuple):
     server: Server
     #: The pending and running jobs of all users, hidden or not. It is up to `COUNT_AGE` old.
     jobs: int
+
+
+class _Layer(NamedTuple):
+    """A row of scontrol's licences. That of a plain licence has no hosts and no mode."""
+
+    seats: License
+    hosts: frozenset[str]
+    mode: str
 
 
 def diagnosis(runner: Runner) -> Diagnosis:
@@ -95,14 +105,30 @@ def _callers(section: str) -> Iterator[Caller]:
 
 
 def parse_licenses(text: str) -> list[License]:
-    found = [
+    layers = defaultdict(list)
+    for name, total, used, free, reserved, nodes, mode in _LICENSE.findall(text):
         # Slurm counts reserved seats as free.
-        License(name, int(total), int(used), max(int(free) - int(reserved or 0), 0))
-        for name, total, used, free, reserved in _LICENSE.findall(text)
-    ]
-    if not found and not text.startswith("No licenses"):
+        seats = License(name, int(total), int(used), max(int(free) - int(reserved or 0), 0))
+        layers[name].append(_Layer(seats, frozenset(hostlist.expand(nodes)), mode))
+    if not layers and not text.startswith("No licenses"):
         raise ReplyError("scontrol's output is garbled: it is no list of licences")
-    return found
+    return [whole for each in layers.values() if (whole := _whole(each))]
+
+
+def _whole(layers: Sequence[_Layer]) -> Optional[License]:
+    """The seats of a licence, which has several layers if it is a hierarchical resource."""
+    hosts = frozenset[str]().union(*(layer.hosts for layer in layers))
+    if sum(len(layer.hosts) for layer in layers) == len(hosts):
+        each = [layer.seats for layer in layers]
+        return License(
+            name=each[0].name,
+            total=sum(seats.total for seats in each),
+            used=sum(seats.used for seats in each),
+            free=sum(seats.free for seats in each),
+        )
+    # In mode 1 a job is booked on one layer alone. In the others the top layer counts all.
+    tops = [layer.seats for layer in layers if layer.hosts == hosts and layer.mode != "1"]
+    return tops[0] if len(tops) == 1 else None
 
 
 def parse_shares(text: str) -> dict[str, Share]:

@@ -30,7 +30,7 @@ _REQUESTS = ("tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket"
 #: What many jobs share.
 _SHARED = (
     *("State", "Reason", "Partition", "UserName", "Account", "Licenses", "NumCPUs"),
-    *("NumNodes", "NumTasks", "Sockets", *_REQUESTS),
+    *("RestartCnt", "Reservation", "SchedNodes", "NumNodes", "NumTasks", "Sockets", *_REQUESTS),
 )
 BRIEF_FIELDS = (*_OWN, *_SHARED)
 FIELDS = (*_DETAILS, *BRIEF_FIELDS)
@@ -55,16 +55,35 @@ _ENDS: dict[str, Optional[JobEnd]] = {
 
 #: The defaults of the fields of a Job that follow those which `read` sets by position.
 _LATER_FIELDS = tuple(
-    Job._field_defaults[f] for f in Job._fields[Job._fields.index("indices") + 1 :]
+    Job._field_defaults[f] for f in Job._fields[Job._fields.index("reservation") + 1 :]
 )
 
 _Types = tuple[tuple[str, float], ...]
+
+
+class Requeue(NamedTuple):
+    """The moment at which a job last went back into the queue."""
+
+    id: str
+    task: Optional[str]
+    serial: str
+    user: str
+    at: int
+
+
+class Released(NamedTuple):
+    """What a job held that ended, or was requeued, while the poll ran."""
+
+    cpus: int
+    hosts: Iterable[str]
 
 
 class Listing(NamedTuple):
     jobs: list[Job]
     #: `None` for a recording that did not ask for them.
     ended: Optional[list[EndedJob]]
+    requeues: Sequence[Requeue] = ()
+    released: Sequence[Released] = ()
 
 
 class _Profile(NamedTuple):
@@ -86,10 +105,13 @@ class _Profile(NamedTuple):
     gpus: Optional[int]
     gpu_types: _Types
     licenses: tuple[tuple[str, int], ...]
+    restarted: bool
+    reservation: Optional[str]
+    planned_hosts: Iterable[str]
 
 
-def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Listing:
-    """`in_service` has the names of the nodes that are in service."""
+def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> Listing:
+    """The poll `began` at that time, and found the nodes of `in_service` in service."""
     separator, fields = table.layout(reply, REQUIRED)
     detailed = tuple(fields) != BRIEF_FIELDS
     cause_of = Memo[tuple[str, str], Cause](lambda key: reasons.cause(*key, in_service))
@@ -107,6 +129,8 @@ def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Li
     arrays, host_lists, booked = Memo(_array), Memo(HostList), Memo(_booked_gpus)
     time_limits, memories = Memo(_time_limit), Memo(tres.memory)
     ended: list[EndedJob] = []
+    requeues: list[Requeue] = []
+    released: list[Released] = []
     pending, new = JobState.PENDING, tuple.__new__
 
     def job(row: Sequence[Any]) -> Optional[Job]:
@@ -116,14 +140,20 @@ def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Li
         serial, array, indices, hosts, allocated, submitted, eligible, started, end, shared = row
         # fmt: off
         (word, state, cause, reason, unseen, user, queues, account, cpus, node_count, gpus, types,
-         licenses) = profiles[shared]
+         licenses, restarted, reservation, planned_hosts) = profiles[shared]
         # fmt: on
         if not serial.isdigit():
             raise ValueError("a JobID is not a number")
         tasks, task, indices = arrays[indices]
         submitted = int(submitted) if submitted.isdigit() else None
+        if restarted and submitted:
+            requeues.append(Requeue(array or serial, task, serial, user, submitted))
+            if state is pending and submitted >= began:
+                released.append(Released(cpus, ()))
         if state is None:
             if word in _ENDS:
+                if hosts and end.isdigit() and int(end) >= began:
+                    released.append(Released(cpus, host_lists[hosts]))
                 if (how := _ENDS[word]) and end.isdigit():
                     ended.append(
                         EndedJob(
@@ -149,27 +179,32 @@ def read(reply: Reply, now: int, tally: Tally, in_service: Container[str]) -> Li
             gpus, types = booked[allocated[allocated.index("gres/gpu") :], gpus, types, state]
         if detailed:
             limit, memory = time_limits[limit], memories[allocated]
-        eligible = int(eligible) if eligible.isdigit() else now if unseen and eligible else None
-        # That of a pending job is a forecast.
-        started = int(started) if state is not pending and started.isdigit() else None
+        eligible = int(eligible) if eligible.isdigit() else None
+        if unseen and eligible is None and "EligibleTime" in fields:
+            eligible = began
+        started, planned = int(started) if started.isdigit() else None, None
+        if state is pending:
+            # A job that waits for its --begin time has a StartTime too, but no SchedNodes.
+            started, planned = None, started if planned_hosts else None
         # With keywords, a Job takes as long to make as the whole record takes to read.
         # fmt: off
         return new(Job, (
             array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
             account, node_count, host_lists[hosts] if hosts else (), submitted, eligible, started,
-            limit, memory, reason, types, licenses, None, None, indices,
-            *_LATER_FIELDS,
+            limit, memory, reason, types, licenses, None, None, indices, planned, planned_hosts,
+            reservation, *_LATER_FIELDS,
         ))
         # fmt: on
 
     jobs = tally.parse(job, rows)
-    return Listing(jobs, ended if "EndTime" in fields else None)
+    return Listing(jobs, ended if "EndTime" in fields else None, requeues, released)
 
 
 def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Cause]) -> _Profile:
     if len(values) != len(_SHARED):
         raise ValueError("a record has too few or too many fields")
-    word, reason, partitions, user, account, licenses, cpus, nodes, tasks, sockets, *asked = values
+    word, reason, partitions, user, account, licenses, cpus, *rest = values
+    restarts, reservation, planned_hosts, nodes, tasks, sockets, *asked = rest
     # `REQUIRED` has these.
     assert not (word is None or reason is None or partitions is None)
     assert not (user is None or cpus is None)
@@ -177,6 +212,9 @@ def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Ca
     waits = state is JobState.PENDING or (state is None and word not in _ENDS)
     node_count = _count(nodes)
     gpus, types = _asked_gpus(tuple(asked), node_count or 1, _count(tasks), _count(sockets))
+    if not waits and tres.gres_gpus(asked[-1] or ""):
+        gpus = None  # A job gets its GPUs per socket only on the sockets that it uses.
+    planned = _named(planned_hosts) if waits else None
     return _Profile(
         word=word,
         state=state,
@@ -191,7 +229,14 @@ def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Ca
         gpus=gpus,
         gpu_types=types if waits else (),
         licenses=_licenses(licenses) if waits else (),
+        restarted=bool(_count(restarts)),
+        reservation=_named(reservation),
+        planned_hosts=HostList(planned) if planned else (),
     )
+
+
+def _named(text: Optional[str]) -> Optional[str]:
+    return None if text in ("", "(null)") else text
 
 
 def _state(word: str) -> Optional[JobState]:

@@ -41,14 +41,18 @@ class MachineReader:
         self._runner = backend.runner
         self._sinfo_fields = nodes.FIELDS
         self._configured = backend.part("node settings", self._read_configured, 600, keep=True)
+        #: scontrol's latest records of the partitions, if it has given any.
+        self.partitions: Optional[Partitions] = None
 
     def read(self) -> Machine:
         if self._scontrol_is_beside_sinfo() and (machine := self._from_scontrol()):
             self._configured.error = None
+            self.partitions = machine.partitions
             return machine
         tally = Tally("sinfo")
         listed, queues = self._from_sinfo(tally)
         kept, partitions = self._configured.get() or ({}, {})
+        self.partitions = partitions or None
         for name in listed.keys() & kept.keys():
             listed[name] = listed[name]._replace(kept=kept[name])
         machine = Machine(nodes.cluster(listed, queues), tally.skipped)

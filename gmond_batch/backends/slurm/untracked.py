@@ -1,8 +1,8 @@
 """Jobs' GPUs where AccountingStorageTRES lacks gres/gpu, as it does by default.
 
 squeue then shows only what a job's options asked for. That misses the GPUs that come with
-`--exclusive` or `--ntasks-per-gpu`. The nodes' bookings tell most of those, and scontrol is asked
-about a few single jobs.
+`--exclusive`, `--ntasks-per-gpu` or `--gpus-per-socket`. The nodes' bookings tell most of those,
+and scontrol is asked about a few single jobs.
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ class UntrackedGpus:
         suspects = {
             index: names
             for index, names in hosts.items()
-            if index not in true and jobs[index].gpus == 0 and changed.isdisjoint(names)
+            if index not in true and not jobs[index].gpus and changed.isdisjoint(names)
         }
         for index, names in suspects.items():
             if unclaimed.on_all(names) and (answer := self._ask(jobs[index])) is not None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Optional
+
 from gmond_batch.metrics.failing import recent_seconds
 from gmond_batch.metrics.stat import Colour, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
@@ -43,12 +46,23 @@ def compute(subject: Subject) -> Found:
     since = snapshot.taken - seconds
     listed: list[Job | EndedJob] = [*snapshot.jobs, *snapshot.ended]
     ended = [job for job in snapshot.ended if job.ended > since]
-    # A run that was requeued belongs to a job that is listed anyway.
-    finished = [job for job in snapshot.ended if not job.requeued]
-    jobs: list[Job | EndedJob] = [*snapshot.jobs, *finished]
+    submitted = [job for job in listed if job.submitted and job.submitted > since]
     counts = {
-        "submitted": sum(job.tasks for job in jobs if job.submitted and job.submitted > since),
+        "submitted": _new_jobs(submitted, snapshot.ended, since),
         "started": sum(job.tasks for job in listed if job.started and job.started > since),
         **{end.value: sum(job.tasks for job in ended if job.end is end) for end in JobEnd},
     }
+    if snapshot.unexplained_requeues:
+        del counts["failed"], counts["cancelled"]
     return {f"rate_{event}": 60 * count / seconds for event, count in counts.items()}
+
+
+def _new_jobs(submitted: Sequence[Job | EndedJob], ended: Sequence[EndedJob], since: float) -> int:
+    """Count a requeued job by its first run. Slurm shows the requeue as a new submission."""
+    first: dict[tuple[str, Optional[str]], int] = {}
+    for run in ended:
+        if run.requeued:
+            key, moment = (run.id, run.task), run.submitted or 0
+            first[key] = min(moment, first.get(key, moment))
+    others = sum(job.tasks for job in submitted if (job.id, job.task) not in first)
+    return others + sum(moment > since for moment in first.values())

@@ -1,0 +1,132 @@
+"""Reservations: when they hold which nodes, and how much of a node if they hold only some cores."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Optional
+
+from gmond_batch.backends.parsing.values import natural, range_size
+from gmond_batch.backends.slurm import scontrol, tres
+from gmond_batch.errors import ReplyError
+from gmond_batch.model import Job, JobState, Node
+from gmond_batch.model.nodes import ReservedPart, Window
+from gmond_batch.runner import Runner
+from gmond_batch.system import hostlist
+
+#: A name is all that stands before these fields, since it can hold spaces.
+_RECORD = re.compile(
+    r"(?m)^ReservationName=(.*?) StartTime=(\d{1,12}) EndTime=(\d{1,12}) (.*)$", re.ASCII
+)
+_CORES = re.compile(r" NodeName=(\S+) CoreIDs=([\d,-]+)", re.ASCII)
+#: Slurm gives a reservation without an end the length of a year.
+_ENDLESS = 365 * 24 * 3600
+
+
+class Reserved(NamedTuple):
+    """One reservation."""
+
+    window: Window
+    active: bool
+    #: The CPUs that it holds on each node of which it holds only some cores.
+    cpus: Mapping[str, int]
+    #: The GPUs that it holds on all its nodes together, and those of them that name a type.
+    gpus: int
+    gpu_types: Mapping[str, int]
+
+
+def read(runner: Runner) -> list[Reserved]:
+    """The reservations that Slurm shows to the caller, the earliest first."""
+    output = runner.run(scontrol.command("reservation details", "show", "reservation"))
+    return parse(scontrol.whole_text(output))
+
+
+def parse(text: str) -> list[Reserved]:
+    found = [_reserved(*fields) for fields in _RECORD.findall(text)]
+    if not found and not text.startswith("No reservations"):
+        raise ReplyError("scontrol's output is garbled: it is no list of reservations")
+    return sorted(found, key=lambda reserved: reserved.window.start)
+
+
+def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
+    fields: dict[str, str] = {}
+    for word in rest.split():
+        key, _, value = word.partition("=")
+        fields.setdefault(key, value)  # A comment comes last, and can imitate any field.
+    hosts = fields.get("Nodes", "(null)")
+    window = Window(
+        name=name,
+        start=int(start),
+        end=None if int(end) - int(start) == _ENDLESS else int(end),
+        hosts=() if hosts == "(null)" else tuple(hostlist.expand(hosts)),
+        maintenance="MAINT" in fields.get("Flags", "").split(","),
+    )
+    held = fields.get("TRES", "")
+    cores, cpus = natural(fields.get("CoreCnt", "0")), natural(tres.amounts(held).get("cpu", "0"))
+    threads = max(cpus // cores, 1) if cores else 1
+    listed_cores = _CORES.findall(rest.partition(" TRES=")[0])
+    return Reserved(
+        window=window,
+        active=fields.get("State") == "ACTIVE",
+        cpus={host: range_size(ids) * threads for host, ids in listed_cores},
+        gpus=tres.tres_gpus(held),
+        gpu_types=tres.tres_gpu_types(held),
+    )
+
+
+def with_parts(
+    nodes: Sequence[Node], reservations: Sequence[Reserved], jobs: Optional[Sequence[Job]]
+) -> list[Node]:
+    """Give each node of which only some cores are reserved its `reserved_part`."""
+    holders = defaultdict(list)
+    for reserved in reservations:
+        if reserved.active:
+            for host in reserved.window.hosts:
+                holders[host].append(reserved)
+    if not any(reserved.active and reserved.cpus for reserved in reservations):
+        return list(nodes)
+    inside = _Inside(jobs or ())
+    return [_with_part(node, holders.get(node.name, ()), inside) for node in nodes]
+
+
+class _Inside:
+    """What the jobs that run in a reservation hold on each node."""
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self.cpus: Counter[str] = Counter()
+        self.gpus: defaultdict[str, float] = defaultdict(float)
+        for job in jobs:
+            if job.reservation and job.state is JobState.RUNNING:
+                # squeue does not tell a job's share of each node. Their sum is right in any case.
+                hosts = list(job.hosts)
+                for index, host in enumerate(hosts):
+                    self.cpus[host] += (job.cpus + index) // len(hosts)
+                    self.gpus[host] += (job.gpus or 0) / len(hosts)
+
+
+def _with_part(node: Node, holders: Sequence[Reserved], inside: _Inside) -> Node:
+    if not holders or any(node.name not in reserved.cpus for reserved in holders):
+        return node
+    cpus = sum(reserved.cpus[node.name] for reserved in holders)
+    if cpus >= node.cpus:
+        return node  # Without a core, nobody else can use its GPUs either.
+    gpus = sum(reserved.gpus / len(reserved.window.hosts) for reserved in holders)
+    gpus = min(max(gpus - inside.gpus[node.name], 0), node.gpus_free or 0)
+    part = ReservedPart(
+        cpus=min(max(cpus - inside.cpus[node.name], 0), node.cpus_free),
+        gpus=gpus,
+        gpu_types=_by_type(gpus, node, {name for r in holders for name in r.gpu_types}),
+    )
+    return replace(node, withheld=True, reserved_part=part)
+
+
+def _by_type(gpus: float, node: Node, named: set[str]) -> tuple[tuple[str, float], ...]:
+    """Share withheld GPUs out among a node's free ones, the types that were named first."""
+    shares = []
+    for kind in sorted(node.gpu_types, key=lambda kind: kind.name not in named):
+        if share := min(gpus, kind.free):
+            shares.append((kind.name, share))
+            gpus -= share
+    return tuple(shares)
