@@ -85,6 +85,8 @@ class Job(NamedTuple):
     planned_hosts: Iterable[str] = ()
     #: The reservation that it runs in, or asks for.
     reservation: Optional[str] = None
+    #: When a running job's time is up, if the scheduler tells. A suspension puts that off.
+    ends_by: Optional[int] = None
 
 
 class JobEnd(str, Enum):

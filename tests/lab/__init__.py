@@ -13,6 +13,8 @@ from pathlib import Path
 from tests import needs
 
 HERE = Path(__file__).parent
+#: The Slurms that CI runs, each with the SUITE of its lab.
+SLURM_SUITES = {"22.05": "", "24.11": "trixie"}
 
 
 @contextlib.contextmanager
@@ -27,13 +29,13 @@ def open_folder():
 
 
 @contextlib.contextmanager
-def lab(kind, *arguments):
-    """A running "bare", "slurm" or "gridengine" lab; the arguments are those of its `up`."""
+def lab(kind, *arguments, **variables):
+    """A running lab of a script in this folder. The arguments and variables are for its `up`."""
     needs.require(kind)
     with open_folder() as folder:
         running = Lab(HERE / f"{kind}.sh", folder)
         try:
-            running.control("up", *arguments)
+            running.control("up", *arguments, **variables)
             # The collector keeps its state there.
             running.run("mount", "-t", "tmpfs", "tmpfs", "/var/tmp")
             yield running
@@ -48,8 +50,9 @@ class Lab:
         self.folder = folder
         self.home = folder / "lab"
 
-    def control(self, verb, *arguments):
-        subprocess.run([self.script, verb, self.home, *map(str, arguments)], check=True, cwd="/")
+    def control(self, verb, *arguments, **variables):
+        argv = [self.script, verb, self.home, *map(str, arguments)]
+        subprocess.run(argv, check=True, cwd="/", env=os.environ | variables)
 
     def argv(self, *command, user=None):
         as_user = ["runuser", "-u", user, "--"] if user else []

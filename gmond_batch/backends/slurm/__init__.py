@@ -170,11 +170,7 @@ class Slurm(Backend):
         if machine.has_unlisted_nodes and site.hides_cloud_nodes:
             snapshot = replace(snapshot, warnings=(*snapshot.warnings, _HIDDEN_CLOUD))
         snapshot = self._with_reservations(snapshot, scope)
-        partitions = self._machine.partitions or {}
-        nodes = default_memory.with_defaults(
-            snapshot.nodes or (), snapshot.queues, partitions, site
-        )
-        snapshot = replace(snapshot, nodes=nodes)
+        snapshot = default_memory.with_defaults(snapshot, self._machine.partitions or {}, site)
         if scope.limits and (queues := self._limits.get(snapshot.queues, machine)):
             snapshot = replace(snapshot, queues=queues)
         if scope.extras:

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Optional
 
 from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.slurm.scontrol import Record
 from gmond_batch.limits import MIB
-from gmond_batch.model import Node, Queue
+from gmond_batch.model import Snapshot
 
 
-def with_defaults(
-    nodes: Sequence[Node], queues: Sequence[Queue], partitions: Mapping[str, Record], config: Record
-) -> list[Node]:
+def with_defaults(snapshot: Snapshot, partitions: Mapping[str, Record], config: Record) -> Snapshot:
     """Give each node with free GPUs the least default of the partitions that it is in."""
-    with_gpus = {node.name for node in nodes if node.gpus_free}
+    with_gpus = {node.name for node in snapshot.nodes or () if node.gpus_free}
     least: dict[str, int] = {}
-    for queue in queues:
+    for queue in snapshot.queues:
         default = _default(partitions.get(queue.name, {}), config)
         for host in with_gpus.intersection(queue.nodes or ()):
             least[host] = min(default, least.get(host, default))
-    return [
+    nodes = [
         replace(node, default_job_memory=least[node.name]) if least.get(node.name) else node
-        for node in nodes
+        for node in snapshot.nodes or ()
     ]
+    return replace(snapshot, nodes=nodes)
 
 
 def _default(partition: Record, config: Record) -> int:

@@ -55,7 +55,7 @@ _ENDS: dict[str, Optional[JobEnd]] = {
 
 #: The defaults of the fields of a Job that follow those which `read` sets by position.
 _LATER_FIELDS = tuple(
-    Job._field_defaults[f] for f in Job._fields[Job._fields.index("reservation") + 1 :]
+    Job._field_defaults[f] for f in Job._fields[Job._fields.index("ends_by") + 1 :]
 )
 
 _Types = tuple[tuple[str, float], ...]
@@ -134,7 +134,7 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
     pending, new = JobState.PENDING, tuple.__new__
 
     def job(row: Sequence[Any]) -> Optional[Job]:
-        name = limit = memory = status = None
+        name = limit = memory = status = ends_by = None
         if detailed:
             name, limit, status, *row = row
         serial, array, indices, hosts, allocated, submitted, eligible, started, end, shared = row
@@ -179,6 +179,8 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
             gpus, types = booked[allocated[allocated.index("gres/gpu") :], gpus, types, state]
         if detailed:
             limit, memory = time_limits[limit], memories[allocated]
+            if limit and state is JobState.RUNNING and end.isdigit():
+                ends_by = int(end)
         eligible = int(eligible) if eligible.isdigit() else None
         if unseen and eligible is None and "EligibleTime" in fields:
             eligible = began
@@ -192,7 +194,7 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
             array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
             account, node_count, host_lists[hosts] if hosts else (), submitted, eligible, started,
             limit, memory, reason, types, licenses, None, None, indices, planned, planned_hosts,
-            reservation, *_LATER_FIELDS,
+            reservation, ends_by, *_LATER_FIELDS,
         ))
         # fmt: on
 
@@ -236,7 +238,7 @@ def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Ca
 
 
 def _named(text: Optional[str]) -> Optional[str]:
-    return None if text in ("", "(null)") else text
+    return None if text in ("", "(null)", "N/A") else text
 
 
 def _state(word: str) -> Optional[JobState]:

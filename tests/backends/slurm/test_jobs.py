@@ -22,6 +22,12 @@ def whole(fields=jobs.FIELDS, **given):
 
 
 @pytest.fixture
+def alone(table):
+    """Poll one job, beside a node that has nothing booked."""
+    return lambda row, **replies: poll(jobs=table(row), nodes=table(node()), **replies)
+
+
+@pytest.fixture
 def config(reply):
     def write(**settings):
         return reply("".join(f"{name:24}= {value}\n" for name, value in settings.items()))
@@ -48,8 +54,8 @@ def config(reply):
         ({"tres_per_node": "gres:shard:a:2"}, 0, {}),
     ],
 )
-def test_gpus_asked_for_by_type(table, fields, gpus, types):
-    (found,) = poll(jobs=table(whole(**fields))).jobs
+def test_gpus_asked_for_by_type(alone, fields, gpus, types):
+    (found,) = alone(whole(**fields)).jobs
     assert (found.gpus, dict(found.gpu_types)) == (gpus, types)
 
 
@@ -62,14 +68,14 @@ def test_gpus_asked_for_by_type(table, fields, gpus, types):
         ("a:2|b:1", {"a": 2}),
     ],
 )
-def test_licences_asked_for(table, text, seats):
-    assert dict(poll(jobs=table(whole(Licenses=text))).jobs[0].licenses) == seats
+def test_licences_asked_for(alone, text, seats):
+    assert dict(alone(whole(Licenses=text)).jobs[0].licenses) == seats
 
 
-def test_a_brief_list_lacks_only_the_details(table):
+def test_a_brief_list_lacks_only_the_details(alone):
     fields = {"Name": "n", "TimeLimit": "5:00", "tres_alloc": "mem=1G", "ArrayTaskID": "1-9:2%2"}
-    (full,) = poll(jobs=table(whole(**fields, Reason="Priority"))).jobs
-    (brief,) = poll(jobs=table(whole(jobs.BRIEF_FIELDS, **fields, Reason="Priority"))).jobs
+    (full,) = alone(whole(**fields, Reason="Priority")).jobs
+    (brief,) = alone(whole(jobs.BRIEF_FIELDS, **fields, Reason="Priority")).jobs
     assert (full.name, full.time_limit, full.memory) == ("n", 300, 1 << 30)
     assert (full.reason, full.tasks, full.indices) == ("Priority", 5, "1-9:2")
     assert brief == full._replace(name=None, time_limit=None, memory=None)
@@ -88,18 +94,18 @@ def test_a_brief_list_lacks_only_the_details(table):
         ("PREEMPTED", "0", JobEnd.CANCELLED, "PREEMPTED"),
     ],
 )
-def test_an_ended_job_is_listed_apart(table, config, state, status, end, reason):
+def test_an_ended_job_is_listed_apart(alone, config, state, status, end, reason):
     times = {"SubmitTime": "10", "StartTime": "20", "EndTime": "30"}
     row = whole(State=state, exit_code=status, NodeList="n1", Partition="deleted", **times)
-    snapshot = poll(jobs=table(row), config=config(MinJobAge="120 sec"))
+    snapshot = alone(row, config=config(MinJobAge="120 sec"))
     assert snapshot.ended == [EndedJob("1", end, "ann", 30, 10, 20, "n1", reason=reason)]
     assert (snapshot.jobs, snapshot.ended_within) == ([], 120)
     assert "deleted" not in [queue.name for queue in snapshot.queues]
 
 
-def test_rates_are_unknown_without_the_ended_jobs_or_the_time_that_they_stay(table, config):
+def test_rates_are_unknown_without_the_ended_jobs_or_the_time_that_they_stay(alone, config):
     assert poll(config=config(MinJobAge="300 sec")).ended is None
-    assert poll(jobs=table(whole())).ended is None
+    assert alone(whole()).ended is None
 
 
 @pytest.mark.parametrize("said", ["Invalid job id specified", "Invalid user: nobody9"])
@@ -132,7 +138,8 @@ class TestHiddenJobs:
     def test_a_user_who_sees_others_is_not_blind(self, table, config):
         assert poll("user1", config=config(PrivateData="jobs")).jobs_error is None
         ended = table(whole(State="COMPLETED", EndTime=str(NOW)))
-        assert poll("bob", jobs=ended, config=config(PrivateData="jobs")).jobs_error is None
+        replies = {"jobs": ended, "nodes": table(node()), "config": config(PrivateData="jobs")}
+        assert poll("bob", **replies).jobs_error is None
 
     def test_on_idle_nodes_sdiag_gives_them_away(self, table, config):
         private = config(PrivateData="jobs", MinJobAge="300 sec")

@@ -8,7 +8,7 @@ import pytest
 
 from gmond_batch.system import hostlist
 from tests.backends.slurm.support import reconfigure, restart_controller
-from tests.lab import checks, lab
+from tests.lab import SLURM_SUITES, checks, lab
 from tests.lab.ganglia import Gmond
 from tests.support import subset, wait_for
 
@@ -31,9 +31,9 @@ SUBMITTED = {
 }
 
 
-@pytest.fixture(scope="module")
-def slurm():
-    with lab("slurm") as running:
+@pytest.fixture(scope="module", params=SLURM_SUITES)
+def slurm(request):
+    with lab("slurm", SUITE=SLURM_SUITES[request.param]) as running:
         for user, options in [
             ("user1", "-p secret -n3"),
             ("user2", "-w node001 -a 1-10%2"),

@@ -67,10 +67,10 @@ def asked_in(seconds, scope, **params):
 
 def test_each_has_its_interval():
     every_poll = dict.fromkeys(["hosts", "partitions", "jobs"], 240)
-    parts = {"diagnosis": 120, "licenses": 120, "config": 2}
+    parts = {"diagnosis": 120, "licenses": 120, "config": 2, "reservation details": 60}
     assert asked_in(7200, Scope(brief=True)) == every_poll | parts
     assert asked_in(600, Scope(brief=True), top_accounts=1)["shares"] == 2
-    assert set(asked_in(30, Scope(extras=False))) == {*every_poll, "config"}
+    assert set(asked_in(30, Scope(extras=False))) == {*every_poll, "config", "reservation details"}
 
 
 def with_failure(name):

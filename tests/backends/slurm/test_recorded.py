@@ -293,7 +293,7 @@ def test_slurm_20_11_is_asked_again_for_the_long_state(tmp_path):
                            state= ;;
           *) state=draining ;;
         esac
-        for f in n1 batch 2/0/6/8 "$state" up 100 10 '(null)' gpu:0 none root 9 n1 n1
+        for f in n1 batch 0/0/8/8 "$state" up 100 10 '(null)' gpu:0 none root 9 n1 n1
         do printf %s "$f$T"; done"""
     stand_in(tmp_path, "sinfo", script)
     stand_in(tmp_path, "squeue", "")

@@ -1,9 +1,7 @@
 """Set-ups that real sites have, on a real Slurm, as an ordinary user sees them."""
 
 import json
-import os
 import re
-from unittest import mock
 
 import pytest
 
@@ -34,7 +32,7 @@ def slurm():
         conf = re.sub("NodeName=node011 .*", r"\g<0> MemSpecLimit=4000", conf)
         return conf.replace("Licenses=solver:2", "Licenses=solver:5,mesher:1") + MORE_SETTINGS
 
-    with mock.patch.dict(os.environ, FAIR_SHARE="1", SHARDS="1"), lab("slurm") as running:
+    with lab("slurm", FAIR_SHARE="1", SHARDS="1") as running:
         reconfigure(running, change)
         yield running
 
