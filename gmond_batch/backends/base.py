@@ -5,11 +5,14 @@ from __future__ import annotations
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 
 from gmond_batch.backends.parts import Part
-from gmond_batch.model import EndedJob, Job, JobState, NodeState, Placement, Snapshot
-from gmond_batch.model.explanation import Details, Explanation
+from gmond_batch.backends.why import ids, lookup, settled
+from gmond_batch.backends.why.witness import Witness
+from gmond_batch.model import Job, JobState, NodeState, Placement, Snapshot
+from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.history import (
     Allowance,
     History,
@@ -52,18 +55,13 @@ class Scope(NamedTuple):
         return bool(self.job or self.owner)
 
 
-class Backend(ABC):
+class Backend(Witness, ABC):
     """One system to poll. Creating it runs nothing."""
 
-    #: Its name in print.
-    title: ClassVar[str] = ""
     #: The program that `detect` looks for.
     telltale: ClassVar[str] = ""
-    #: What its users call a queue, and a node's states where their words are not ours.
-    queue_word: ClassVar[str] = "queue"
+    #: What its users call a node's states, where their words are not ours.
     state_words: ClassVar[Mapping[NodeState, str]] = {}
-    #: How its commands take the id of an array's task.
-    task_id: ClassVar[str] = "{id}_{task}"
     #: What mends a part that fails, by the part's name. `{user}` is whoever polls.
     remedies: ClassVar[Mapping[str, str]] = {}
     #: Whether its nodes list their cards one by one, with readings.
@@ -118,19 +116,22 @@ class Backend(ABC):
         """What a gmond.conf mentions if it loads another module that publishes those names."""
         return None
 
-    def details(self, job: Job, snapshot: Snapshot) -> Details:
-        """Ask why a pending job waits. This is for a person's question, never for a poll."""
-        return Details()
-
     def explain(self, job_id: str) -> Explanation:
         """Ask what became of a job, or why it waits. The id is as a person types it."""
-        from gmond_batch.backends.why import explain  # A collector never needs it.
+        number, asker = ids.parse(job_id).number, self.runner.user
+        snapshot = self.poll_for_why(job=number)
+        if answer := lookup.explain_listed(self, snapshot, job_id, asker):
+            return answer
+        history = self.history(HistoryQuery(job=number))
+        return settled.unlisted(job_id, snapshot, history, self.title, asker)
 
-        return explain(self, job_id)
-
-    def recall(self, number: str) -> Sequence[EndedJob]:
-        """Ask how a job ended that is no longer listed. This too is never for a poll."""
-        return ()
+    def poll_for_why(self, job: Optional[str] = None, owner: Optional[str] = None) -> Snapshot:
+        """Poll for one job, one owner or all. Licences are fetched only if a job asks for one."""
+        snapshot = self.poll(Scope(extras=False, job=job, owner=owner))
+        asking = next((each for each in snapshot.jobs or () if each.licenses), None)
+        if snapshot.licenses is not None or asking is None:
+            return snapshot
+        return replace(snapshot, licenses=self.poll(Scope(jobs=False, job=asking.id)).licenses)
 
     def history(self, query: HistoryQuery) -> History:
         """Ask for the runs of the past. This is for a person's question, never for a poll."""
