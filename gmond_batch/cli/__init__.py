@@ -24,6 +24,8 @@ COMMANDS = {
     "metrics": "print every metric, and send nothing",
     "status": "show the cluster on one screen",
     "why": "say why a job waits, and when it may start",
+    "job": "say how a job ended, what it used, and what to ask for next time",
+    "jobs": "list jobs, present and past",
     "waste": "show who holds GPUs and CPUs that they do not use",
     "check": "a Nagios and Icinga plugin",
     "install": "put the module into gmond, or write a service",
