@@ -10,7 +10,7 @@ __all__ = ["CommandError", "Error", "LimitError", "ReplyError", "SettingError"]
 
 
 class Error(Exception):
-    """Something that the user can mend, so it is reported without a traceback."""
+    """A failure that the user can mend, so it is reported without a traceback."""
 
 
 class SettingError(Error):

@@ -1,10 +1,10 @@
-"""How much input we accept. Each limit lies well above what real sites have."""
+"""Limits on input. Each lies well above what real sites have."""
 
 MIB = 1 << 20
 
 #: A job list, which is parsed as it arrives and never held whole.
 STREAM_BYTES = 2048 * MIB
-#: What we may grow by while reading one.
+#: The memory that parsing a job list may take.
 PARSED_BYTES = 768 * MIB
 #: Any other reply.
 REPLY_BYTES = 128 * MIB

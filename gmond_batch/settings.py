@@ -22,7 +22,7 @@ BACKENDS = {
     "htcondor": "gmond_batch.backends.htcondor:HtCondor",
     "nvidia": "gmond_batch.backends.nvidia:Nvidia",
 }
-#: What else people call a backend.
+#: Other names that people use for the backends.
 BACKEND_ALIASES = {
     **dict.fromkeys(["sge", "ge", "uge", "soge", "ocs", "grid-engine"], "gridengine"),
     **dict.fromkeys(["pbspro", "pbs-pro"], "openpbs"),
@@ -155,7 +155,8 @@ def _setting(group: str, kind: Syntax, default: str, meaning: str) -> Any:
 
 
 def _value(kind: Syntax, text: str) -> Any:
-    return kind.parse(text) if text or kind.parse in (_backends, _names, _variables) else ""
+    is_collection = kind.parse in (_backends, _names, _variables)
+    return kind.parse(text) if text or is_collection else ""
 
 
 # fmt: off

@@ -1,4 +1,4 @@
-"""What every backend offers."""
+"""The interface of every backend."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Backend(Witness, ABC):
     telltale: ClassVar[str] = ""
     #: What its users call a node's states, where their words are not ours.
     state_words: ClassVar[Mapping[NodeState, str]] = {}
-    #: What mends a part that fails, by the part's name. `{user}` is whoever polls.
+    #: The remedy for each part that can fail, by the part's name. `{user}` is whoever polls.
     remedies: ClassVar[Mapping[str, str]] = {}
     #: Whether its nodes list their cards one by one, with readings.
     lists_cards: ClassVar[bool] = False
@@ -89,7 +89,7 @@ class Backend(Witness, ABC):
         return part
 
     def part_errors(self) -> dict[str, str]:
-        """For `Snapshot.errors`."""
+        """Why each failing part fails, for `Snapshot.errors`."""
         return {part.name: part.error for part in self._parts if part.error}
 
     @abstractmethod

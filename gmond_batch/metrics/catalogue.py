@@ -4,5 +4,5 @@ from gmond_batch.metrics.topics import TOPICS, health
 
 STATS = {stat.key: stat for topic in TOPICS for stat in topic.stats}
 STATS |= {stat.key: stat for stat in health.STATS}
-#: By the key of a stat.
+#: The colour of each stat that has one, by its key.
 COLOURS = {key: stat.colour for key, stat in STATS.items() if stat.colour}

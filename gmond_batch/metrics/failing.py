@@ -13,7 +13,7 @@ from gmond_batch.model import EndedJob, Job, JobEnd, JobState, Snapshot
 
 #: The seconds over which ended jobs are looked at.
 RECENT = 300
-#: A host is failing after so many jobs in a row, of so many users, each ended within so long.
+#: A host is failing once 5 jobs in a row, of 2 users, have each failed within 60 seconds.
 _JOBS, _USERS, _SECONDS = 5, 2, 60
 
 
@@ -22,7 +22,7 @@ def recent_seconds(snapshot: Snapshot) -> float:
 
 
 def failing_hosts(snapshot: Snapshot) -> Optional[dict[str, list[EndedJob]]]:
-    """Each such host with its failed jobs, the latest first. `None` if it cannot be told."""
+    """Find each failing host with its failed jobs, latest first; `None` if that cannot be told."""
     if snapshot.jobs is None or snapshot.ended is None or recent_seconds(snapshot) <= 0:
         return None
     since = snapshot.taken - recent_seconds(snapshot)

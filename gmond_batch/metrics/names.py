@@ -24,7 +24,7 @@ def safe(subject: str, taken: Container[str] = (), longest: int = MAX_SUBJECT) -
 
 
 def prefix(backend: str, level: Level, subject: str = "") -> str:
-    """What the names of a cluster's, queue's, user's or account's metrics begin with."""
+    """The beginning of the names of a cluster's, queue's, user's or account's metrics."""
     if level in (Level.HEALTH, Level.CLUSTER):
         return f"batch_{backend}_"
     return f"batch_{backend}_{level.value}_{safe(subject)}_"

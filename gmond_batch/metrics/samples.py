@@ -16,14 +16,14 @@ from gmond_batch.metrics.topics import slots
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 
-#: A value is never shown with more decimal places than these.
+#: The most decimal places that a value is shown with.
 _MOST_DIGITS = 9
 
 
 def samples(
     backend: str, snapshot: Snapshot, settings: Settings, summed: Optional[Sums] = None
 ) -> list[Sample]:
-    """Pass the Snapshot's sums if they have been made."""
+    """Name every figure of a Snapshot. `summed` saves making its sums again."""
     summed = summed or sums(snapshot)
     found = named(backend, Level.CLUSTER, summed.cluster)
     for level, subjects, most in [

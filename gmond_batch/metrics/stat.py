@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional, Union
 
 
 class Level(str, Enum):
-    """What a sample is about."""
+    """The kind of thing that a sample is about."""
 
     HEALTH = "health"
     CLUSTER = "cluster"
@@ -30,7 +30,7 @@ WITH_OWNERS = (*WITH_QUEUES, Level.USER, Level.ACCOUNT)
 
 
 class Colour(Enum):
-    """What a colour means, in graphs and on the terminal. Each is legible on white and on black."""
+    """The colours of graphs and screens, by meaning. Each is legible on white and on black."""
 
     WORKING = "2F7ED8"
     FINISHING = "56C4E9"
@@ -43,7 +43,7 @@ class Colour(Enum):
 
 
 class Series(NamedTuple):
-    """Where a stat goes in Prometheus.
+    """The name and the unit of a stat in Prometheus.
 
     Stats share a name only if they are parts of one whole, so `sum(batch_jobs)` is the number of
     jobs. A name ends in `_total` only for a counter.
@@ -65,16 +65,16 @@ class Stat(NamedTuple):
     #: Ganglia does not escape this, so it must not hold quotes, `<` or `&`.
     meaning: str
     levels: tuple[Level, ...] = CLUSTER
-    #: Ganglia's groups, separated by commas, if not those of the backend.
+    #: Ganglia's groups, separated by commas. If empty, the backend's groups apply.
     group: str = ""
     #: Ganglia's type. Whatever is registered with gmond is a double, so that it can be unknown.
     type: str = "double"
-    #: "zero" for what does not change.
+    #: "zero" for a value that does not change.
     slope: str = "both"
     #: Decimal places in Ganglia and on the terminal.
     digits: int = 0
     colour: Optional[Colour] = None
-    #: Without one, the series is named after the key.
+    #: If this is not given, the series is named after the key.
     series: Optional[Series] = None
     #: The levels at which it is registered with gmond before all other stats. Leave it empty for a
     #: new stat, so that no site loses a name that it has registered.
@@ -83,7 +83,7 @@ class Stat(NamedTuple):
 
 class Sample(NamedTuple):
     name: str
-    #: To the stat's digits.
+    #: The value, rounded to the stat's digits.
     value: Union[float, str]
     stat: Stat
     backend: str

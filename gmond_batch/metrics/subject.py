@@ -1,4 +1,4 @@
-"""What a topic computes its stats from: the cluster, or one queue, user, account or other part."""
+"""A topic computes its stats for a subject: the cluster, or a queue, user, account or the like."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Callable, NamedTuple, Optional
 from gmond_batch.metrics.stat import Level, Stat
 from gmond_batch.model import Cause, Job, JobState, Node, Queue, Snapshot
 
-#: By the key of a stat. `None` is not known.
+#: Values by the key of their stat. `None` means that one is not known.
 Found = Mapping[str, Optional[float]]
 
 
@@ -67,7 +67,7 @@ class Loads:
 @dataclass(frozen=True)
 class Subject:
     level: Level
-    #: Empty for the cluster.
+    #: The name of the queue, user or other part. It is empty for the cluster.
     name: str
     snapshot: Snapshot
     #: The sums over its jobs, for the cluster, a queue, a user or an account.

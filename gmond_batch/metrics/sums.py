@@ -19,7 +19,7 @@ from gmond_batch.model import EndedJob, Job, JobState, Snapshot
 
 __all__ = ["Sums", "sums"]
 
-#: By the key of a stat. What is not known is left out.
+#: Values by the key of their stat. An unknown value is left out.
 Values = dict[str, float]
 
 
@@ -27,7 +27,7 @@ Values = dict[str, float]
 class Sums:
     cluster: Values
     queues: dict[str, Values]
-    #: Those with a running or pending job, the largest first.
+    #: The users and accounts with a running or pending job, the largest first.
     users: dict[str, Values]
     accounts: dict[str, Values]
     gpu_types: dict[str, Values]
@@ -63,7 +63,7 @@ def sums(snapshot: Snapshot, topics: Sequence[Topic] = TOPICS) -> Sums:
 
 
 def _at_level(topics: Sequence[Topic], level: Level) -> list[Topic]:
-    """The topics that have stats at a level, with only those."""
+    """Narrow the topics to the stats that exist at a level."""
     cut = (t._replace(stats=[stat for stat in t.stats if level in stat.levels]) for t in topics)
     return [topic for topic in cut if topic.stats]
 

@@ -1,4 +1,4 @@
-"""What a batch system holds at one moment, in terms that fit every scheduler.
+"""The state of a batch system at one moment, in terms that fit every scheduler.
 
 `None` always means "not known". Times are epoch seconds, durations seconds and sizes bytes.
 A CPU is whatever the scheduler hands out: a slot.

@@ -1,4 +1,4 @@
-"""Jobs, those that are listed and those that have just ended."""
+"""Unfinished jobs, and jobs that have just ended."""
 
 from __future__ import annotations
 
@@ -46,13 +46,13 @@ class Job(NamedTuple):
     id: str
     state: JobState
     user: str
-    #: Several for a job that may start in any of them; none if it names none.
+    #: The queues in which it runs or may start. A pending job can name several, or none.
     queues: tuple[str, ...]
     cpus: int
     gpus: Optional[float] = None
     #: How many tasks this record stands for.
     tasks: int = 1
-    #: Set for pending jobs only.
+    #: Why a pending job has not started.
     cause: Optional[Cause] = None
     #: The index, if this is a single task of an array.
     task: Optional[str] = None
@@ -71,7 +71,7 @@ class Job(NamedTuple):
     memory: Optional[int] = None
     #: Why it waits, in the scheduler's own words.
     reason: Optional[str] = None
-    #: Those of a pending job's `gpus` that name a type, as pairs of type and count.
+    #: The GPUs that a pending job asks for by type, as pairs of type and count.
     gpu_types: tuple[tuple[str, float], ...] = ()
     #: The licences that a pending job asks for, as pairs of name and seats.
     licenses: tuple[tuple[str, int], ...] = ()
@@ -80,7 +80,7 @@ class Job(NamedTuple):
     cpu_use: Optional[CpuUse] = None
     #: Which tasks of an array a record of several stands for, as in "1,4-9,13-20:2".
     indices: Optional[str] = None
-    #: When and where the scheduler has planned to start a pending job. Not every poll asks.
+    #: When and where the scheduler has planned to start a pending job, if it tells.
     planned_start: Optional[int] = None
     planned_hosts: Iterable[str] = ()
     #: The reservation that it runs in, or asks for.

@@ -50,7 +50,7 @@ class ReservedPart(NamedTuple):
 
     cpus: int
     gpus: float = 0
-    #: Those of `gpus` that have a type, as pairs of type and count.
+    #: The reserved GPUs that have a type, as pairs of type and count.
     gpu_types: tuple[tuple[str, float], ...] = ()
 
 
@@ -84,7 +84,7 @@ class Node:
     cards: tuple[Gpu, ...] = ()
     #: The memory that another job could get, where that is not `memory` less `memory_used`.
     memory_free: Optional[int] = None
-    #: Those of its GPUs that the scheduler knows by a type.
+    #: Its GPUs by type, for those that the scheduler knows by a type.
     gpu_types: tuple[GpuType, ...] = ()
     #: Whether a reservation or a maintenance window holds it now, or a part of it.
     withheld: Optional[bool] = None
@@ -102,7 +102,7 @@ class Node:
 
     @property
     def cpus_withheld(self) -> Optional[int]:
-        """Those of `cpus_free` that a reservation or a maintenance window holds now."""
+        """The free CPUs that a reservation or a maintenance window holds now."""
         if self.withheld is None:
             return None
         if self.reserved_part:
@@ -111,7 +111,7 @@ class Node:
 
     @property
     def gpus_withheld(self) -> Optional[float]:
-        """Those of `gpus_free` that a reservation or a maintenance window holds now."""
+        """The free GPUs that a reservation or a maintenance window holds now."""
         if self.withheld is None or self.gpus_free is None:
             return None
         if self.reserved_part:
@@ -120,7 +120,7 @@ class Node:
 
     @property
     def gpu_types_withheld(self) -> tuple[tuple[str, float], ...]:
-        """Those of `gpus_withheld` that have a type, as pairs of type and count."""
+        """The withheld GPUs that have a type, as pairs of type and count."""
         if self.reserved_part:
             return self.reserved_part.gpu_types
         return tuple((kind.name, kind.free) for kind in self.gpu_types) if self.withheld else ()
@@ -136,7 +136,7 @@ class Node:
 
     @property
     def gpus_stranded(self) -> Optional[float]:
-        """Those of `gpus_free` beside which there is no CPU, or too little memory, for a job."""
+        """The free GPUs beside which there is no CPU, or too little memory, for a job."""
         if self.gpus_free is None:
             return None
         left = self.memory_left if self.memory else None

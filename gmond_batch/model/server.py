@@ -1,4 +1,4 @@
-"""What a scheduler says of itself: its health, its licences and its fair share."""
+"""A scheduler's own health, its licences and its fair share."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Server:
     backfill_depth: Optional[int] = None
     #: The percentage of its time that the busiest daemon works.
     duty: Optional[float] = None
-    #: The busiest first.
+    #: The users who send it requests, the busiest first.
     callers: tuple[Caller, ...] = ()
 
 

@@ -1,1 +1,1 @@
-"""What any part may need: files, state, accounts, the clock, text and durations."""
+"""Helpers that any part may need: files, state, accounts, the clock, text and durations."""

@@ -17,7 +17,7 @@ _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})")
 
 
 class HostList:
-    """Expanded only when it is iterated, which most polls never do."""
+    """A host list that is expanded only when it is iterated, which most polls never do."""
 
     __slots__ = ("text",)
 

@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def excerpt(output: bytes, length: int = 200) -> str:
-    """What a program said, as one short line."""
+    """Shorten a program's output to one line."""
     text = " ".join(output[: 8 * length].decode(errors="replace").split())
     return printable(text if len(text) <= length else text[:length] + "...")
 

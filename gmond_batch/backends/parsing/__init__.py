@@ -1,1 +1,1 @@
-"""What the parsers of all backends share."""
+"""Helpers that the parsers of all backends share."""

@@ -12,7 +12,7 @@ from gmond_batch.system.text import printable
 K = TypeVar("K")
 V = TypeVar("V")
 
-#: What a parser of one record raises for a missing field or a bad value.
+#: A parser of one record raises these for a missing field or a bad value.
 UNREADABLE = (ValueError, LookupError)
 
 
@@ -26,7 +26,7 @@ class Tally:
         self._first_fault = ""
 
     def parse(self, parser: Callable[[K], Optional[V]], records: Iterable[K]) -> list[V]:
-        """What `parser` makes of each record. It returns `None` for one of no interest."""
+        """Parse each record, and skip the bad ones. `parser` returns `None` to drop a record."""
         results, most = [], limits.RECORDS
         for record in records:
             try:
@@ -72,7 +72,7 @@ class Memo(dict[K, V], Generic[K, V]):
 
 
 def whole_records(pieces: Iterable[bytes], end: bytes, program: str) -> Iterator[bytes]:
-    """Regroup a stream so that each piece stops just after an `end`. What is left comes last."""
+    """Regroup a stream so that each piece stops just after an `end`. The remainder comes last."""
     rest = b""
     for piece in pieces:
         head, found, rest = (rest + piece).rpartition(end)

@@ -42,7 +42,7 @@ def range_size(text: str) -> int:
 
 
 def or_none(parse: Callable[[str], V], text: Optional[str]) -> Optional[V]:
-    """A detail that may be absent or unreadable, and whose loss must not cost us its record."""
+    """Parse an optional field. If it is absent or unreadable, its record is still of use."""
     try:
         return parse(text) if text else None
     except ValueError:

@@ -15,13 +15,13 @@ from gmond_batch.backends.parsing.records import too_long, whole_records
 from gmond_batch.errors import LimitError, ReplyError
 
 Element = etree._Element
-#: Begins a closing tag in what `markup` gives. No document holds it once it is mended.
+#: `markup` writes this for "</". No document holds it, as control characters are replaced.
 END = "\0"
 
 #: libxml2 refuses a document for an odd address here, as some of Grid Engine's have.
 _SCHEMA = re.compile(rb' xmlns:xsd="[^"<]*"')
 _ROOT = re.compile(r"<([A-Za-z_][^\s/>]*)")
-#: How much is parsed at a time. So small a tree stays in the processor's cache.
+#: The bytes that are parsed at a time. A tree this small stays in the processor's cache.
 _PIECE_BYTES = 1 << 15
 #: libxml2's own limit.
 _DEEPEST = 256
@@ -97,7 +97,8 @@ def markup(
         for whole in whole_records(checked(), closing, program):
             text = whole.decode(errors="replace")
             if found is None:
-                found = first[1] if (first := _ROOT.search(text)) else ""
+                first_tag = _ROOT.search(text)
+                found = first_tag[1] if first_tag else ""
             *records, _ = text.replace("</", END).split(f"{END}{tag}>")
             yield from records
         if found is not None:
@@ -144,7 +145,7 @@ def _check_root(found: str, root: str, program: str) -> None:
 
 
 def _document(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """The pieces as libxml2 accepts them."""
+    """Mend the pieces, and drop the leading space and the schema that libxml2 would refuse."""
     mended = _mended(pieces)
     for piece in mended:
         if piece := _SCHEMA.sub(b"", piece.lstrip(), 1):

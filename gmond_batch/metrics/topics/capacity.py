@@ -1,4 +1,4 @@
-"""What CPUs and GPUs have in common. This declares no stat of its own."""
+"""Sums that the topics of CPUs and GPUs share. This file declares no stat."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ STATS = [
 
 
 class GoodPoll(NamedTuple):
-    #: On a clock that never steps.
+    #: When it ended, on a clock that never steps.
     ended: float
     seconds: float
     skipped: int

@@ -15,7 +15,7 @@ def _stat(key: str, meaning: str) -> Stat:
     return Stat(key, "slots", meaning, (Level.ALIAS,), "Open Grid Scheduler metrics", "uint32")
 
 
-#: By the fields of `model.Slots`.
+#: A stat for each field of `model.Slots`.
 STATS = {
     "used": _stat("used", "Slots in use"),
     "reserved": _stat("resv", "Slots in running reservations"),
@@ -27,7 +27,7 @@ STATS = {
 
 
 def samples(backend: str, snapshot: Snapshot) -> Iterator[Sample]:
-    """That module's plain sums over the queues, then each queue's counts."""
+    """Yield the plain sums over the queues, then each queue's counts."""
     counted = {queue.name: queue.slots for queue in snapshot.queues if queue.slots}
     for field, stat in STATS.items():
         if counted and field != "reserved":

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from gmond_batch.metrics.stat import Level, Sample, Series, Stat
 from gmond_batch.model import Node, NodeState, Snapshot
 
-#: Each is a time series, so there are at most so many of each stat; the totals stay right.
+#: Each node is a time series, so a stat names at most this many. The totals count all.
 MOST_NODES = 200
 _LONGEST_REASON = 100
 
-OUT = Stat("out", "", "1 for each node that is out, with its state and reason", (Level.NODE,))
+OUT = Stat("out", "", "1 for each node not in service, with state and reason", (Level.NODE,))
 FAILING = Stat("failing", "", "1 for each node on which job after job fails", (Level.NODE,))
 MAINTENANCE = Stat(
     "nodes_maintenance",
@@ -27,7 +27,7 @@ _PLANNED = re.compile(r"(?i)\b(maint|planned)")
 
 
 def samples(backend: str, snapshot: Snapshot, failing: Iterable[str]) -> Iterator[Sample]:
-    """The nodes that went out last come first."""
+    """Yield the nodes that are not in service, the latest first, and then the failing ones."""
     out = [node for node in snapshot.nodes or () if not node.state.in_service]
     out.sort(key=lambda node: (-(node.out_since or 0), node.name))
     for node in out[:MOST_NODES]:

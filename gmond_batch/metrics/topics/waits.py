@@ -27,7 +27,7 @@ _PERCENTILES = {"wait_median": 50, "wait_p90": 90, "wait_oldest": 100}
 def compute(subject: Subject) -> Found:
     if subject.jobs is None:
         return {}
-    # Those of which no time is known are under 0.
+    # Tasks are counted by the time since which they wait. An unknown time is the key 0.
     tasks_since: defaultdict[int, int] = defaultdict(int)
     capacity = Cause.CAPACITY  # Looking up an enum's member is slow in a loop over every job.
     for job in subject.jobs:
