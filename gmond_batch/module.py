@@ -41,6 +41,15 @@ PREFIXES = ["/opt/gmond-batch", "/usr/local", "/usr", sys.prefix]
 PATIENCE = 30.0
 LONGEST_BACKOFF = 30.0
 LONGEST_LINE = 32 << 20
+#: A duration, and the spellings of each unit by its seconds, as in system/durations.py.
+DURATION = r"([0-9]{1,12}(?:\.[0-9]{1,12})?|\.[0-9]{1,12}) ?([a-z]*)$"
+DURATION_UNITS = {
+    1: ["", "s", "sec", "secs", "second", "seconds"],
+    60: ["m", "min", "mins", "minute", "minutes"],
+    3600: ["h", "hr", "hrs", "hour", "hours"],
+    86400: ["d", "day", "days"],
+    604800: ["w", "week", "weeks"],
+}
 SEVERITIES = {"error": 3, "warning": 4, "info": 6, "debug": 7}
 
 _worker = None  # type: Optional[Worker]
@@ -410,7 +419,7 @@ def find_command(params):
 
 def find_account(user):
     # type: (Optional[str]) -> Optional[pwd.struct_passwd]
-    """Whom the collector must become. gmond starts its modules before it gives up root."""
+    """Find the user that the collector must become. gmond starts its modules as root."""
     if os.geteuid() != 0:
         return None
     for name in [user] if user else ["ganglia", "nobody"]:
@@ -423,7 +432,7 @@ def find_account(user):
 
 def leave_root(account):
     # type: (Optional[pwd.struct_passwd]) -> Callable[[], None]
-    """What the child does before exec. Look-ups come first, as they are not safe after fork."""
+    """Return what the child runs before exec. Groups are looked up now, as that is unsafe there."""
     groups = []  # type: List[int]
     if account and hasattr(os, "getgrouplist"):
         groups = os.getgrouplist(account.pw_name, account.pw_gid)
@@ -443,7 +452,7 @@ def leave_root(account):
 
 def reap_predecessors():
     # type: () -> None
-    """A reload replaces gmond's program, which leaves nobody waiting for its last collector."""
+    """Reap the collector from before a reload, which would stay a zombie."""
     try:
         with open("/proc/self/task/%d/children" % os.getpid()) as file:
             children = file.read().split() if gmond_argv() else []
@@ -504,9 +513,13 @@ def is_demo(params):
 
 def seconds(text, default):
     # type: (Optional[str], float) -> float
-    """The collector complains of a bad setting; here the default is enough."""
-    valid = text and re.match(r"[0-9]*\.?[0-9]+$", text) and float(text) <= 86400
-    return float(text or 0) if valid else default
+    """Parse a duration as the collector does. It reports a bad one, so here the default will do."""
+    match = re.match(DURATION, (text or "").strip().lower())
+    for length, spellings in DURATION_UNITS.items():
+        if match and match.group(2) in spellings:
+            duration = float(match.group(1)) * length
+            return duration if duration <= 86400 else default
+    return default
 
 
 def clock():
@@ -517,7 +530,7 @@ def clock():
 
 def pause(span):
     # type: (float) -> None
-    """time.sleep sleeps until a moment, which fails under libfaketime."""
+    """Sleep with select, since time.sleep fails under libfaketime."""
     try:
         select.select([], [], [], span)
     except select.error:  # Python 2 was interrupted by a signal for gmond.
@@ -526,7 +539,7 @@ def pause(span):
 
 def native(text):
     # type: (Any) -> str
-    """Python 2's loader refuses the `unicode` that json returns."""
+    """Convert to `str`, since Python 2's loader refuses the `unicode` that json returns."""
     return text if isinstance(text, str) else str(text.encode("utf-8"))
 
 

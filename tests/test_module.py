@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 import gmond_batch
+from gmond_batch import module
+from gmond_batch.system import durations
 from tests import needs
 from tests.support import FIXTURES, ROOT, is_gone, stand_in, wait_for
 
@@ -229,3 +231,15 @@ def test_the_collector_still_speaks_protocol_1():
     assert latest["result"].keys() == {"backend", "ok", "age", "lifetime", "health", "values"}
     assert latest["result"]["values"] == {"batch_slurm_jobs_running": 22}
     assert latest["offer"]["metrics"][-1]["name"] == "batch_slurm_jobs_running"
+
+
+def test_it_reads_every_duration_as_the_collector_does():
+    units = {*durations._TYPED_UNITS, *itertools.chain(*module.DURATION_UNITS.values()), "ms", "x"}
+    numbers = ["0", "2", "90", "0.1", ".5", "1.", "-1", "1e1", "", "\u0663", "1" * 13]
+    for number, gap, unit in itertools.product(numbers, ["", " ", "  "], units):
+        for text in (f"{number}{gap}{unit}", f" {number}{gap}{unit.upper()}\n"):
+            try:
+                expected = durations.parse(text)
+            except ValueError:
+                expected = -1
+            assert module.seconds(text, -1) == (expected if expected <= durations.DAY else -1), text

@@ -6,6 +6,7 @@ import importlib
 from pathlib import Path
 from typing import Callable, Optional, Union
 
+from gmond_batch.backends import probes
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.errors import SettingError
 from gmond_batch.model import Snapshot
@@ -72,9 +73,23 @@ def detect(settings: Settings) -> dict[str, str]:
     return {name: evidence for name, evidence in found.items() if evidence}
 
 
+def in_use(settings: Settings) -> dict[str, str]:
+    """Detect the backends, leave out those that are not configured, and put silent ones last.
+
+    If none is configured, all are kept, so that their errors are seen.
+    """
+    found = detect(settings)
+    if len(found) < 2:
+        return found
+    runner = Live(settings)
+    standings = {name: probes.standing(name, runner) for name in found}
+    configured = [name for name in found if standings[name] is not probes.Standing.NOT_CONFIGURED]
+    return {name: found[name] for name in sorted(configured or found, key=standings.__getitem__)}
+
+
 def with_detected(settings: Settings, tell: Callable[[str], None]) -> Settings:
     """The settings with the backends that are found here, for a command typed at a terminal."""
-    found = detect(settings)
+    found = in_use(settings)
     if not found:
         raise SettingError(
             f"found no {telltales()}; add their folder with --path, name a "

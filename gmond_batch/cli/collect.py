@@ -6,7 +6,8 @@ import argparse
 import signal
 import sys
 
-from gmond_batch.collector.session import Line, serve
+from gmond_batch.collector.pipe import Line
+from gmond_batch.collector.session import serve
 
 EXAMPLE = "gmond-batch metrics    # to see the figures yourself"
 

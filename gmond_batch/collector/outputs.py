@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Protocol
 
 from gmond_batch.collector.publisher import Bulletin, Output, Publisher
 from gmond_batch.collector.pusher import Pusher
 from gmond_batch.errors import Error
+from gmond_batch.metrics.stat import Sample
 from gmond_batch.settings import Settings
 from gmond_batch.system.state import State
 
@@ -22,22 +23,44 @@ def attach(
         publisher.add("pushing", pusher)
     # Prometheus' library is slow to import.
     if settings.textfile:
-        from gmond_batch.collector.textfile import TextFile
+        from gmond_batch.prometheus.textfile import TextFile
 
         textfile = TextFile(Path(settings.textfile))
         if alone:
             textfile.write()
-        publisher.add("the textfile", textfile)
+        publisher.add("the textfile", _ToPrometheus(textfile))
     if settings.listen:
-        from gmond_batch.collector.listener import Listener
+        from gmond_batch.prometheus.listener import Listener
 
-        listener = Listener(settings.listen, settings.refresh_rate)
+        listener = Listener(settings.listen, settings.refresh_rate, {})
         try:
             listener.open()
         except Error:
             if alone and not pusher and not settings.textfile:
                 raise
-        publisher.add("/metrics", listener)
+        publisher.add("/metrics", _ToPrometheus(listener))
+
+
+class _Exporter(Protocol):
+    def show(self, backend: str, samples: Sequence[Sample]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _ToPrometheus:
+    """The output that hands the text file, or the port, all that is known of a backend."""
+
+    def __init__(self, exporter: _Exporter) -> None:
+        self._exporter = exporter
+
+    def publish(self, bulletin: Bulletin) -> None:
+        samples = list(bulletin.health)
+        if standing := bulletin.standing:
+            samples += [*(standing.samples or ()), *standing.node_samples]
+        self._exporter.show(bulletin.backend, samples)
+
+    def close(self) -> None:
+        self._exporter.close()
 
 
 class PatientPusher:

@@ -72,10 +72,6 @@ class Pusher:
         nans = self._as_nan(unknown, lifetime)
         self._submit(outcome.backend, itertools.chain(figures, nans, outcome.records))
 
-    def withdraw(self, backend: str, unknown: list[Sample]) -> None:
-        """Replace what gmond holds under these names with a NaN, once."""
-        self._submit(f"{backend} withdrawal", self._as_nan(unknown))
-
     def _as_nan(self, unknown: Sequence[Sample], lifetime: float = 0) -> Iterator[Metric]:
         samples = self._unregistered(unknown)
         least = max(3 * self._refresh_rate, _WITHDRAWN) + sender.seconds_for(len(samples))

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-from pathlib import Path
-from typing import Optional
-
 from gmond_batch import backends
 from gmond_batch.collector import claim, outputs
 from gmond_batch.collector.log import Log
@@ -17,10 +13,8 @@ from gmond_batch.settings import Settings
 
 
 class Service:
-    def __init__(self, settings: Settings, log: Log, textfile: Optional[Path] = None) -> None:
+    def __init__(self, settings: Settings, log: Log) -> None:
         """Raises `errors.Error` for whatever would keep it from ever working."""
-        if textfile:
-            settings = dataclasses.replace(settings, textfile=str(textfile))
         self._settings = settings
         self._log = log
         self._loop = Loop(backends.connect(settings), settings, log)

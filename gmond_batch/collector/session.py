@@ -10,13 +10,11 @@ from gmond_batch import backends
 from gmond_batch.collector import claim, outputs
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.loop import Loop
-from gmond_batch.collector.pipe import PROTOCOL, Line, Offers, Results
+from gmond_batch.collector.pipe import Line, Offers, Results
 from gmond_batch.collector.publisher import Publisher
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import conf
 from gmond_batch.settings import Settings, sift
-
-__all__ = ["PROTOCOL", "Line", "Session", "serve"]
 
 
 def serve(line: Line) -> None:

@@ -17,6 +17,8 @@ from gmond_batch.ganglia import conf, pyconf, sender, syntax
 from gmond_batch.settings import Settings, overlay, sift
 from gmond_batch.setup import (
     Fault,
+    Finding,
+    Findings,
     Note,
     choose,
     exposure,
@@ -27,8 +29,6 @@ from gmond_batch.setup import (
     startup,
     unit,
 )
-from gmond_batch.setup import Finding as Finding
-from gmond_batch.setup import Findings as Findings
 from gmond_batch.setup import ganglia_web as web
 from gmond_batch.setup.layout import Layout
 from gmond_batch.setup.trial import Poll, Trial

@@ -26,10 +26,6 @@ class Metadata(NamedTuple):
     title: str = ""
 
 
-#: Its name in release 1.0.
-Kind = Metadata
-
-
 class Metric(NamedTuple):
     name: str
     value: str

@@ -49,7 +49,7 @@ def is_own(command: str) -> bool:
 def backends_here(settings: Settings, notes: list[str], install: str) -> str:
     """The cards of this host, and the schedulers whose primary controller it is."""
     chosen, elsewhere = [], []
-    for name, evidence in backends.detect(settings).items():
+    for name, evidence in backends.in_use(settings).items():
         try:
             here = backends.create(name, Live(settings), settings).belongs_here()
         except Error:

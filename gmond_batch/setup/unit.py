@@ -15,8 +15,6 @@ from gmond_batch.setup.layout import Layout
 NAME = "gmond-batch.service"
 PATH = f"/etc/systemd/system/{NAME}"
 LINK = f"/etc/systemd/system/multi-user.target.wants/{NAME}"
-#: Kept for release 1.0, in which this was no setting.
-TEXTFILE = "textfile"
 
 # systemd gives that folder and all in it to the user, so it must be one that is named for us.
 _STATE_DIRECTORY = re.compile(r"/var/lib/(gmond[-_]batch[\w.-]*)", re.ASCII)

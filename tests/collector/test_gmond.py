@@ -101,9 +101,10 @@ def test_copying_two_files_and_setting_a_backend_is_enough(host, site):
         assert wait_for(lambda: gmond.values().get("gpu_num"), "the cards") > 0, found
 
 
-def test_the_module_of_release_1_0_runs_todays_collector(host, site):
+@pytest.mark.parametrize("released", ["module.txt", "module-1.1.txt"])
+def test_a_released_module_runs_todays_collector(host, site, released):
     gmond = Gmond(host).add_module(site, replay=SLURM, max_registered=9, startup_wait=60)
-    shutil.copy(FIXTURES / "protocol-1/module.txt", gmond.folder / "modules/batch_metrics.py")
+    shutil.copy(FIXTURES / "protocol-1" / released, gmond.folder / "modules/batch_metrics.py")
     with gmond.start():
         gmond.shows({"batch_slurm_jobs_running": 22, "batch_slurm_queue_gpu_gpus_used": 11})
         assert gmond.metrics()["batch_slurm_jobs_running"].get("DMAX") == "0"

@@ -9,9 +9,8 @@ import urllib.request
 
 import pytest
 
-from gmond_batch.collector import listener
-from gmond_batch.collector.publisher import Bulletin
 from gmond_batch.poller import Health
+from gmond_batch.prometheus import listener
 from tests.lab.ganglia import Gmond
 from tests.lab.web import page_at
 from tests.support import FIXTURES, wait_for
@@ -73,8 +72,8 @@ def test_a_port_in_use_is_named_once_and_ganglia_goes_on(host, site, recording):
 def port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         number = probe.getsockname()[1]
-    output = listener.Listener(f"127.0.0.1:{number}", refresh_rate=3600)
-    output.publish(Bulletin("slurm", Health("slurm").samples(0), None, None, is_news=False))
+    output = listener.Listener(f"127.0.0.1:{number}", 3600, {})
+    output.show("slurm", Health("slurm").samples(0))
     return number
 
 
@@ -93,6 +92,39 @@ def test_silent_clients_lock_nobody_out(port):
     assert silent[0].recv(1) == b""
     for client in silent:
         client.close()
+
+
+@pytest.mark.parametrize(("size", "status"), [(8192, b"200"), (8193, b"431")])
+@pytest.mark.parametrize("where", ["query", "one header", "many headers"])
+def test_a_request_is_capped_at_8_kb(port, size, status, where):
+    request = b"GET /metrics?PAD HTTP/1.0\r\n\r\n"
+    if where != "query":
+        others = b"Y: %s\r\n" % (b"y" * 90) * 80 if where == "many headers" else b""
+        request = b"GET /metrics HTTP/1.0\r\n%sX: PAD\r\n\r\n" % others
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(request.replace(b"PAD", b"x" * (size - len(request) + 3)))
+        assert client.makefile("rb").readline().split()[1] == status
+
+
+def test_a_full_disk_removes_the_text_file_until_there_is_room(host, site, recording):
+    (folder := host.folder / "exporter").mkdir()
+    host.run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder)
+    flags = ["--replay", recording, "--no-push", "--refresh-rate=0.5"]
+    log = host.folder / "run.log"
+    host.spawn(site.command, "run", *flags, "--textfile", folder / "batch.prom", log=log)
+
+    def text():
+        return host.run("cat", folder / "batch.prom", check=False).stdout
+
+    def is_full():
+        host.run("sh", "-c", f"cat /dev/zero >>{folder}/filler", check=False)
+        return "No space left on device" in log.read_text()
+
+    wait_for(lambda: RUNNING in text(), "the file")
+    wait_for(is_full, "the log")
+    wait_for(lambda: is_full() and not text(), "the file to go")
+    host.run("rm", folder / "filler")
+    wait_for(lambda: RUNNING in text(), "the file to come back")
 
 
 def test_other_requests_are_refused_and_do_no_harm(port):

@@ -1,10 +1,13 @@
 import pytest
 
+from gmond_batch import backends
 from gmond_batch.collector.log import Log
 from gmond_batch.errors import CommandError
 from gmond_batch.model import Snapshot
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.poller import Health, Poller
-from tests.support import settings
+from gmond_batch.prometheus.text import render
+from tests.support import FIXTURES, settings
 
 
 class Scripted:
@@ -54,6 +57,17 @@ def test_a_part_that_fails_is_counted_and_named():
     polled = outcome(1, Snapshot(taken=0, jobs=[], errors={"fair share": "sshare is missing"}))
     assert (polled.ok, polled.warnings) == (True, ("fair share: sshare is missing",))
     assert health_at(1, polled)["poll_partial"] == 1
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_prometheus_gets_no_names_or_reasons_of_nodes_that_are_hidden(monkeypatch, hidden):
+    chosen = settings(replay=FIXTURES / "slurm-22.05")
+    slurm = backends.connect(chosen)["slurm"]
+    monkeypatch.setattr(slurm, "privacy", lambda: Privacy(nodes=hidden))
+    polled = Poller("slurm", slurm, chosen).poll()
+    text = render([*polled.samples, *polled.node_samples])
+    assert ("node0" in text, "reason=" in text) == (not hidden, not hidden)
+    assert 'batch_nodes{scheduler="slurm",state="down"} 1' in text
 
 
 def test_health_before_a_first_good_poll():

@@ -1,18 +1,20 @@
-"""/metrics over HTTP. A scrape reads the last bulletins, and never reaches the scheduler."""
+"""Serve /metrics over HTTP. A scrape reads the last poll, and never reaches the scheduler."""
 
 from __future__ import annotations
 
 import contextlib
+import io
 import socket
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
-from gmond_batch.collector.exposition import Exposition
-from gmond_batch.collector.publisher import Bulletin
 from gmond_batch.errors import failing_to
+from gmond_batch.metrics.stat import Sample
+from gmond_batch.prometheus.exposition import Exposition
 from gmond_batch.settings import split_address
 from gmond_batch.system.clock import pause
 
@@ -22,10 +24,17 @@ MOST_CLIENTS = 32
 REQUESTS_A_SECOND = 50
 #: Seconds for which a client may be silent, or take to read the reply.
 CLIENT_TIMEOUT = 30
+#: The most bytes of a request's line and headers together.
+LONGEST_REQUEST = 8192
+
+#: A further path of the port. It takes the URL's query, and returns a status and JSON.
+JsonRoute = Callable[[str], tuple[HTTPStatus, bytes]]
+_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Listener:
-    def __init__(self, address: str, refresh_rate: float) -> None:
+    def __init__(self, address: str, refresh_rate: float, routes: Mapping[str, JsonRoute]) -> None:
+        self.routes = routes
         self._address = address
         self._exposition = Exposition()
         self._socket: Optional[socket.socket] = None
@@ -40,8 +49,8 @@ class Listener:
                 self._socket = _listening(*split_address(self._address))
             threading.Thread(target=self._keep_accepting, args=[self._socket], daemon=True).start()
 
-    def publish(self, bulletin: Bulletin) -> None:
-        self._exposition.note(bulletin)
+    def show(self, backend: str, samples: Sequence[Sample]) -> None:
+        self._exposition.note(backend, samples)
         self._noted = time.monotonic()
         self.open()
 
@@ -49,7 +58,7 @@ class Listener:
         """The port is freed when the process ends."""
 
     def text(self) -> Optional[bytes]:
-        """`None` if the publisher has fallen silent, so that nothing tells us what has expired."""
+        """Return the page, or `None` if the collector has stalled and its figures may be stale."""
         if time.monotonic() - self._noted > 3 * self._refresh_rate + 10:
             return None
         return self._exposition.text()
@@ -91,8 +100,26 @@ class _Handler(BaseHTTPRequestHandler):
     server: Listener  # type: ignore[assignment]
     timeout = CLIENT_TIMEOUT
 
+    def handle(self) -> None:
+        """Read one request's head, within the limit, and let the library parse only that."""
+        head = b""
+        while len(head) <= LONGEST_REQUEST:
+            line = self.rfile.readline(LONGEST_REQUEST + 1 - len(head))
+            head += line
+            if not line.strip():
+                break
+        if len(head) > LONGEST_REQUEST:
+            self.wfile.write(b"HTTP/1.0 431 Request Header Fields Too Large\r\n\r\n")
+            return
+        with self.rfile:
+            self.rfile = io.BytesIO(head)
+            self.handle_one_request()
+
     def do_GET(self) -> None:
-        if self.path.partition("?")[0] != "/metrics":
+        path, _, query = self.path.partition("?")
+        if path in self.server.routes:
+            self._reply(*self.server.routes[path](query), "application/json")
+        elif path != "/metrics":
             self._reply(HTTPStatus.NOT_FOUND, b"The figures are at /metrics.\n")
         elif (text := self.server.text()) is None:
             self._reply(HTTPStatus.SERVICE_UNAVAILABLE, b"The collector has stalled.\n")
@@ -107,9 +134,9 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """Clients' words do not belong in our log."""
 
-    def _reply(self, status: HTTPStatus, body: bytes) -> None:
+    def _reply(self, status: HTTPStatus, body: bytes, content_type: str = _TEXT) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command != "HEAD":
