@@ -36,6 +36,7 @@ SERVICE = "running as a service"
 GANGLIA = "Ganglia"
 WASTE = "finding waste"
 PROMETHEUS = "Prometheus"
+PAGES = "the pages"
 SCHEDULER = "one scheduler"
 
 
@@ -262,6 +263,11 @@ class Settings:
     state_dir: str = _setting(
         SERVICE, _DIR, "",
         "where the collector remembers things through a restart; else /var/tmp/gmond-batch-UID")
+
+    web_admins: tuple[str, ...] = _setting(
+        PAGES, Syntax("NAMES", _names), "",
+        "the users who see everything on the pages once Apache has signed them in, separated by "
+        "commas")
     # fmt: on
 
     @property
