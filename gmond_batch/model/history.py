@@ -24,6 +24,8 @@ class HistoryQuery(NamedTuple):
     account: Optional[str] = None
     queue: Optional[str] = None
     host: Optional[str] = None
+    #: Another cluster of the same database, for a scheduler that has such.
+    cluster: Optional[str] = None
 
 
 class KilledBy(str, Enum):
@@ -118,6 +120,11 @@ class Run(NamedTuple):
     #: The names under which it made its requests, where a scheduler has several, as in
     #: `(("memory", "h_vmem"),)`. Only `Backend.directive` reads them.
     request_names: tuple[tuple[str, str], ...] = ()
+    #: Whether the job went on with another size. The next `Run` is the rest of the same attempt.
+    resized: bool = False
+    #: The part of `wall_seconds` inside the query's period. It is set only for a run that was
+    #: suspended and crosses an end of the period.
+    wall_in_period: Optional[int] = None
 
 
 class Resource(str, Enum):
@@ -168,9 +175,22 @@ class Missing(NamedTuple):
     remedy: Optional[str] = None
 
 
+class ClusterSize(NamedTuple):
+    """What a cluster had for a time, whether its nodes were up or not."""
+
+    since: int
+    until: int
+    cpus: int
+    gpus: Optional[float] = None
+    gpu_types: tuple[tuple[str, float], ...] = ()
+
+
 @dataclass
 class History:
     """The answer to a `HistoryQuery`. Read `runs` once: only then is `missing` whole."""
 
+    #: The runs of one job come oldest first.
     runs: Iterable[Run] = ()
     missing: list[Missing] = field(default_factory=list)
+    #: The cluster through the period, oldest first. `None` if the scheduler never records that.
+    sizes: Optional[list[ClusterSize]] = None
