@@ -1,0 +1,152 @@
+"""The runs of one job, from the database and from the controller."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Sequence
+from typing import Optional
+
+from gmond_batch.backends.parsing.values import natural, or_none
+from gmond_batch.backends.slurm.history import sacct
+from gmond_batch.backends.slurm.history.pieces import batches
+from gmond_batch.backends.slurm.history.runs import FIELDS, span_of
+from gmond_batch.backends.slurm.history.sacct import Row
+from gmond_batch.backends.slurm.history.source import Source, matching, runaways
+from gmond_batch.backends.slurm.history.steps import use_of
+from gmond_batch.errors import Error, SettingError
+from gmond_batch.model import CpuUse, Job, JobState
+from gmond_batch.model.history import History, HistoryQuery, Missing, Run
+from gmond_batch.system.durations import HOUR
+
+_Rows = list[tuple[Row, list[Row]]]
+
+
+def history(source: Source, query: HistoryQuery) -> History:
+    number = query.job or ""
+    if not re.fullmatch(r"[0-9]{1,10}", number):
+        raise SettingError(f"{number[:40]!r} is not the number of a Slurm job")
+    missing = []
+    # The controller is asked first: the database then has whatever it had ended by then.
+    remembered = _remembered(source, number)
+    try:
+        stored = _stored(source, number)
+    except Error as error:
+        if remembered is None:
+            raise
+        stored = []
+        missing.append(source.without_database(error))
+    rows = _merged(source, stored, remembered, missing)
+    if not rows:
+        return History(missing=missing or _why_unknown(source))
+    now = int(source.runner.now())
+    first = min(or_none(natural, row.Submit) or now for row, _ in rows)
+    maker = source.run_maker(source.sizes(first, now + 1) if stored else [])
+    running = source.running_steps(row for row, steps in rows if steps)
+    runs = _with_requeues([maker.run(row, steps, running) for row, steps in rows])
+    since, until = query.since or 0, query.until or now + HOUR
+    overlapping = (r for r in runs if (r.ended or now) >= since and (r.started or 0) < until)
+    return History(list(matching(overlapping, query)), missing)
+
+
+def cpu_use(source: Source, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
+    """The CPU time of running jobs. A job is left out unless all of its steps were measured."""
+    found = {}
+    for batch in batches(jobs):
+        by_serial = {job.serial or job.id: job for job in batch}
+        listed = source.sacct.rows("running-jobs", FIELDS, sacct.of_jobs(by_serial))
+        rows = [
+            (row, steps)
+            for row, steps in sacct.with_steps(listed)
+            if row.State == "RUNNING" and row.JobIDRaw in by_serial
+        ]
+        running = source.running_steps((row for row, _ in rows), most=len(rows))
+        for row, steps in rows:
+            use, wall = use_of(steps, running), span_of(row).wall
+            # Without srun, nothing is counted on a job's other nodes.
+            whole = not use.has_gaps and (use.has_tasks or row.NNodes == "1")
+            if whole and wall and use.cpu_seconds is not None:
+                found[by_serial[row.JobIDRaw]] = CpuUse(round(use.cpu_seconds), wall)
+    return found
+
+
+def _stored(source: Source, number: str) -> _Rows:
+    release = re.match(r"\d\d\.\d\d", source.database.settings.version or "")
+    fields = (*FIELDS, "WorkDir", "StdOut") if release and release[0] >= "24.05" else FIELDS
+    rows = sacct.with_steps(source.sacct.rows("job-runs", fields, sacct.of_jobs([number])))
+    return [(row, steps) for row, steps in rows if _belongs(row, number)]
+
+
+def _remembered(source: Source, number: str) -> Optional[list[Row]]:
+    """What the controller lists of the job. `None` if it cannot be asked."""
+    try:
+        if source.controller.elsewhere:
+            return None
+        return [row for row in source.controller.rows(number) if _belongs(row, number)]
+    except Error:
+        return None
+
+
+def _belongs(row: Row, number: str) -> bool:
+    return number in (row.JobIDRaw, re.split("[_+]", row.JobID)[0])
+
+
+def _merged(
+    source: Source, stored: _Rows, remembered: Optional[list[Row]], missing: list[Missing]
+) -> _Rows:
+    """The database's rows, mended by the controller's, which are newer and say more."""
+    if remembered is None:
+        return stored
+    current = {row.JobIDRaw: row for row in remembered}
+    rows = []
+    for row, steps in stored:
+        newer = current.get(row.JobIDRaw)
+        if newer and _is_same_run(row, newer):
+            rows.append((_mended(row, current.pop(row.JobIDRaw)), steps))
+        elif row.End != "Unknown" or (not newer and not source.controller_shows(row.User)):
+            rows.append((row, steps))
+        elif not newer and row.State != "PENDING":
+            missing.append(runaways([row.JobIDRaw]))
+    return rows + [(row, []) for row in current.values()]
+
+
+def _is_same_run(stored: Row, remembered: Row) -> bool:
+    if stored.State in ("PENDING", "RESIZING", "REQUEUED") or remembered.State == "PENDING":
+        return False
+    return stored.Submit == remembered.Submit or stored.Start == remembered.Start
+
+
+def _mended(stored: Row, remembered: Row) -> Row:
+    row = stored._replace(WorkDir=remembered.WorkDir, StdOut=remembered.StdOut)
+    if stored.End == "Unknown":
+        return row._replace(
+            State=remembered.State,
+            End=remembered.End,
+            ExitCode=remembered.ExitCode,
+            ElapsedRaw=remembered.ElapsedRaw,
+            TimelimitRaw=remembered.TimelimitRaw,
+        )
+    # Before 25.11, sacct takes 128 off a higher exit code.
+    if remembered.State == "FAILED" and remembered.ExitCode.endswith(":0"):
+        return row._replace(ExitCode=remembered.ExitCode)
+    return row
+
+
+def _with_requeues(runs: list[Run]) -> list[Run]:
+    """Sort runs by age, and mark those after which their task went back into the queue."""
+    runs.sort(key=lambda run: (run.submitted or 0, run.state is JobState.PENDING, run.started or 0))
+    following: dict[tuple[Optional[str], str], Run] = {}
+    for index, run in reversed(list(enumerate(runs))):
+        later = following.get((run.serial, run.user))
+        # Job numbers wrap, so a run that was submitted much later belongs to another job.
+        if later and run.ended and not run.resized and (later.submitted or 0) <= run.ended + HOUR:
+            runs[index] = run._replace(requeued=True)
+        following[run.serial, run.user] = run
+    return runs
+
+
+def _why_unknown(source: Source) -> list[Missing]:
+    """Name what may keep a job out of the accounting, if it ever existed."""
+    with contextlib.suppress(Error):
+        return [*filter(None, (source.database.hidden(), source.database.purged(0)))]
+    return []
