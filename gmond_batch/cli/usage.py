@@ -217,7 +217,7 @@ def _export(args: argparse.Namespace, site: ProbeConfig) -> int:
     if args.format == "apel" and not site.site:
         raise SettingError("APEL needs the site's name: give --site")
     now = int(time.time())
-    since, until = moments.period(args.since, args.until, now)
+    since, until = moments.period(args.since, args.until, now, utc=True)
     form, context = export.FORMATS[args.format], export.Context(site, now, args.service_level)
     with _progress(printing=not args.output) as progress:
         found = export.finished(site, _accounting(args, site), since, until, progress)
