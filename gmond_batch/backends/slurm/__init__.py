@@ -32,6 +32,7 @@ from gmond_batch.backends.slurm.requeues import RequeuedRuns
 from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.model import EndedJob, Job, JobState, Node, NodeState, Placement, Queue, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.history import History, HistoryQuery
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -128,6 +129,12 @@ class Slurm(Backend):
 
     def recall(self, number: str) -> Sequence[EndedJob]:
         return self._explainer.recall(number)
+
+    def history(self, query: HistoryQuery) -> History:
+        from gmond_batch.backends.slurm.history import job, period, source  # Not for a collector.
+
+        read = job.history if query.job else period.history
+        return read(source.Source(self.runner, query.cluster or ""), query)
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, Optional
 from gmond_batch.backends.parsing.records import Memo, Tally
 from gmond_batch.backends.parsing.values import duration, range_size
 from gmond_batch.backends.slurm import reasons, table, tres
-from gmond_batch.model import Cause, EndedJob, Job, JobEnd, JobState
+from gmond_batch.backends.slurm.history.ends import END_STATES
+from gmond_batch.model import Cause, EndedJob, Job, JobState
 from gmond_batch.runner import Reply
 from gmond_batch.system.hostlist import HostList
 
@@ -42,15 +43,6 @@ _STATES = {
     **dict.fromkeys(["REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"], JobState.PENDING),
     **dict.fromkeys(["SUSPENDED", "STOPPED"], JobState.SUSPENDED),
     **dict.fromkeys(["COMPLETING", "STAGE_OUT"], JobState.EXITING),
-}
-_ENDS: dict[str, Optional[JobEnd]] = {
-    "COMPLETED": JobEnd.COMPLETED,
-    **dict.fromkeys(["FAILED", "OUT_OF_MEMORY", "NODE_FAIL"], JobEnd.FAILED),
-    **dict.fromkeys(["BOOT_FAIL", "LAUNCH_FAILED"], JobEnd.FAILED),
-    **dict.fromkeys(["TIMEOUT", "DEADLINE"], JobEnd.TIMEOUT),
-    **dict.fromkeys(["CANCELLED", "PREEMPTED"], JobEnd.CANCELLED),
-    # It has started on another cluster of the federation.
-    "REVOKED": None,
 }
 
 #: The defaults of the fields of a Job that follow those which `read` sets by position.
@@ -151,10 +143,10 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
             if state is pending and submitted >= began:
                 released.append(Released(cpus, ()))
         if state is None:
-            if word in _ENDS:
+            if word in END_STATES:
                 if hosts and end.isdigit() and int(end) >= began:
                     released.append(Released(cpus, host_lists[hosts]))
-                if (how := _ENDS[word]) and end.isdigit():
+                if (how := END_STATES[word].end) and end.isdigit():
                     ended.append(
                         EndedJob(
                             id=array or serial,
@@ -211,7 +203,7 @@ def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Ca
     assert not (word is None or reason is None or partitions is None)
     assert not (user is None or cpus is None)
     state = _state(word)
-    waits = state is JobState.PENDING or (state is None and word not in _ENDS)
+    waits = state is JobState.PENDING or (state is None and word not in END_STATES)
     node_count = _count(nodes)
     gpus, types = _asked_gpus(tuple(asked), node_count or 1, _count(tasks), _count(sockets))
     if not waits and tres.gres_gpus(asked[-1] or ""):

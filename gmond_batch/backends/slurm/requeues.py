@@ -12,6 +12,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends.base import Backend
 from gmond_batch.backends.slurm import table
+from gmond_batch.backends.slurm.history.ends import ROW_END_STATES
 from gmond_batch.backends.slurm.jobs import Requeue
 from gmond_batch.model import EndedJob, JobEnd, Node, NodeState
 from gmond_batch.runner import Command
@@ -25,7 +26,7 @@ _TIMEOUT = 10
 #: How many seconds may lie between a node's going down and the requeue of its jobs.
 _AT_ONCE = 2
 
-_ENDS = {"NODE_FAIL": JobEnd.FAILED, "REQUEUED": JobEnd.CANCELLED, "PREEMPTED": JobEnd.CANCELLED}
+_REQUEUED = {word: s.end for word, s in ROW_END_STATES.items() if s.may_requeue and s.end}
 _FIELDS = "JobIDRaw,State,ExitCode,Submit,Start,End,NodeList"
 _ROW = re.compile(r"(?m)^(\d+)\|([A-Z_]+)\|(\d+):\d+\|(\d+)\|(\d+)\|(\d+)\|(.*)$", re.ASCII)
 
@@ -83,7 +84,8 @@ class RequeuedRuns:
         for requeue in requeues:
             runs = [run for run in by_serial.get(requeue.serial, ()) if run.submitted < requeue.at]
             if runs:
-                self._known[requeue] = [_ended(requeue, run) for run in runs if run.state in _ENDS]
+                lost = [run for run in runs if run.state in _REQUEUED]
+                self._known[requeue] = [_ended(requeue, run) for run in lost]
 
     def _read(self, since: int) -> list[_Booked]:
         argv = [
@@ -101,7 +103,7 @@ class RequeuedRuns:
 
 def _ended(requeue: Requeue, run: _Booked) -> EndedJob:
     # With RequeueExit, a script that fails is requeued.
-    end = JobEnd.FAILED if run.state == "REQUEUED" and run.exit_code else _ENDS[run.state]
+    end = JobEnd.FAILED if run.state == "REQUEUED" and run.exit_code else _REQUEUED[run.state]
     host: Optional[str] = None if re.search(r"[\[, ]", run.hosts) else run.hosts
     return _lost_with_its_node(requeue)._replace(
         end=end,
