@@ -1,6 +1,8 @@
-"""Users, and accounts' fair share."""
+"""Users and accounts: how many there are, which are published, and their fair share."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
 
 from gmond_batch.metrics.stat import CLUSTER, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
@@ -24,3 +26,13 @@ def compute(subject: Subject) -> Found:
         share = (subject.snapshot.shares or {}).get(subject.name)
         return {"share_allowed": share.allowed, "share_used": share.used} if share else {}
     return {"users_active": subject.load.users} if subject.load else {}
+
+
+def largest(owners: Mapping[str, dict[str, float]], count: int) -> dict[str, dict[str, float]]:
+    """The `count` users or accounts with the most CPUs, and as many with the most GPUs.
+
+    `owners` has the values of each, ordered by CPUs as in `Sums`.
+    """
+    with_gpus = [name for name, values in owners.items() if values.get("gpus_used")]
+    with_gpus.sort(key=lambda name: owners[name]["gpus_used"], reverse=True)
+    return {name: owners[name] for name in [*list(owners)[:count], *with_gpus[:count]]}
