@@ -35,6 +35,8 @@ class Reserved(NamedTuple):
     #: The GPUs that it holds on all its nodes together, and those of them that name a type.
     gpus: int
     gpu_types: Mapping[str, int]
+    #: The CPUs that it holds on all its nodes together.
+    total_cpus: int = 0
 
 
 def read(runner: Runner) -> list[Reserved]:
@@ -73,6 +75,7 @@ def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
         cpus={host: range_size(ids) * threads for host, ids in listed_cores},
         gpus=tres.tres_gpus(held),
         gpu_types=tres.tres_gpu_types(held),
+        total_cpus=cpus,
     )
 
 
@@ -80,15 +83,29 @@ def with_parts(
     nodes: Sequence[Node], reservations: Sequence[Reserved], jobs: Optional[Sequence[Job]]
 ) -> list[Node]:
     """Give each node of which only some cores are reserved its `reserved_part`."""
-    holders = defaultdict(list)
-    for reserved in reservations:
-        if reserved.active:
-            for host in reserved.window.hosts:
-                holders[host].append(reserved)
-    if not any(reserved.active and reserved.cpus for reserved in reservations):
+    usable = {node.name: node.cpus_used + node.cpus_free for node in nodes}
+    active = [_with_cpus(reserved, usable) for reserved in reservations if reserved.active]
+    if not any(reserved.cpus for reserved in active):
         return list(nodes)
+    holders = defaultdict(list)
+    for reserved in active:
+        for host in reserved.window.hosts:
+            holders[host].append(reserved)
     inside = _Inside(jobs or ())
     return [_with_part(node, holders.get(node.name, ()), inside) for node in nodes]
+
+
+def _with_cpus(reserved: Reserved, usable: Mapping[str, int]) -> Reserved:
+    """Slurm 22.05 does not always list the cores. Then only their number shows a part."""
+    hosts = reserved.window.hosts
+    if reserved.cpus or not 0 < reserved.total_cpus < sum(usable.get(host, 0) for host in hosts):
+        return reserved
+    return reserved._replace(cpus=_spread(reserved.total_cpus, hosts))
+
+
+def _spread(cpus: int, hosts: Sequence[str]) -> dict[str, int]:
+    """Share CPUs out evenly, where Slurm tells only their sum."""
+    return {host: (cpus + index) // len(hosts) for index, host in enumerate(hosts)}
 
 
 class _Inside:
@@ -99,10 +116,9 @@ class _Inside:
         self.gpus: defaultdict[str, float] = defaultdict(float)
         for job in jobs:
             if job.reservation and job.state is JobState.RUNNING:
-                # squeue does not tell a job's share of each node. Their sum is right in any case.
                 hosts = list(job.hosts)
-                for index, host in enumerate(hosts):
-                    self.cpus[host] += (job.cpus + index) // len(hosts)
+                self.cpus.update(_spread(job.cpus, hosts))
+                for host in hosts:
                     self.gpus[host] += (job.gpus or 0) / len(hosts)
 
 

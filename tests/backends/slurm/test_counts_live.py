@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -47,6 +48,8 @@ def holds(found, **expected):
 def test_requeued_runs_count_by_how_they_ended(slurm, metrics):
     by_hand = submit(slurm, "user1", *["-w node001"] * 6, "-w node002")
     slurm.run("scontrol", "update", "nodename=node001", "state=down", "reason=crash")
+    crashed = time.time()
+    wait_for(lambda: time.time() > crashed + 4, "the crash to lie in the past")
     slurm.run("scontrol", "requeue", by_hand)
     # The rates are jobs a minute, over five minutes.
     expected = {"rate_failed": 6 / 5, "rate_cancelled": 1 / 5, "rate_submitted": 7 / 5}

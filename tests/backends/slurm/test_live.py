@@ -103,8 +103,9 @@ for clock in range(0, 600, 30):
     slurm.run(site.bin / "python", "-c", script, user="ganglia")
     said = slurm.run("sdiag").stdout
     assert int(re.search(r"REQUEST_JOB_INFO .* count:(\d+)", said)[1]) == 20
-    # Health and licences are asked for in every other poll. The configuration takes two requests.
-    assert int(re.search(r"ganglia .* count:(\d+)", said)[1]) == 20 * 5 + 10 + 10 + 2
+    # Health and licences are asked for in every other poll. The configuration takes two requests,
+    # or up to four on 24.11.
+    assert int(re.search(r"ganglia .* count:(\d+)", said)[1]) - (20 * 5 + 10 + 10) in (2, 3, 4)
 
 
 def test_a_capture_replays_to_the_same_figures(slurm, site, gmond):
