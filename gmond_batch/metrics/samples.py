@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from itertools import islice
 from typing import Optional
 
 from gmond_batch.metrics import names
@@ -12,7 +11,7 @@ from gmond_batch.metrics.cards import card_samples
 from gmond_batch.metrics.catalogue import STATS
 from gmond_batch.metrics.stat import Level, Sample
 from gmond_batch.metrics.sums import Sums, sums
-from gmond_batch.metrics.topics import slots
+from gmond_batch.metrics.topics import owners, slots
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
 
@@ -26,14 +25,14 @@ def samples(
     """Name every figure of a Snapshot. `summed` saves making its sums again."""
     summed = summed or sums(snapshot)
     found = named(backend, Level.CLUSTER, summed.cluster)
-    for level, subjects, most in [
-        (Level.QUEUE, summed.queues, None),
-        (Level.GPU_TYPE, summed.gpu_types, None),
-        (Level.LICENSE, summed.licenses, None),
-        (Level.USER, summed.users, settings.top_users),
-        (Level.ACCOUNT, summed.accounts, settings.top_accounts),
+    for level, subjects in [
+        (Level.QUEUE, summed.queues),
+        (Level.GPU_TYPE, summed.gpu_types),
+        (Level.LICENSE, summed.licenses),
+        (Level.USER, owners.largest(summed.users, settings.top_users)),
+        (Level.ACCOUNT, owners.largest(summed.accounts, settings.top_accounts)),
     ]:
-        for subject, values in islice(subjects.items(), most):
+        for subject, values in subjects.items():
             found += named(backend, level, values, subject)
     found += card_samples(backend, snapshot)
     if settings.sge_queue_names:
