@@ -8,25 +8,29 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Optional
 
 from gmond_batch import charts
-from gmond_batch.charts import Chart, Shape, Trace
+from gmond_batch.charts.kinds import SUBJECT_COLOURS, Chart, Section, Shape, Trace, When
 from gmond_batch.metrics import names
 from gmond_batch.metrics.stat import Level
-from gmond_batch.metrics.sums import Sums, Values, sums
+from gmond_batch.metrics.sums import Sums, Values
+from gmond_batch.metrics.topics.owners import largest
 from gmond_batch.model import Snapshot
 from gmond_batch.settings import Settings
+from gmond_batch.system.text import printable
 
 #: The folders that the files are sorted into.
 REPORTS, VIEWS = "graph.d", "views"
 RENDERER = "gmond_batch.php"
+#: The renderer's files, each after those that it needs.
+_RENDERER_FILES = ("gmond_batch_read.php", "gmond_batch_export.php", RENDERER)
 #: In every file of ours.
 MARK = "Written by gmond-batch graphs"
-QUEUE_COLOURS = charts.SUBJECT_COLOURS
 _LONGEST_LABEL = 20
 
 _CALLER = """\
@@ -50,11 +54,12 @@ class Series(NamedTuple):
 
 class Report(NamedTuple):
     name: str
-    #: Like the labels, this passes through a shell: letters, digits, spaces and `,._-` only.
+    #: The title and the series' labels pass through a shell: letters, digits, spaces and `,._-`.
     title: str
     unit: str
-    #: What ganglia-web draws by itself, and what the renderer draws.
+    #: For ganglia-web, should it draw the JSON file by itself.
     series: Sequence[Series]
+    #: For the renderer, with names as the scheduler spells them.
     drawing: Optional[Mapping[str, object]] = None
     on_main_page: bool = False
 
@@ -62,14 +67,8 @@ class Report(NamedTuple):
 class View(NamedTuple):
     name: str
     reports: Sequence[Report]
-
-
-def views(backend: str, snapshot: Snapshot, cluster: str) -> list[View]:
-    """The backend's overview, and a view of each of its queues if it has any."""
-    if snapshot.cards is not None:
-        return [_cards(backend, cluster)]
-    source = _Source(backend, snapshot, sums(snapshot), cluster, Settings())
-    return source.views([charts.OVERVIEW, charts.QUEUES])
+    #: Identifies the scheduler that it shows, even after Ganglia's cluster is renamed.
+    origin: str = ""
 
 
 def all_views(
@@ -77,8 +76,18 @@ def all_views(
 ) -> list[View]:
     """A view for each section of which the backend has anything to show."""
     if snapshot.cards is not None:
-        return [_cards(backend, cluster)]
-    return _Source(backend, snapshot, summed, cluster, settings).views(charts.SECTIONS)
+        found = [_cards(backend, cluster)]
+    else:
+        found = _Source(backend, snapshot, summed, cluster, settings).views(charts.SECTIONS)
+    origin = _origin(backend, snapshot, settings)
+    return [view._replace(origin=origin) for view in found]
+
+
+def _origin(backend: str, snapshot: Snapshot, settings: Settings) -> str:
+    """Two polls are of one scheduler if they come from one place and have the same first node."""
+    recording = settings.replay and os.path.abspath(settings.replay)
+    first_node = min((node.name for node in snapshot.nodes or ()), default="")
+    return _digest(json.dumps([backend, recording, first_node]))
 
 
 def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
@@ -101,6 +110,8 @@ def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
         f"{VIEWS}/view_{view.name.replace(' ', '_')}",
         view_name=view.name,
         view_type="standard",
+        cluster=cluster,
+        origin=view.origin,
         default_size="large",
         items=[{"cluster": cluster, "graph": f"{report.name}_report"} for report in view.reports],
     )
@@ -108,7 +119,7 @@ def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
 
 def all_files(found: Sequence[View], cluster: str) -> dict[str, bytes]:
     """Every file of these views, by its path. Each comes after those that it needs."""
-    contents = {f"{REPORTS}/{RENDERER}": renderer()}
+    contents = {f"{REPORTS}/{name}": content for name, content in renderer().items()}
     for view in found:
         *reports, listing = files(view, cluster)
         contents.update(reports)
@@ -119,8 +130,10 @@ def all_files(found: Sequence[View], cluster: str) -> dict[str, bytes]:
     return contents
 
 
-def renderer() -> bytes:
-    return (Path(__file__).parent.parent / "data" / RENDERER).read_bytes()
+def renderer() -> dict[str, bytes]:
+    """The content of each of the renderer's files, by its name."""
+    folder = Path(__file__).parent.parent / "data"
+    return {name: (folder / name).read_bytes() for name in _RENDERER_FILES}
 
 
 def _json_file(path: str, **content: object) -> tuple[str, bytes]:
@@ -142,11 +155,11 @@ class _Source:
             Level.QUEUE: summed.queues,
             Level.GPU_TYPE: summed.gpu_types,
             Level.LICENSE: summed.licenses,
-            Level.USER: dict(list(summed.users.items())[: settings.top_users]),
-            Level.ACCOUNT: dict(list(summed.accounts.items())[: settings.top_accounts]),
+            Level.USER: largest(summed.users, settings.top_users),
+            Level.ACCOUNT: largest(summed.accounts, settings.top_accounts),
         }
         # Stats that this poll may lack: gmetad can be down, and an idle account has none.
-        self._expected = {"gpus_wasted"} if settings.gmetad else set()
+        self._expected = {"gpus_wasted", "gpus_faulty"} if settings.gmetad else set()
         self._expected |= {"share_used"} if snapshot.shares else set()
         has_accounts = bool(summed.accounts) or not summed.users
         # Users and accounts come and go, so their charts do not depend on who is there now.
@@ -156,7 +169,7 @@ class _Source:
             Level.ACCOUNT: settings.top_accounts > 0 and has_accounts,
         }
 
-    def views(self, sections: Sequence[charts.Section]) -> list[View]:
+    def views(self, sections: Sequence[Section]) -> list[View]:
         found = []
         for section in sections:
             title = "" if section is charts.OVERVIEW else f" {section.title}"
@@ -165,7 +178,7 @@ class _Source:
         return found
 
     def _reports(self, wanted: Sequence[Chart]) -> Iterator[Report]:
-        """In their order, except that each subject's own charts stand together."""
+        """The charts' reports in order, except that each subject's own charts stand together."""
         if all(chart.level is wanted[0].level and not chart.ranked_by for chart in wanted):
             pairs = [(c, name) for name in self._subjects[wanted[0].level] for c in wanted]
         else:
@@ -191,17 +204,19 @@ class _Source:
     def _report(self, chart: Chart, subject: str) -> Report:
         prefix = names.prefix(self._backend, chart.level, subject)
         known = self._subjects[chart.level][subject]
-        own = chart.level in (Level.CLUSTER, Level.HEALTH)
+        about = subject
+        if chart.level in (Level.CLUSTER, Level.HEALTH):
+            about = self._backend
         return Report(
             name=_identifier(prefix + chart.name),
-            title=f"{_label(self._backend if own else subject)} {chart.title}",
+            title=f"{_label(about)} {chart.title}",
             unit=chart.unit,
             series=[
                 _series(prefix, trace)
                 for trace in chart.traces
-                if trace.key in known or not trace.optional
+                if (trace.key in known or not trace.optional) and trace.when in (None, When.YES)
             ],
-            drawing=_drawing(chart, prefix, self._publisher),
+            drawing=_drawing(chart, about, prefix, self._publisher),
             on_main_page=chart in charts.AT_A_GLANCE,
         )
 
@@ -212,13 +227,13 @@ class _Source:
         def size(name: str) -> float:
             return sum(subjects[name].get(key, 0) for key in chart.ranked_by)
 
-        busiest = sorted(subjects, key=size, reverse=True)[: len(charts.SUBJECT_COLOURS)]
+        busiest = sorted(subjects, key=size, reverse=True)[: len(SUBJECT_COLOURS)]
         series = [
             _series(
                 names.prefix(self._backend, chart.level, name),
                 trace._replace(label=f"{_label(name)} {trace.label}".strip(), colour=colour),
             )
-            for name, colour in zip(sorted(busiest), charts.SUBJECT_COLOURS)
+            for name, colour in zip(sorted(busiest), SUBJECT_COLOURS)
             for trace in chart.traces
             if trace.key in subjects[name] or not chart.optional
         ]
@@ -226,7 +241,10 @@ class _Source:
         choice = {
             "prefix": f"{prefix}{chart.level.value}_",
             "ranked_by": chart.ranked_by,
-            "colours": charts.SUBJECT_COLOURS,
+            "colours": SUBJECT_COLOURS,
+            "spellings": {
+                names.safe(name): printable(name) for name in subjects if names.safe(name) != name
+            },
         }
         return Report(
             # Its `series` differ between two clusters on one web server.
@@ -234,7 +252,7 @@ class _Source:
             title=f"{self._backend} {chart.title}",
             unit=chart.unit,
             series=series,
-            drawing={**_drawing(chart, "", self._publisher), "subjects": choice},
+            drawing={**_drawing(chart, self._backend, "", self._publisher), "subjects": choice},
         )
 
     @property
@@ -244,14 +262,14 @@ class _Source:
 
 
 def _cards(backend: str, cluster: str) -> View:
-    """A card's own figures are on its host's page."""
+    """The view of the cluster's cards. Each card's own figures are on its host's page."""
     chart = charts.CARDS
     report = Report(
         name=names.prefix(backend, Level.CLUSTER) + chart.name,
         title=f"{backend} {chart.title}",
         unit=chart.unit,
         series=[_series("gpu_", trace) for trace in chart.traces],
-        drawing=_drawing(chart, "gpu_", publisher=""),
+        drawing=_drawing(chart, backend, "gpu_", publisher=""),
     )
     return View(f"{backend} on {_plain(cluster)}", [report])
 
@@ -261,7 +279,7 @@ def _series(prefix: str, trace: Trace) -> Series:
     return Series(prefix + trace.key, trace.label, trace.colour, shape.value)
 
 
-def _drawing(chart: Chart, prefix: str, publisher: str) -> dict[str, object]:
+def _drawing(chart: Chart, about: str, prefix: str, publisher: str) -> dict[str, object]:
     """Without a `publisher`, the renderer reads the sums over all hosts."""
     traces = [
         {
@@ -270,13 +288,16 @@ def _drawing(chart: Chart, prefix: str, publisher: str) -> dict[str, object]:
             "label": trace.label,
             "colour": trace.colour,
             "shape": trace.shape.value,
+            "when": trace.when and trace.when.value,
         }
         for trace in chart.traces
     ]
-    return {"publisher": publisher, "digits": chart.digits, "traces": traces}
+    title = f"{printable(about)} {chart.title}"
+    return {"title": title, "publisher": publisher, "digits": chart.digits, "traces": traces}
 
 
 def _label(subject: str) -> str:
+    """A name in the characters that ganglia-web's own drawing can take."""
     name = names.safe(subject)
     return name if len(name) <= _LONGEST_LABEL else f"{name[:10]}..{name[-8:]}"
 
@@ -285,7 +306,11 @@ def _identifier(name: str) -> str:
     """A report's name is also that of a PHP function. Distinct names stay distinct."""
     if name.isidentifier():
         return name
-    return f"{re.sub(r'[.-]', '_', name)}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return f"{re.sub(r'[.-]', '_', name)}_{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _plain(cluster: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gmond_batch import backends, charts
-from gmond_batch.charts import Chart, Section, Shape, Trace
+from gmond_batch.charts.kinds import Chart, Section, Shape, Trace, When
 from gmond_batch.metrics.cards import HOST_STATS
 from gmond_batch.metrics.catalogue import STATS
 from gmond_batch.metrics.stat import Level
@@ -27,7 +27,7 @@ _WHOLES = (Level.CLUSTER, Level.HEALTH, Level.CARD)
 
 
 def dashboard() -> str:
-    """It names no queue and no cluster, so it is the same for every site."""
+    """The dashboard's JSON, which names no queue or cluster and so suits every site."""
     panels = [{"id": number, **panel} for number, panel in enumerate(_panels(), 1)]
     content = {
         "uid": "gmond-batch",
@@ -133,7 +133,7 @@ def _panel(chart: Chart) -> _Json:
 
 
 def _query(chart: Chart, trace: Trace) -> str:
-    """In the chart's unit, where the series is in Prometheus' base unit."""
+    """A trace's PromQL, which converts from Prometheus' base unit to the chart's."""
     if chart.level is Level.CARD:
         owners = (name for name in BACKENDS if backends.backend_class(name).per_host)
         sums = (series_of(HOST_STATS[trace.key], Level.CARD, owner).name for owner in owners)
@@ -145,6 +145,10 @@ def _query(chart: Chart, trace: Trace) -> str:
         part = _selector(trace.less, chart.level, *chosen)
         ignoring = f"ignoring ({series.label[0] if series.label else ''})"
         query = f"({query} - {ignoring} {part}) or {ignoring} {query}"
+    if trace.when is When.NO:
+        return f"1 - {query}"
+    if trace.when is When.ABSENT:
+        return f"absent({query}) or 0 * max({query})"
     factor = series.over / series.times
     return query if factor == 1 else f"{factor:g} * ({query})"
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from gmond_batch.charts.kinds import SUBJECT_COLOURS
 from gmond_batch.ganglia import graphs
 from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.names import safe
@@ -20,8 +21,12 @@ from tests.support import FIXTURES, cli, cli_metrics, settings
 ODD_NAMES = ["all.q", "a b", "a_b", "../x", "'; rm $(x) :\\", "队列", "q" * 300, ""]
 
 
+def views(snapshot, name="lab", **params):
+    return graphs.all_views("slurm", snapshot, sums(snapshot), name, settings(**params))
+
+
 def written(snapshot, name="lab"):
-    pairs = [f for view in graphs.views("slurm", snapshot, name) for f in graphs.files(view, name)]
+    pairs = [f for view in views(snapshot, name) for f in graphs.files(view, name)]
     assert len(dict(pairs)) == len(pairs), "two files have one name"
     return {path: json.loads(content) for path, content in pairs}
 
@@ -31,7 +36,7 @@ def read(folder):
 
 
 def titles(snapshot):
-    return [report.title for report in graphs.views("slurm", snapshot, "lab")[0].reports]
+    return [report.title for report in views(snapshot)[0].reports]
 
 
 def test_the_overview():
@@ -44,7 +49,7 @@ def test_the_overview():
 
 
 def all_views(snapshot, **params):
-    found = graphs.all_views("slurm", snapshot, sums(snapshot), "lab", settings(**params))
+    found = views(snapshot, **params)
     return {view.name: [report.title for report in view.reports] for view in found}
 
 
@@ -82,7 +87,7 @@ def test_users_are_drawn_if_they_are_published_though_none_has_a_job_now():
 def test_waste_and_fair_share_are_drawn_though_this_poll_has_no_figure_of_them():
     idle = dataclasses.replace(cluster(), jobs=[], shares=everything().shares)
     found = all_views(idle, top_accounts=1, gmetad="localhost")
-    assert "slurm booked GPUs not seen at work" in found["slurm on lab"]
+    assert {"slurm booked GPUs not seen at work", "slurm faulty GPUs"} < set(found["slurm on lab"])
     assert found["slurm accounts on lab"][-2:] == [
         *("slurm wasted GPUs by account", "slurm fair share by account")
     ]
@@ -102,20 +107,16 @@ def test_hidden_jobs_get_the_same_graphs():
 
 def test_a_hundred_queues():
     queues = [f"q{i:02}" for i in range(100)]
-    overview, details = graphs.views("slurm", cluster(queues), "lab")
-    shared = [report for report in overview.reports if report.title.endswith("by queue")]
-    assert len(shared) == 3
-    for report in shared:
-        assert {s.label: s.colour for s in report.series} == dict(
-            zip(queues[-8:], graphs.QUEUE_COLOURS)
-        )
+    overview, details = views(cluster(queues))
+    busiest = next(r for r in overview.reports if r.title.endswith("CPUs used by queue"))
+    assert {s.label: s.colour for s in busiest.series} == dict(zip(queues[-8:], SUBJECT_COLOURS))
     assert len(details.reports) == 400
 
 
 def test_a_state_has_one_colour_and_no_queue_has_it():
-    assert len({*graphs.QUEUE_COLOURS} - {colour.value for colour in Colour}) == 8
+    assert len({*SUBJECT_COLOURS} - {colour.value for colour in Colour}) == 8
     checked = set()
-    for view in graphs.views("slurm", cluster(), "lab"):
+    for view in views(cluster()):
         for series in (s for r in view.reports if "by_queue" not in r.name for s in r.series):
             key = "_".join(series.metric.split("_")[-2:])
             if key in COLOURS and not key.startswith("wait_"):

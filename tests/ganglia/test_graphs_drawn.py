@@ -1,15 +1,20 @@
 """What the real ganglia-web draws, under Apache. The RRD files that need a past are made here."""
 
+import dataclasses
+import html
+import itertools
 import json
 import re
 import subprocess
 import time
 
+import lxml.html
 import pytest
 
 from gmond_batch.ganglia import graphs
+from gmond_batch.metrics.names import safe
 from gmond_batch.metrics.sums import sums
-from gmond_batch.model import Snapshot
+from gmond_batch.model import Queue, Snapshot
 from tests.ganglia.clusters import everything
 from tests.lab import lab
 from tests.lab.ganglia import Gmetad, Gmond
@@ -23,6 +28,7 @@ CHOSEN = ("--demo", "--backend", "gridengine,nvidia")
 CLUSTER = "Big Iron"
 STEP = 15
 GAP = None
+ODD_QUEUES = ("équipe-génomique", "my queue", "=a,\"b\":'$(c)' 100%\\l<i>")
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +43,9 @@ def web(site):
             assert web.fetch(web.url())[0][0] == 500, "the package works: it needs no edits"
             host.run(*COMMAND, "graphs", "--install", *CHOSEN, "--gmond-conf", gmond.conf)
             web.rrds = gmetad.rrds
+            before = web.fatal_errors()
             yield web
+            assert web.fatal_errors() == before
 
 
 class Past:
@@ -46,9 +54,12 @@ class Past:
     def __init__(self, web, name):
         self.web, self.name = web, name
         self.start = (int(time.time()) - 3000) // 60 * 60
-        snapshot, chosen = everything(), settings(top_users=3, top_accounts=3)
+        queues = [Queue(queue) for queue in ("a", *ODD_QUEUES)]
+        snapshot, cards = dataclasses.replace(everything(), queues=queues), Snapshot(0, cards=())
+        chosen = settings(top_users=3, top_accounts=3)
         views = graphs.all_views("slurm", snapshot, sums(snapshot), name, chosen)
-        views += graphs.views("nvidia", Snapshot(0, cards=()), name)
+        views += graphs.all_views("nvidia", cards, sums(cards), name, chosen)
+        self.reports = [report.name for view in views for report in view.reports]
         folder = web.folder / name
         for path, content in graphs.all_files(views, name).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -79,6 +90,16 @@ class Past:
     def drawn(self, report, steps, **query):
         [table] = self.web.tables(self.url(report, steps, **query))
         return {label: list(column.values())[:steps] for label, column in table.items()}
+
+    def export(self, report, steps, kind):
+        [(status, body)] = self.web.fetch(self.url(report, steps, **{kind: 1}))
+        assert status == 200
+        return body.decode() if kind == "csv" else json.loads(body)
+
+    def texts(self, report, steps):
+        """All that the image has in letters, as rrdtool is told it."""
+        [(_, body)] = self.web.fetch(self.url(report, steps, debug=3))
+        return html.unescape(body.decode())
 
     def legend(self, report, steps, **query):
         """Its words, as rrdtool lists them beside the image."""
@@ -153,7 +174,7 @@ def test_withheld_is_taken_off_free_while_it_is_known(past):
         "Used": [6, 6, 6, GAP],
         "Free": [6, 0, 10, GAP],
         "Withheld": [4, 10, GAP, GAP],
-        "Used but idle": [2, GAP, 0, GAP],
+        "Wasted": [2, GAP, 0, GAP],
     }
 
 
@@ -195,3 +216,112 @@ def test_a_period_that_is_all_outage_has_no_figure_in_its_legend(past):
     past.write(jobs_running=[GAP] * 4, wait_oldest=[GAP] * 4)
     for report in ("slurm_jobs", "slurm_waits"):
         assert {word.lstrip("-") for word in past.legend(report, 3)[-4:]} == {"nan"}
+
+
+def test_a_period_without_figures_is_an_empty_table(past):
+    past.write(jobs_running=[GAP] * 4, queue_a_cpus_used=[GAP] * 4)
+    for report, header in [
+        ("slurm_jobs", "Timestamp,Running\n"),
+        ("slurm_nodes", "Timestamp\n"),
+        ("slurm_cpus_used_by_queue_on_{site}", "Timestamp\n"),
+    ]:
+        assert past.export(report, 3, "csv") == header
+        assert past.export(report, 3, "json") == past.export(report, 3, "flot") == []
+
+
+def test_json_has_plain_labels_and_null_for_a_gap(past):
+    past.write(wait_oldest=[7, GAP, 0], wait_p90=[5, GAP, 0])
+    longest, p90 = past.export("slurm_waits", 3, "json")
+    assert (longest["metric_name"], p90["metric_name"]) == ("Longest", "90th percentile")
+    assert longest["datapoints"][:3] == [
+        [value, past.start + STEP * step] for step, value in enumerate([7, None, 0], 1)
+    ]
+
+
+INSPECT = """<script>
+addEventListener("load", () => setTimeout(() => {
+  const draw = $.plot;
+  $.plot = Object.assign((...given) => {
+    const plot = draw(...given), tops = {};
+    for (const {label, datapoints: {points, pointsize}} of plot.getData())
+      tops[label] = points.filter((_, index) => index %% pointsize == 1);
+    document.body.dataset.tops = (document.body.dataset.tops || "") + JSON.stringify(tops) + "\\n";
+    return plot;
+  }, draw);
+  %s.forEach((query, index) => setTimeout(() => inspectGraph(query), 2000 * index));
+}, 1000));
+</script>"""
+
+
+def test_inspect_draws_the_same_picture(past):
+    past.write(wait_oldest=[767, 767, GAP, 9, 9], wait_p90=[700, 700, GAP, 8, 8])
+    past.write(jobs_running=[3, 3, GAP, 1, 1], jobs_pending=[2, 2, GAP, 4, 4])
+    metric = past.url("", 5).replace("g=batch__report", "h=head&m=batch_slurm_wait_oldest")
+    urls = [past.url("slurm_waits", 5), past.url("slurm_jobs", 5), metric]
+    hook = f"{HOME}/templates/default/user_header.tpl"
+    script = INSPECT % json.dumps([url.partition("?")[2] for url in urls])
+    # In a template, only a brace before a space is plain text.
+    past.web.lab.run("tee", hook, input=script.replace("{", "{ "))
+    try:
+        page = past.web.browse(past.web.url(tab="v", vn="default"))
+    finally:
+        past.web.lab.run("rm", hook)
+    lines = lxml.html.fromstring(page).body.get("data-tops").splitlines()
+    tops = {
+        label.strip(): [height for height, _ in itertools.groupby(heights)][:3]
+        for line in lines
+        for label, heights in json.loads(line).items()
+    }
+    assert tops == {
+        "Longest": [767, GAP, 9],
+        "90th percentile": [700, GAP, 8],
+        "Running": [3, GAP, 1],
+        "Pending": [3 + 2, GAP, 1 + 4],
+        "batch_slurm_wait_oldest": [767, GAP, 9],
+    }
+
+
+def test_names_are_spelt_as_the_scheduler_spells_them(past):
+    past.write(**{f"queue_{safe(name)}_cpus_used": [2] for name in ODD_QUEUES})
+    report = "slurm_cpus_used_by_queue_on_{site}"
+    french, spaced, odd = ODD_QUEUES
+    assert {one["metric_name"] for one in past.export(report, 1, "json")} == set(ODD_QUEUES)
+    assert past.drawn(report, 1).keys() == {french, spaced, f"'{odd}"}
+    legend = " ".join(past.legend(report, 1))
+    assert f"{french} 2.0" in legend and f"{spaced} 2.0" in legend
+    assert '=a,"b":’$(c)’ 100%∖l<i> 2.0' in legend  # noqa: RUF001
+    titles = (
+        past.texts(name[6:], 1)
+        for name in past.reports
+        if name.startswith("batch_slurm_queue__") and "_cpus_" in name
+    )
+    assert any(f" {french} CPUs last" in text for text in titles)
+
+
+def test_each_graph_by_queue_ranks_by_what_it_draws(past):
+    past.write(**{f"queue_q{n}_cpus_used": [10 - n] for n in range(9)})
+    past.write(**{f"queue_q{n}_wait_oldest": [n] for n in range(9)})
+    assert "q8" not in past.drawn("slurm_cpus_used_by_queue_on_{site}", 1)
+    assert past.drawn("slurm_wait_oldest_by_queue_on_{site}", 1)["q8"] == [8]
+
+
+def test_the_axis_of_waits_is_in_minutes_or_hours(past):
+    past.write(wait_oldest=[1800, 1800, 1800, 36000])
+    for steps, unit, peak in [(1, "minutes", 30), (4, "hours", 10)]:
+        assert f"--vertical-label {unit} " in past.texts("slurm_waits", steps)
+        [(_, body)] = past.web.fetch(past.url("slurm_waits", steps, verbose=1))
+        assert peak <= float(re.search(rb"value_max = (\S+)", body)[1]) < 2 * peak
+
+
+def test_a_gpu_types_withheld_cards_are_not_free(past):
+    past.write(gputype_any_gpus_free=[8], gputype_any_gpus_withheld=[4])
+    assert past.drawn("slurm_gputype_any_gpus", 1) == {"Free": [4], "Withheld": [4]}
+
+
+def test_health_tells_a_failing_collector_from_a_stopped_one(past):
+    past.write(poll_ok=[1, 0, GAP, GAP])
+    assert past.drawn("slurm_health", 4) == {
+        "Polls succeed": [1, 0, 0, 0],
+        "Polls fail": [0, 1, 0, 0],
+        "Not reporting": [0, 0, 1, 1],
+    }

@@ -5,6 +5,7 @@ gmetad reads a second gmond, which keeps what it has heard through a restart of 
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -64,7 +65,9 @@ class Site:
 
     def rrd(self, host, metric):
         """The value or `None` at each time, up to gmetad's last update."""
-        (file,) = self.gmetad.rrds.glob(f"{self.mode}/{host}/{metric}.rrd")
+        # Of a copy: rrdtool and gmetad both fail on a file that the other has locked.
+        original = self.gmetad.rrds / self.mode / host / f"{metric}.rrd"
+        file = shutil.copy(original, self.gmetad.folder)
         last = subprocess.check_output(["rrdtool", "last", file], text=True).strip()
         fetch = ["rrdtool", "fetch", file, "AVERAGE", "-s", str(self.began), "-e", last]
         rows = (line.split() for line in subprocess.check_output(fetch, text=True).splitlines()[2:])
@@ -119,6 +122,7 @@ def cluster(slurm, site, request):
         it.start()
         slurm.run(site.command, "graphs", "--install", "--backend", "slurm", "--cluster", it.mode)
         yield it
+        assert it.web.fatal_errors() == []
         it.kill_collector()
 
 

@@ -96,6 +96,10 @@ class Web:
         self._process.stop()
         print((self.folder / "error.log").read_text(errors="replace")[-4000:])
 
+    def fatal_errors(self):
+        log = (self.folder / "error.log").read_text(errors="replace")
+        return re.findall(r"PHP (?:Fatal|Parse) error.{,400}", log)
+
     def url(self, page="", **query):
         return f"http://{ADDRESS}/ganglia/{page}?{urllib.parse.urlencode(query)}"
 
@@ -122,8 +126,7 @@ class Web:
 
     def our_graphs(self, url, *flags):
         """The address of each of our graphs that Chromium finds on a page, by its report."""
-        # For gmetad's first seconds, pages are cut short.
-        wait_for(lambda: b"</html>" in self.fetch(url)[0][1].lower(), "a whole page", 180)
+        wait_for(lambda: b"</html>" in self.fetch(url)[0][1].lower(), "gmetad's first poll", 180)
         sources = lxml.html.fromstring(self.browse(url, *flags)).xpath("//img/@src")
         return {
             report[1]: urllib.parse.urljoin(url, source)
@@ -152,9 +155,7 @@ class Web:
 def _table(body):
     header, *rows = list(csv.reader(body.decode().splitlines())) or [[]]
     return {
-        label.strip(): {
-            datetime.fromisoformat(row[0]).timestamp(): _value(row[index]) for row in rows
-        }
+        label: {datetime.fromisoformat(row[0]).timestamp(): _value(row[index]) for row in rows}
         for index, label in enumerate(header[1:], 1)
     }
 

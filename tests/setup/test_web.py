@@ -9,7 +9,8 @@ import pytest
 
 from gmond_batch.setup import Fault, Note
 from gmond_batch.setup import ganglia_web as web
-from gmond_batch.setup.ganglia_web import frontend
+from gmond_batch.setup.ganglia_web import edits, frontend, link
+from gmond_batch.setup.plan import Plan
 from tests.lab.web import CONF, HOME
 from tests.support import FIXTURES, cli
 
@@ -17,11 +18,16 @@ pytestmark = pytest.mark.needs("web")
 
 EDITED = {
     *("lib/common_api.php", "eval_conf.php", "ganglia.php", "get_ganglia.php"),
-    *("dwoo/Dwoo/Compiler.php", "cluster_view.php"),
+    *("dwoo/Dwoo/Compiler.php", "cluster_view.php", "functions.php", "graph.php"),
+    *("graph.d/metric.php", "js/flot_graph.js"),
 }
 GLANCE = [f"batch_slurm_{n}_report" for n in ("jobs", "pending", "waits", "cpus", "gpus", "nodes")]
-UNUSED = shutil.ignore_patterns("js", "css", "img", "templates", "plugins", "docs", "test")
-RELEASED = FIXTURES / "graphs-1.0"
+UNUSED = shutil.ignore_patterns("*.min.js", "css", "img", "images", "plugins", "docs", "test")
+#: Some of the edits, as sed makes them.
+FIRST_EDITS = {
+    "lib/common_api.php": r"s/$line, $context)/$line, $context = null)/",
+    "cluster_view.php": r"s/\[LOCALTIME\],/['LOCALTIME'],/",
+}
 
 
 class Tree:
@@ -53,10 +59,6 @@ class Tree:
 
     def faults(self):
         return [str(found) for found in web.findings(self.root) if isinstance(found, Fault)]
-
-    def paste(self, text):
-        script = text.replace(HOME, str(self.home))
-        subprocess.run(["bash"], input=script.encode(), capture_output=True, check=True)
 
 
 @pytest.fixture
@@ -105,8 +107,10 @@ def test_a_file_that_the_site_has_changed_is_left_alone(tree):
     changed.write_bytes(theirs := changed.read_bytes() + b"<!-- ours -->")
     said = tree.install(status=1).stderr
     assert changed.read_bytes() == theirs
-    assert f"{changed} fails under PHP 8" in said
-    assert "replace `$cluster[LOCALTIME],` with `$cluster['LOCALTIME'],`" in said
+    assert f"{changed} needs edits (a bare word" in said
+    assert (
+        "replace `$cluster[LOCALTIME], $tpl_data` with `$cluster['LOCALTIME'], $tpl_data`" in said
+    )
     assert tree.faults() == [said.removeprefix("gmond-batch: ").strip()]
     assert tree.page.exists() and b"function each" in (tree.home / "eval_conf.php").read_bytes()
 
@@ -120,28 +124,107 @@ def test_undoing_keeps_a_change_that_came_after_the_edit(tree):
     assert [p.name for p in tree.root.rglob("*gmond?batch*")] == ["ganglia.php.before-gmond-batch"]
 
 
-def test_edits_that_were_pasted_from_release_1_0_stay(tree):
-    tree.paste((RELEASED / "edits.sh").read_text())
-    before = tree.state()
-    assert "PHP 8" not in str(list(web.findings(tree.root)))
-    assert "PHP 8" not in tree.install().stdout
+@pytest.mark.parametrize("with_backups", [True, False])
+def test_further_edits_go_on_top_of_those_that_are_there(tree, tmp_path, with_backups):
+    shipped = tree.state()
+    for name, command in FIRST_EDITS.items():
+        keeping = "-i.before-gmond-batch" if with_backups else "-i"
+        subprocess.run(["sed", keeping, command, tree.home / name], check=True)
+    edited = tree.state()
+    tree.install()
+    fresh = Tree(tmp_path / "fresh")
+    fresh.install()
+    assert all((tree.home / n).read_bytes() == (fresh.home / n).read_bytes() for n in EDITED)
+    shutil.rmtree(fresh.root)
     tree.uninstall()
+    assert tree.state() == (shipped if with_backups else edited)
+
+
+def test_each_edit_is_needed_and_leaves_sound_php(tree):
+    for file in edits.FILES:
+        assert all(edit.is_lacking((tree.home / file.name).read_bytes()) for edit in file.edits)
+    tree.install()
+    for name in EDITED - {"js/flot_graph.js"}:
+        subprocess.run(["php", "-l", tree.home / name], capture_output=True, check=True)
+
+
+def test_after_a_rename_the_old_views_go(tree):
+    tree.install("--cluster", "New Name")
+    expected = tree.state()
+    tree.uninstall()
+    tree.install()
+    assert "earlier name, lab" in tree.install("--cluster", "New Name").stdout
+    assert tree.state() == expected
+
+
+def test_a_rename_spares_other_clusters_and_what_the_sites_views_show(tree):
+    tree.run("--install", "--replay", FIXTURES / "slurm-22.05", "--cluster", "other")
+    others = tree.state()
+    tree.install()
+    kept = "batch_slurm_cpus_used_by_queue_on_lab_report"
+    (tree.conf / "view_mine.json").write_text(json.dumps({"items": [{"graph": kept}]}))
+    tree.install("--cluster", "new")
+    assert tree.conf / "view_slurm_on_other.json" in others
+    assert others.keys() < tree.state().keys()
+    assert {path.stem for path in tree.root.rglob("*_lab[._]*")} == {kept}
+
+
+def test_the_services_settings_count(tree):
+    unit = tree.root / "etc/systemd/system/gmond-batch.service"
+    unit.parent.mkdir(parents=True)
+    unit.write_text("[Service]\nExecStart=/usr/bin/gmond-batch run --top-users=10\n")
+    assert "slurm users on lab" not in tree.install("--top-users", "0").stdout
+    assert "slurm users on lab" in tree.install().stdout
+
+
+@pytest.mark.parametrize("flag", ["install", "uninstall"])
+def test_what_a_killed_run_left_is_cleared(tree, flag):
+    tree.install()
+    for folder in (tree.home, tree.home / "graph.d", tree.home / "dwoo/Dwoo", tree.conf):
+        (folder / ".batch_gone_report.json.0123abcd.draft").touch()
+    getattr(tree, flag)()
+    assert not list(tree.root.rglob("*.draft"))
+
+
+def change_links(tree, change):
+    plan = Plan(in_web_folders=True)
+    change(plan, tree.root)
+    plan.carry_out()
+    return plan
+
+
+@pytest.mark.parametrize("theirs", [None, "<h1>Ours</h1>"])
+def test_the_links_to_the_pages_are_added_once_and_undone(tree, theirs):
+    header = tree.home / "templates/default/user_header.tpl"
+    if theirs:
+        header.write_text(theirs)
+    before = tree.state()
+    assert link.is_there(tree.root) is False
+    assert len(change_links(tree, link.add).changed) == 2
+    assert header.read_text().startswith(theirs or "<!--") and '"/batch/"' in header.read_text()
+    assert link.is_there(tree.root) is True
+    assert change_links(tree, link.add).changed == []
+    change_links(tree, link.remove)
     assert tree.state() == before
 
 
-@pytest.mark.parametrize("times", [1, 2])
-def test_a_conf_php_that_an_indented_paste_corrupted_is_mended(tree, times):
-    settings = tree.home / "conf.php"
-    shipped = settings.read_bytes()
-    for _ in range(times):
-        tree.paste("".join(f"    {line}" for line in (RELEASED / "edits.sh").open()))
-    corrupt = settings.read_bytes()
-    assert subprocess.run(["php", "-l", settings], capture_output=True).returncode != 0
-    assert "conf.php: a paste has corrupted it" in tree.install().stdout
-    assert settings.read_bytes() == shipped
-    assert (tree.home / "conf.php.before-gmond-batch").read_bytes() == corrupt
-    assert b"function each" in (tree.home / "eval_conf.php").read_bytes()
-    assert tree.faults() == []
+def test_the_links_go_into_the_sites_own_skin(tree):
+    skin = tree.home / "templates/ours"
+    skin.mkdir()
+    (skin / "cluster_extra.tpl").touch()
+    (tree.home / "conf.php").write_text("<?php\n$conf['template_name'] = 'ours';")
+    before = tree.state()
+    assert set(change_links(tree, link.add).changed) == {
+        *(skin / "user_header.tpl", skin / "cluster_extra.tpl"),
+        tree.home / "templates/default/user_header.tpl",
+    }
+    change_links(tree, link.remove)
+    assert tree.state() == before
+
+
+def test_a_host_without_ganglia_web_gets_no_links(tree):
+    shutil.rmtree(tree.home)
+    assert change_links(tree, link.add).changed == [] and link.is_there(tree.root) is None
 
 
 def test_an_older_php_needs_no_edits(tree):
@@ -150,9 +233,7 @@ def test_an_older_php_needs_no_edits(tree):
     assert not list(tree.root.rglob("*.before-gmond-batch"))
 
 
-def test_the_files_of_release_1_0_are_replaced_and_a_sites_own_are_not(tree):
-    shutil.copy(RELEASED / "batch_slurm_jobs_report.json", tree.home / "graph.d")
-    shutil.copy(RELEASED / "view_slurm_on_lab.json", tree.conf)
+def test_a_sites_own_files_are_not_replaced(tree):
     theirs = {
         tree.home / "graph.d/batch_slurm_cpus_report.json": '{"series": [{"metric": "load_one"}]}',
         tree.conf / "view_slurm_queues_on_lab.json": '{"view_name": "mine", "items": []}',
@@ -161,10 +242,6 @@ def test_the_files_of_release_1_0_are_replaced_and_a_sites_own_are_not(tree):
         path.write_text(text)
     said = tree.install(status=1).stderr
     assert [line.split()[1] for line in said.splitlines()] == list(map(str, theirs))
-    assert "gmond_batch" in json.loads(
-        (tree.home / "graph.d/batch_slurm_jobs_report.json").read_text()
-    )
-    assert "Written by" in (tree.conf / "view_slurm_on_lab.json").read_text()
     assert not (tree.home / "graph.d/batch_slurm_cpus_report.php").exists()
     tree.uninstall()
     assert {path: path.read_text() for path in theirs} == theirs

@@ -10,17 +10,17 @@ from typing import Optional, Union
 from gmond_batch.errors import Error
 from gmond_batch.ganglia.graphs import RENDERER, renderer
 from gmond_batch.setup import Fault, Note
-from gmond_batch.setup.ganglia_web import edits, frontend
-from gmond_batch.setup.ganglia_web.changes import content_of
+from gmond_batch.setup.ganglia_web import frontend, mending
+from gmond_batch.setup.ganglia_web.contents import content_of
 from gmond_batch.setup.ganglia_web.frontend import Frontend
 
 INSTALL = "gmond-batch graphs --install"
 
 
 def findings(root: Path = Path("/")) -> Iterator[Union[str, Note, Fault]]:
-    """For `doctor`. Nothing on a host without ganglia-web.
+    """Check this host's ganglia-web for `doctor`, if it has one.
 
-    Until our graphs are in it, what is wrong with it is only a note: the metrics still arrive.
+    Until our graphs are in it, a fault of ganglia-web is only a note: the metrics still arrive.
     """
     try:
         web = frontend.find(root)
@@ -34,17 +34,17 @@ def findings(root: Path = Path("/")) -> Iterator[Union[str, Note, Fault]]:
         yield Note(str(fault)) if installed is None else fault
     if installed is None:
         yield Note(f"the ganglia-web in {web.home} has none of our graphs; `{INSTALL}` adds them")
-    elif installed != renderer():
+    elif any(content_of(web.reports / name) != content for name, content in renderer().items()):
         yield Note(f"the ganglia-web in {web.home} has older graphs; `{INSTALL}` renews them")
     else:
         yield f"the ganglia-web in {web.home} has our graphs"
 
 
 def _faults(web: Frontend) -> Iterator[Fault]:
-    lacks = edits.lacking(web)
-    if any(lack.mended for lack in lacks):
+    unmended = mending.unmended(web)
+    if any(file.is_debians for file in unmended):
         yield Fault(f"the ganglia-web in {web.home} lacks its edits for PHP 8", INSTALL)
-    yield from (edits.unrecognised(lack) for lack in lacks if not lack.mended)
+    yield from (file.refusal() for file in unmended if not file.is_debians)
     if fault := unserved_scripts(web):
         yield fault
 

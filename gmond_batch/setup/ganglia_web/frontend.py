@@ -23,7 +23,7 @@ HOMES = (
     "/srv/www/htdocs/ganglia",
 )
 _DEFAULTS = "conf_default.php"
-#: Debian's conf.php includes this.
+#: Debian's conf.php includes this file.
 _DEBIAN_SETTINGS = "/etc/ganglia-webfrontend/conf.php"
 
 _SETTING = r"""\$conf\[['"]?(\w+)['"]?\]"""
@@ -37,17 +37,32 @@ _LONGEST_PATH = 4096
 
 
 class Frontend(NamedTuple):
-    """Its folders are below `root` already."""
+    """An installed ganglia-web. Its paths already begin with `root`."""
 
     root: Path
     home: Path
     reports: Path
     views: Path
-    #: Where the lists are of what each page shows.
+    #: The folder of the files that list each page's reports.
     pages: Path
+    #: The name of the folder of templates that it uses.
+    skin: str
 
     def real(self, path: str) -> Path:
         return conf.under(self.root, path)
+
+
+def choose(home: Optional[Path], root: Path) -> Frontend:
+    """The ganglia-web in `home` if that is given, else the one in a usual place."""
+    if home:
+        return at(os.path.abspath(home), root)
+    if found := find(root):
+        return found
+    raise Fault(
+        "there is no ganglia-web on this host",
+        "install ganglia-webfrontend (ganglia-web on EL), or name its folder after --install;"
+        " for another host's, use `gmond-batch graphs DIR`",
+    )
 
 
 def find(root: Path = Path("/")) -> Optional[Frontend]:
@@ -82,17 +97,19 @@ def at(home: str, root: Path = Path("/")) -> Frontend:
             )
         return conf.under(root, value)
 
+    skin = values.get("template_name", "")
     return Frontend(
         root=root,
         home=defaults.parent,
         reports=folder("graphdir"),
         views=folder("views_dir"),
         pages=folder("conf_dir"),
+        skin=skin if re.fullmatch(r"\w[\w.-]*", skin) else "default",
     )
 
 
 def settings(php: str, folder: str, earlier: dict[str, str]) -> dict[str, str]:
-    """`earlier`, and then what a file in `folder` assigns by joining strings and settings."""
+    """Add to the `earlier` settings those that a PHP file in `folder` makes of plain strings."""
     values = dict(earlier)
 
     def value_of(term: re.Match[str]) -> str:

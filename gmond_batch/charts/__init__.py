@@ -1,62 +1,12 @@
-"""What is drawn, described once for ganglia-web and for Grafana."""
+"""Every chart, described once for ganglia-web and Grafana. Labels use the words of `status`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from enum import Enum
-from typing import NamedTuple, Optional
+from typing import Optional
 
+from gmond_batch.charts.kinds import Chart, Section, Shape, Trace, When
 from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.stat import Colour, Level
-from gmond_batch.model import Cause
-
-#: For queues, users or accounts that share a chart. None is a `Colour`, as those stand for states.
-SUBJECT_COLOURS = ("1B2A6B", "00958F", "8C564B", "F7A1CF", "A5A51F", "222222", "FFC9A3", "5E2A84")
-
-
-class Shape(str, Enum):
-    #: On top of the stacked trace before it.
-    STACK = "stack"
-    #: Filled from zero, in front of the traces before it.
-    AREA = "area"
-    LINE = "line"
-    DASHES = "dashes"
-
-
-class Trace(NamedTuple):
-    """One stat in a chart."""
-
-    key: str
-    label: str
-    colour: str
-    shape: Shape
-    #: The key of a stat that is part of this one, and is taken off it while it is known.
-    less: str = ""
-    #: Whether only some schedulers or set-ups have it.
-    optional: bool = False
-
-
-class Chart(NamedTuple):
-    name: str
-    #: Like the labels, this passes through a shell: letters, digits, spaces and `,._-` only.
-    title: str
-    unit: str
-    traces: Sequence[Trace]
-    #: Below the cluster, each subject gets a chart of its own, unless the chart compares them.
-    level: Level = Level.CLUSTER
-    #: For a chart that compares the subjects: the stats by whose sum the busiest are chosen.
-    ranked_by: tuple[str, ...] = ()
-    #: Whether it is drawn only where one of its stats is known.
-    optional: bool = False
-    #: The decimals in its legend. Whole seconds are shown as hours, minutes and seconds.
-    digits: int = 1
-
-
-class Section(NamedTuple):
-    """A view in ganglia-web, or a row in Grafana."""
-
-    title: str
-    charts: Sequence[Chart]
 
 
 def _trace(key: str, shape: Shape, label: str = "", colour: Optional[Colour] = None) -> Trace:
@@ -85,18 +35,21 @@ def _bookings(kind: str) -> list[Trace]:
 
 
 def _wasted(kind: str) -> Trace:
-    return _area(f"{kind}_wasted", "Used but idle")._replace(optional=True)
+    return _area(f"{kind}_wasted", "Wasted")._replace(optional=True)
 
 
-def _asked_for(kind: str) -> Trace:
-    return _line(f"{kind}_pending", "Asked for", Colour.WAITING)
+def _wanted(kind: str) -> Trace:
+    return _line(f"{kind}_pending", "Wanted", Colour.WAITING)
+
+
+def _collector(when: When, label: str, colour: Colour) -> Trace:
+    return _trace("poll_ok", Shape.STACK, label, colour)._replace(when=when)
 
 
 def _by(level: Level, key: str, title: str, unit: str, shape: Shape = Shape.STACK) -> Chart:
-    """One stat of the busiest subjects. All charts of the queues show the same ones."""
-    ranked_by = ("cpus_used", "cpus_pending") if level is Level.QUEUE else (key,)
+    """One stat, for the queues, users or accounts that have the most of it."""
     name, title = f"{key}_by_{level.value}", f"{title} by {level.value}"
-    return Chart(name, title, unit, [Trace(key, "", "", shape)], level, ranked_by)
+    return Chart(name, title, unit, [Trace(key, "", "", shape)], level, ranked_by=(key,))
 
 
 def _top(level: Level) -> list[Chart]:
@@ -108,9 +61,13 @@ def _top(level: Level) -> list[Chart]:
     ]
 
 
-_CAUSES = _stack("pending", *(cause.value for cause in Cause))
+_CAUSES = [
+    _trace("pending_capacity", Shape.STACK, "Wait for room"),
+    _trace("pending_policy", Shape.STACK, "On policy"),
+    *_stack("pending", "held", "broken"),
+]
 
-#: These also go on the cluster's main page.
+#: The charts that also go on the cluster's main page.
 AT_A_GLANCE = (
     Chart("jobs", "jobs", "jobs", _stack("jobs", "running", "exiting", "suspended", "pending")),
     Chart("pending", "pending jobs by cause", "jobs", _CAUSES),
@@ -140,7 +97,7 @@ AT_A_GLANCE = (
             *_bookings("gpus"),
             *_stack("gpus", "unavailable"),
             _wasted("gpus"),
-            _line("gpus_stranded", "Free but stranded"),
+            _line("gpus_stranded", "Stranded"),
         ],
     ),
     Chart(
@@ -185,7 +142,7 @@ OVERVIEW = Section(
             "jobs a minute",
             [
                 *_stack("rate", "completed", "cancelled"),
-                _trace("rate_timeout", Shape.STACK, "Out of time"),
+                _trace("rate_timeout", Shape.STACK, "Timed out"),
                 _trace("rate_failed", Shape.STACK),
             ],
             optional=True,
@@ -202,9 +159,16 @@ OVERVIEW = Section(
             "booked GPUs not seen at work",
             "GPUs",
             [
-                _trace("gpus_wasted", Shape.STACK, "Idle"),
+                _trace("gpus_wasted", Shape.STACK, "Wasted"),
                 _trace("gpus_unjudged", Shape.STACK, "Not judged"),
             ],
+            optional=True,
+        ),
+        Chart(
+            "faulty",
+            "faulty GPUs",
+            "GPUs",
+            [_area("gpus_faulty", "Faulty", Colour.BROKEN)],
             optional=True,
         ),
         Chart(
@@ -219,7 +183,9 @@ OVERVIEW = Section(
             "collector health",
             "1 is yes",
             [
-                _area("poll_ok", "Last poll succeeded", Colour.WORKING),
+                _collector(When.YES, "Polls succeed", Colour.WORKING),
+                _collector(When.NO, "Polls fail", Colour.BROKEN),
+                _collector(When.ABSENT, "Not reporting", Colour.SET_ASIDE),
                 _trace("poll_partial", Shape.DASHES, "Parts that failed"),
                 _line("poll_skipped", "Records skipped"),
             ],
@@ -246,12 +212,12 @@ QUEUES = Section(
             "jobs", "jobs", "jobs", _stack("jobs", "running", "suspended", "pending"), Level.QUEUE
         ),
         Chart("pending", "pending jobs by cause", "jobs", _CAUSES, Level.QUEUE),
-        Chart("cpus", "CPUs", "CPUs", [*_bookings("cpus"), _asked_for("cpus")], Level.QUEUE),
+        Chart("cpus", "CPUs", "CPUs", [*_bookings("cpus"), _wanted("cpus")], Level.QUEUE),
         Chart(
             "gpus",
             "GPUs",
             "GPUs",
-            [*_bookings("gpus"), _wasted("gpus"), _asked_for("gpus")],
+            [*_bookings("gpus"), _wasted("gpus"), _wanted("gpus")],
             Level.QUEUE,
             optional=True,
         ),
@@ -266,9 +232,9 @@ _GPU_TYPES = Section(
             "GPUs",
             "GPUs",
             [
-                *_stack("gpus", "used", "free"),
+                *_bookings("gpus"),
                 _trace("gpus_total", Shape.DASHES, "Configured", Colour.SET_ASIDE),
-                _asked_for("gpus"),
+                _wanted("gpus"),
             ],
             Level.GPU_TYPE,
         )
@@ -285,7 +251,7 @@ _LICENSES = Section(
             [
                 *_stack("seats", "used", "free"),
                 _trace("seats_total", Shape.DASHES, "Configured", Colour.SET_ASIDE),
-                _asked_for("seats"),
+                _wanted("seats"),
             ],
             Level.LICENSE,
         )

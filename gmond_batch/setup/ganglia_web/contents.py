@@ -1,0 +1,33 @@
+"""Reading ganglia-web's files. Some folders may be the web server's own, so no link is followed."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any, Optional
+
+from gmond_batch.errors import Error
+from gmond_batch.system import files
+
+
+def backup_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.before-gmond-batch")
+
+
+def content_of(path: Path) -> Optional[bytes]:
+    """A file's bytes: `None` if there is nothing, and no bytes if it is no plain, small file."""
+    if not os.path.lexists(path):
+        return None
+    try:
+        return files.read(path)
+    except Error:
+        return b""
+
+
+def json_object(content: bytes) -> Optional[dict[str, Any]]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(content), dict):
+            return found
+    return None
