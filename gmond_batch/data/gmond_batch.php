@@ -16,10 +16,6 @@ function gmond_batch_draw(&$graph, $file) {
   $report = json_decode(file_get_contents($file), true);
   $chart = $report['gmond_batch'];
   $unit = $report['vertical_label'];
-  // The period "job" has no length unless a job's page links to it, and rrdtool refuses that.
-  if ($graph['start'] === '0s') {
-    $graph['start'] = '-3600s';
-  }
   $folders = gmond_batch_folders($chart['publisher']);
   $traces = $chart['traces'];
   $note = '';

@@ -44,6 +44,7 @@ def web(site):
             host.run(*COMMAND, "graphs", "--install", *CHOSEN, "--gmond-conf", gmond.conf)
             web.rrds = gmetad.rrds
             before = web.fatal_errors()
+            assert len(before) == 1, "that of the package before its edits"
             yield web
             assert web.fatal_errors() == before
 

@@ -100,7 +100,7 @@ class Site:
         enlarged = reports[0].replace("graph.php", "graph_all_periods.php")
         [page] = self.get([self.url_of(enlarged, "png", {})])
         urls = [urllib.parse.urljoin(self.web.url(), image) for image in _images(page)]
-        assert [body[:4] for body in self.get(urls)] == [b"\x89PNG"] * 7
+        assert [body[:4] for body in self.get(urls)] == [b"\x89PNG"] * 8
         assert self.web.fatal_errors() == []
 
     def url_of(self, image, kind, period):
@@ -122,8 +122,7 @@ def _images(page):
 
 def _check(kind, url, body):
     if kind == "png":
-        # The period "job" has no length, so only our own reports have an image for it.
-        assert body[:4] == b"\x89PNG" or ("r=job" in url and "g=batch_" not in url), url
+        assert body[:4] == b"\x89PNG", url
     elif kind == "csv":
         assert re.match(rb"Timestamp(,\S([^,\n]*\S)?)*\n", body) and b"-nan" not in body, url
     else:

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.needs("web")
 EDITED = {
     *("lib/common_api.php", "eval_conf.php", "ganglia.php", "get_ganglia.php"),
     *("dwoo/Dwoo/Compiler.php", "cluster_view.php", "functions.php", "graph.php"),
-    *("graph.d/metric.php", "js/flot_graph.js"),
+    *("get_context.php", "graph.d/metric.php", "js/flot_graph.js"),
 }
 GLANCE = [f"batch_slurm_{n}_report" for n in ("jobs", "pending", "waits", "cpus", "gpus", "nodes")]
 UNUSED = shutil.ignore_patterns("*.min.js", "css", "img", "images", "plugins", "docs", "test")

@@ -98,6 +98,17 @@ FILES = (
         ),
     ),
     Shipped(
+        "get_context.php",
+        "25c77528adf0b86cf0d1461f47cfcaa80a71487ad11e55642d0ee4215e44e2db",
+        (
+            Edit(
+                "the period 'job' cannot be drawn without a job",
+                "if( isset( $conf['time_ranges'][ $user['range'] ] ) )",
+                "if( !empty( $conf['time_ranges'][ $user['range'] ] ) )",
+            ),
+        ),
+    ),
+    Shipped(
         "dwoo/Dwoo/Compiler.php",
         "b446f6960ec3803de309fe30ef3bc48695a4844e831c17c528e07ff2eb77a395",
         (
