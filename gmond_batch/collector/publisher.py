@@ -1,4 +1,4 @@
-"""The one place that decides what stands, what has expired and when health goes out."""
+"""Tell the outputs which figures are valid, which have expired, and how healthy the polls are."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Callable, NamedTuple, Optional, Protocol
 
+from gmond_batch.collector.closing import ClosingZeros
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.loop import Loop
 from gmond_batch.collector.remembered import RememberedNames
@@ -20,8 +21,9 @@ class Bulletin(NamedTuple):
 
     backend: str
     health: Sequence[Sample]
-    #: The last poll, and the last one with figures unless they have expired.
+    #: The last poll.
     latest: Optional[Outcome]
+    #: The last poll that had figures, unless they have expired.
     standing: Optional[Outcome]
     #: Whether this output has yet to hear of `latest`.
     is_news: bool
@@ -33,10 +35,10 @@ class Output(Protocol):
     """A destination of the figures."""
 
     def publish(self, bulletin: Bulletin) -> None:
-        """Raises `errors.Error`, which is logged once and costs no other output anything."""
+        """Send the figures. An `errors.Error` is logged once, and the other outputs go on."""
 
     def close(self) -> None:
-        """The collector is about to end."""
+        """Clean up, since the collector is about to end."""
 
 
 class Publisher:
@@ -55,6 +57,7 @@ class Publisher:
         self._clock = clock
         self._outputs: dict[str, Output] = {}
         self._remembered: dict[str, RememberedNames] = {}
+        self._closing = {name: ClosingZeros() for name in loop.names}
         self._due = dict.fromkeys(loop.names, 0.0)
         #: The last poll of a backend that an output was told of.
         self._told: dict[tuple[str, str], Optional[Outcome]] = {}
@@ -62,7 +65,7 @@ class Publisher:
         self._first_poll_due = clock() + 2 * refresh_rate
 
     def add(self, name: str, output: Output) -> None:
-        """Tell an output all that is known. It takes the place of any other of that name."""
+        """Add an output, in place of any other of that name, and tell it all that is known."""
         self._outputs[name] = output
         self._told = {key: told for key, told in self._told.items() if key[0] != name}
         self._due = dict.fromkeys(self._loop.names, 0.0)
@@ -70,6 +73,8 @@ class Publisher:
     def remember_in(self, state: State) -> None:
         """Keep the published names, so that they turn unknown even after a restart."""
         self._remembered = {name: RememberedNames(name, state) for name in self._loop.names}
+        for name, remembered in self._remembered.items():
+            self._closing[name].note(remembered.samples)
 
     def stop_waiting(self) -> None:
         """Tell the outputs what is unknown at once, even if the first poll still runs."""
@@ -91,7 +96,8 @@ class Publisher:
 
     def _publish(self, backend: str) -> None:
         now = self._clock()
-        latest, standing = self._loop.latest.get(backend), self._loop.standing(backend)
+        latest = self._closing[backend].added_to(self._loop.latest.get(backend))
+        standing = self._closing[backend].added_to(self._loop.standing(backend))
         left = standing.remaining(now) if standing else self._refresh_rate
         self._due[backend] = now + min(left, self._refresh_rate)
         if backend in self._loop.paused:

@@ -63,6 +63,13 @@ def test_what_is_gone_just_expires(remembered):
     assert "queue_b_jobs_running" not in names(remembered.update([], None))
 
 
+def test_a_user_who_is_overtaken_is_withdrawn_once(remembered):
+    larger = [Job(str(n), JobState.RUNNING, f"v{n}", ("a",), cpus=2, gpus=2) for n in range(5)]
+    crowded = polled(jobs=[*WHOLE.jobs, *larger])
+    assert names(remembered.update([], crowded)) == {n for n in ALL if n.startswith("user_u1_")}
+    assert remembered.update([], crowded) == []
+
+
 def test_what_went_during_a_restart_is_withdrawn_once(remembered, state):
     restarted, smaller = RememberedNames("x", state), polled(queues=WHOLE.queues[:1])
     assert names(restarted.update([], smaller)) == {n for n in ALL if n.startswith("queue_b_")}
