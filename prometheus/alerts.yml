@@ -127,7 +127,8 @@ groups:
 
       # Nodes
 
-      # The sign goes once such a node has emptied the queue, so it is kept until the node is out.
+      # The series ends once such a node has emptied the queue. So the alert lasts for an hour, or
+      # until the node is taken out of service.
       - alert: BatchNodeFailing
         expr: >
           max_over_time(batch_node_failing[1h])
@@ -154,7 +155,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the {{ $labels.scheduler }} nodes are out of service"
+          summary: "{{ $value | humanizePercentage }} of the {{ $labels.scheduler }} nodes are draining or offline"
           description: "`gmond-batch status` names them and gives the reasons."
 
       # GPUs
@@ -192,6 +193,31 @@ groups:
         annotations:
           summary: "{{ $value }} booked {{ $labels.scheduler }} GPUs are idle while jobs wait for GPUs"
           description: "`gmond-batch waste` names the jobs that hold them."
+
+      # The head node learns of faulty and lost cards through gmetad, so this needs no GPU node scraped.
+      - alert: BatchGpusFaulty
+        expr: batch_faulty_gpus > 0 unless batch:planned_outage
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} {{ $labels.scheduler }} GPUs are faulty"
+          description: "`gmond-batch status` names the cards, and gives the command that drains their nodes."
+
+      - alert: BatchCardFaulty
+        expr: batch_nvidia_health == 2
+        labels: {severity: critical}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is faulty: {{ $labels.reason }}"
+          description: Jobs on it may fail. Drain the node, and then reset or replace the card.
+
+      # The reason is left out, as it may change while the card stays degraded.
+      - alert: BatchCardDegraded
+        expr: max without (reason) (batch_nvidia_health) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is degraded"
+          description: Jobs may go on. `gmond-batch status --backend nvidia` there gives the reason.
 
       # The count is that of the card's lifetime, so this is about the errors of the last day.
       - alert: BatchCardUncorrectedErrors

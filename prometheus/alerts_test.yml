@@ -174,22 +174,29 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'batch_ended_jobs_per_second{instance="bad",scheduler="slurm",end="failed"}', values: 0x59 0.32x4 0x40}
+      - {series: 'batch_ended_jobs_per_second{instance="bad",scheduler="slurm",end="failed"}', values: 0x64 0.1x20 0x20}
       - {series: 'batch_ended_jobs_per_second{instance="bad",scheduler="slurm",end="completed"}', values: 0.05x105}
+      - {series: 'batch_ended_jobs_per_second{instance="burst",scheduler="slurm",end="failed"}', values: 0x59 0.32x4 0x40}
+      - {series: 'batch_ended_jobs_per_second{instance="burst",scheduler="slurm",end="completed"}', values: 0.05x105}
       - {series: 'batch_ended_jobs_per_second{instance="always",scheduler="slurm",end="failed"}', values: 0.32x105}
       - {series: 'batch_ended_jobs_per_second{instance="busy",scheduler="slurm",end="failed"}', values: 0x59 0.32x4 0x40}
       - {series: 'batch_ended_jobs_per_second{instance="busy",scheduler="slurm",end="completed"}', values: 5x105}
       - {series: 'batch_ended_jobs_per_second{instance="few",scheduler="slurm",end="failed"}', values: 0x59 0.01x45}
     alert_rule_test:
       - {alertname: BatchFailuresRising, eval_time: 59m, exp_alerts: []}
+      # The rate is steady for all 15 minutes, which hold one sample fewer in Prometheus 3 than in 2.
       - alertname: BatchFailuresRising
-        eval_time: 70m
+        eval_time: 85m
         exp_alerts:
           - exp_labels: {instance: bad, scheduler: slurm, severity: warning, end: failed}
             exp_annotations:
               summary: 6.0 slurm jobs fail each minute, far more than usual
               description: Look for a failing node or file system, or for one user's faulty array.
-      - {alertname: BatchFailuresRising, eval_time: 90m, exp_alerts: []}
+      - {alertname: BatchFailuresRising, eval_time: 104m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples: [{labels: '{instance="burst"}', value: 1}]
 
   - interval: 1m
     input_series:
@@ -224,7 +231,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, scheduler: slurm, severity: warning}
             exp_annotations:
-              summary: 41.67% of the slurm nodes are out of service
+              summary: 41.67% of the slurm nodes are draining or offline
               description: "`gmond-batch status` names them and gives the reasons."
 
   - interval: 1m
@@ -302,6 +309,47 @@ tests:
               summary: GPU 1 of bad is at 87 °C
               description: It is about to slow itself down. Check the fans and the cooling.
 
+  - interval: 1m
+    input_series:
+      - {series: 'batch_faulty_gpus{instance="bad",scheduler="slurm"}', values: 0x4 2x10 0x5}
+      - {series: 'batch_faulty_gpus{instance="blip",scheduler="slurm"}', values: 0x7 4x3 0x10}
+    alert_rule_test:
+      - {alertname: BatchGpusFaulty, eval_time: 9m, exp_alerts: []}
+      - alertname: BatchGpusFaulty
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: bad, scheduler: slurm, severity: critical}
+            exp_annotations:
+              summary: 2 slurm GPUs are faulty
+              description: "`gmond-batch status` names the cards, and gives the command that drains their nodes."
+      - {alertname: BatchGpusFaulty, eval_time: 17m, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'batch_nvidia_health{instance="bad",gpu="0"}', values: 0x45}
+      - {series: 'batch_nvidia_health{instance="bad",gpu="1",reason="is slowed by heat"}', values: 1x19 stale}
+      - {series: 'batch_nvidia_health{instance="bad",gpu="1",reason="has memory errors"}', values: _x20 1x25}
+      - {series: 'batch_nvidia_health{instance="bad",gpu="2",reason="needs a reset"}', values: _x5 2x34 stale}
+      - {series: 'batch_nvidia_health{instance="blip",gpu="0",reason="is slowed by heat"}', values: _x25 1x10 stale}
+    alert_rule_test:
+      - {alertname: BatchCardFaulty, eval_time: 4m, exp_alerts: []}
+      - alertname: BatchCardFaulty
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {instance: bad, gpu: "2", reason: needs a reset, severity: critical}
+            exp_annotations:
+              summary: "GPU 2 of bad is faulty: needs a reset"
+              description: Jobs on it may fail. Drain the node, and then reset or replace the card.
+      - {alertname: BatchCardFaulty, eval_time: 41m, exp_alerts: []}
+      - {alertname: BatchCardDegraded, eval_time: 29m, exp_alerts: []}
+      - alertname: BatchCardDegraded
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {instance: bad, gpu: "1", severity: warning}
+            exp_annotations:
+              summary: GPU 1 of bad is degraded
+              description: Jobs may go on. `gmond-batch status --backend nvidia` there gives the reason.
+
   # A planned outage. Its window opens after 10 minutes, and much goes wrong in it. Two hours later
   # the scheduler is stopped, and an hour after that the hosts are turned off.
   - interval: 1m
@@ -319,6 +367,7 @@ tests:
       - {series: 'batch_cpus{instance="head",scheduler="slurm",state="free"}', values: 0x9 48x120 stale}
       - {series: 'batch_configured_cpus{instance="head",scheduler="slurm"}', values: 100x9 100x120 stale}
       - {series: 'batch_stranded_gpus{instance="head",scheduler="slurm"}', values: 0x9 2x120 stale}
+      - {series: 'batch_faulty_gpus{instance="head",scheduler="slurm"}', values: 0x9 4x120 stale}
       - {series: 'batch_wasted_gpus{instance="head",scheduler="slurm"}', values: 0x9 2x120 stale}
       - {series: 'batch_pending_gpus{instance="head",scheduler="slurm"}', values: 8x9 8x120 stale}
       - {series: 'batch_gputype_pending_gpus{instance="head",scheduler="slurm",gputype="a100"}', values: 8x9 8x120 stale}

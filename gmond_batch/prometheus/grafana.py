@@ -9,9 +9,9 @@ from typing import Any
 
 from gmond_batch import backends, charts
 from gmond_batch.charts.kinds import Chart, Section, Shape, Trace, When
-from gmond_batch.metrics.cards import HOST_STATS
+from gmond_batch.metrics.cards import CARD_STATS, HOST_STATS
 from gmond_batch.metrics.catalogue import STATS
-from gmond_batch.metrics.stat import Level
+from gmond_batch.metrics.stat import Colour, Level
 from gmond_batch.prometheus.text import series_of
 from gmond_batch.settings import BACKENDS
 
@@ -24,6 +24,20 @@ _COLUMNS, _WIDTH, _HEIGHT = 3, 8, 9
 #: Grafana's names for the units that it can scale. Others are plain numbers.
 _UNITS = {"seconds": "s", "bytes": "bytes", "percent": "percent"}
 _WHOLES = (Level.CLUSTER, Level.HEALTH, Level.CARD)
+
+#: The value of a card's health for each trace of `_CARD_HEALTH`.
+_HEALTH = {"degraded": 1, "faulty": 2}
+#: Ganglia has no such chart, since it can only add up the values of hosts, and not count them.
+_CARD_HEALTH = Chart(
+    "health",
+    "health of the cards",
+    "GPUs",
+    [
+        Trace("faulty", "Faulty", Colour.BROKEN.value, Shape.STACK),
+        Trace("degraded", "Degraded", Colour.WAITING.value, Shape.STACK),
+    ],
+    Level.CARD,
+)
 
 
 def dashboard() -> str:
@@ -76,7 +90,7 @@ def _variables() -> list[_Json]:
 def _panels() -> Iterator[_Json]:
     # The queues come last, as their row is repeated for each.
     sections = [section for section in charts.SECTIONS if section is not charts.QUEUES]
-    sections += [Section("cards", [charts.CARDS]), charts.QUEUES]
+    sections += [Section("cards", [charts.CARDS, _CARD_HEALTH]), charts.QUEUES]
     top = 0
     for section in sections:
         row = {"type": "row", "title": _capital(section.title), "collapsed": False}
@@ -135,9 +149,7 @@ def _panel(chart: Chart) -> _Json:
 def _query(chart: Chart, trace: Trace) -> str:
     """A trace's PromQL, which converts from Prometheus' base unit to the chart's."""
     if chart.level is Level.CARD:
-        owners = (name for name in BACKENDS if backends.backend_class(name).per_host)
-        sums = (series_of(HOST_STATS[trace.key], Level.CARD, owner).name for owner in owners)
-        return f"sum({' or '.join(sums)})"
+        return _cards_query(trace.key)
     chosen = ['queue=~"$queue"'] if chart.level is Level.QUEUE else []
     query = _selector(trace.key, chart.level, *chosen)
     series = series_of(STATS[trace.key], chart.level)
@@ -151,6 +163,14 @@ def _query(chart: Chart, trace: Trace) -> str:
         return f"absent({query}) or 0 * max({query})"
     factor = series.over / series.times
     return query if factor == 1 else f"{factor:g} * ({query})"
+
+
+def _cards_query(key: str) -> str:
+    """The PromQL that counts the cards of all hosts."""
+    stat = CARD_STATS["health"] if key in _HEALTH else HOST_STATS[key]
+    owners = (name for name in BACKENDS if backends.backend_class(name).per_host)
+    series = " or ".join(series_of(stat, Level.CARD, owner).name for owner in owners)
+    return f"sum(({series}) == bool {_HEALTH[key]})" if key in _HEALTH else f"sum({series})"
 
 
 def _selector(key: str, level: Level, *more: str) -> str:

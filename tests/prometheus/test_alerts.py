@@ -32,7 +32,7 @@ def test_the_planned_outage_would_set_them_off_if_it_were_not_planned(tmp_path):
     (tmp_path / "test.yml").write_text(f"{head}tests:\n{unplanned}")
     shutil.copy(RULES / "alerts.yml", tmp_path)
     fired = re.findall(r'alertname="(\w+)"', promtool(tmp_path / "test.yml")[1])
-    assert ALERTS - set(fired) == {"BatchCardHot", "BatchCardUncorrectedErrors"}
+    assert ALERTS - set(fired) == {name for name in ALERTS if name.startswith("BatchCard")}
 
 
 def test_the_manual_lists_every_alert():

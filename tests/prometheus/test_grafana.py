@@ -44,7 +44,7 @@ def test_the_shipped_dashboard_is_the_one_that_the_command_writes(tmp_path, gold
 
 
 def test_each_chart_has_a_panel_and_none_overlap():
-    assert len(panels()) == sum(len(section.charts) for section in charts.SECTIONS) + 1
+    assert len(panels()) == sum(len(section.charts) for section in charts.SECTIONS) + 2
     cells = [
         (x, y)
         for place in (panel["gridPos"] for panel in DASHBOARD["panels"])
