@@ -137,7 +137,7 @@ function gmond_batch_compare($traces, $subjects, $folders, $graph) {
   sort($shown, SORT_STRING);
   $compared = array();
   foreach ($shown as $index => $name) {
-    $label = isset($subjects['spellings'][$name]) ? $subjects['spellings'][$name] : $name;
+    $label = gmond_batch_spelling($name, $subjects['spellings']);
     foreach ($traces as $trace) {
       $trace['metric'] = "$prefix{$name}_{$trace['metric']}";
       $trace['label'] = trim("$label {$trace['label']}");
@@ -147,6 +147,31 @@ function gmond_batch_compare($traces, $subjects, $folders, $graph) {
   }
   $note = sprintf("COMMENT:'The busiest %d of %d\\r'", count($shown), count($ranked));
   return array($compared, count($ranked) > count($shown) ? $note : '');
+}
+
+// The scheduler's spelling of a name that was cleaned for a metric: with "_" for each odd character,
+// and a hash. $spellings has those known at installation. Of a user who came later, such as
+// ann@example.org, the hash proves the right guess.
+function gmond_batch_spelling($name, $spellings) {
+  if (isset($spellings[$name])) {
+    return $spellings[$name];
+  }
+  if (!preg_match('/^(.*)\.h([0-9a-f]{10})$/', $name, $parts)) {
+    return $name;
+  }
+  list(, $cleaned, $hash) = $parts;
+  foreach (array('@', '\\', ' ') as $odd) {
+    $guesses = array(strtr($cleaned, '_', $odd));
+    foreach (array_keys(str_split($cleaned), '_') as $position) {
+      $guesses[] = substr_replace($cleaned, $odd, $position, 1);
+    }
+    foreach ($guesses as $guess) {
+      if (substr(hash('sha256', $guess), 0, 10) === $hash) {
+        return $guess;
+      }
+    }
+  }
+  return $name;
 }
 
 // The names that have figures in the period, the busiest first.

@@ -299,6 +299,13 @@ def test_names_are_spelt_as_the_scheduler_spells_them(past):
     assert any(f" {french} CPUs last" in text for text in titles)
 
 
+def test_a_user_who_came_later_is_spelt_rightly_or_keeps_the_metrics_name(past):
+    users = ("ann_lee@example.org", "AD\\bob", "zoë")
+    past.write(**{f"user_{safe(user)}_cpus_used": [1] for user in users})
+    drawn = past.drawn("slurm_cpus_used_by_user_on_{site}", 1)
+    assert drawn.keys() == {*users[:2], safe("zoë")}
+
+
 def test_each_graph_by_queue_ranks_by_what_it_draws(past):
     past.write(**{f"queue_q{n}_cpus_used": [10 - n] for n in range(9)})
     past.write(**{f"queue_q{n}_wait_oldest": [n] for n in range(9)})
