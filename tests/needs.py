@@ -5,7 +5,7 @@ import os
 import shutil
 
 _SYSTEM_PYTHON = "/usr/lib/python3/dist-packages"
-_SYSTEM_LIBRARIES = ("bs4", "lxml", "prometheus_client", "rich")
+_SYSTEM_LIBRARIES = ("bs4", "flask", "jinja2", "lxml", "prometheus_client", "rich", "waitress")
 
 #: For each need: its Debian packages, and a program or file from each that matters.
 DEBIAN = {
@@ -39,7 +39,8 @@ DEBIAN = {
     ),
     "deb": (
         "build-essential debhelper dh-python lintian bash-completion man-db "
-        "python3-bs4 python3-lxml python3-prometheus-client python3-rich",
+        "python3-bs4 python3-lxml python3-prometheus-client python3-rich "
+        "python3-flask python3-jinja2 python3-waitress",
         "dpkg-buildpackage dh dh_python3 lintian man /usr/share/bash-completion/bash_completion "
         + " ".join(f"{_SYSTEM_PYTHON}/{name}" for name in _SYSTEM_LIBRARIES),
     ),
