@@ -23,6 +23,7 @@ PROGRAM = "gmond-batch"
 COMMANDS = {
     "metrics": "print every metric, and send nothing",
     "status": "show the cluster on one screen",
+    "nodes": "list the nodes: what is free, and when each is empty",
     "why": "say why a job waits, and when it may start",
     "job": "say how a job ended, what it used, and what to ask for next time",
     "jobs": "list jobs, present and past",

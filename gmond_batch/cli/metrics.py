@@ -13,15 +13,23 @@ from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.samples import as_text
 from gmond_batch.metrics.stat import Sample
 from gmond_batch.poller import Health, pollers, rounds
+from gmond_batch.settings import SETTINGS
 from gmond_batch.system.text import printable
 
 EXAMPLE = "gmond-batch metrics --demo\ngmond-batch metrics --backend slurm --format json"
 
+#: The settings that only a collector uses.
+_FOR_PUBLISHING = (
+    *("log_level", "command", "startup_wait", "max_registered", "push"),
+    *("archive", "listen", "textfile"),
+)
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, default="text", help="how to print [text]")
+    options.add_format(parser, *FORMATS)
     parser.add_argument("--watch", action="store_true", help="poll again and again")
-    options.add_settings(parser)
+    shown = [name for name in SETTINGS if name not in _FOR_PUBLISHING]
+    options.add_settings(parser, shown, also=SETTINGS)
 
 
 def run(args: argparse.Namespace) -> int:

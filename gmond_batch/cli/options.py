@@ -43,6 +43,8 @@ ASKING = (
     *settings_in(SCHEDULER),
     *("path", "env", "user", "gmond_conf"),
 )
+#: The settings that lead to what the nodes publish about their cards.
+READING_CARDS = ("gmetad", "ganglia_clusters", "host_suffix")
 
 
 def add_settings(
@@ -216,7 +218,7 @@ def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Set
     A publisher `beside_module`, of other backends than the module's, has no use for its params.
     """
     flags = flag_params(args)
-    if hasattr(args, "owner") and _cannot_become(flags.get("user")):
+    if hasattr(args, "owner") and unheeded_user(flags.get("user")):
         raise SettingError(
             f"--user says who polls, which only root can choose; for the jobs of {args.user}, "
             f"use --owner {args.user}"
@@ -247,8 +249,8 @@ def _installed_params(named: Optional[str]) -> dict[str, str]:
 
 def leave_root(user: Optional[str]) -> None:
     """Become that user, if one is named. Only root can, and anyone else is told so."""
-    if _cannot_become(user):
-        complain(f"only root can poll as {user}; polling as {_name_of(str(os.geteuid()))}")
+    if remark := unheeded_user(user):
+        complain(remark)
     elif user and os.geteuid() == 0:
         accounts.become(accounts.find(user))
         # Modules are imported on demand, so the new user must be able to read them.
@@ -257,8 +259,12 @@ def leave_root(user: Optional[str]) -> None:
                 raise SettingError(f"user {user} cannot read {file}; install as the README shows")
 
 
-def _cannot_become(user: Optional[str]) -> bool:
-    return bool(user) and os.geteuid() != 0 and user != _name_of(str(os.geteuid()))
+def unheeded_user(user: Optional[str]) -> str:
+    """Say why we cannot poll as that user. The text is empty if we can, or already do."""
+    if not user or os.geteuid() == 0:
+        return ""
+    own = _name_of(str(os.geteuid()))
+    return "" if user == own else f"polling as {own}, since only root can poll as {user}"
 
 
 def chosen_backends(settings: Settings) -> dict[str, backends.Backend]:

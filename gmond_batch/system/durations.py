@@ -45,3 +45,11 @@ def span(seconds: float, *, compact: bool = False) -> str:
         (number, unit), *smaller = parts[:2]
         return f"{number}{unit[0]}" + "".join(f"{n:02}{name[0]}" for n, name in smaller)
     return " ".join(f"{number} {unit}" for number, unit in parts[:2] if number)
+
+
+def rough(seconds: float) -> str:
+    """Format a duration in the largest unit of which it has at least two: "90m", "30h", "3d"."""
+    for unit, length in _PRINTED_UNITS:
+        if seconds >= 2 * length:
+            return f"{int(seconds // length)}{unit[0]}"
+    return f"{max(int(seconds), 0)}s"

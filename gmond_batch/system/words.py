@@ -1,4 +1,4 @@
-"""Figures as they stand in a sentence."""
+"""Format figures, times and lists for use in a sentence."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ def figure(number: float) -> str:
 
 
 def count(number: float, noun: str) -> str:
-    """As in "1 CPU" and "1,024 CPUs"."""
+    """Format a number with its noun, as in "1 CPU" and "1,024 CPUs"."""
     return f"{figure(number)} {noun}" if number == 1 else f"{figure(number)} {noun}s"
 
 
 def size(octets: float) -> str:
-    """As in "500 MiB" and "62.5 GiB"."""
+    """Format bytes, as in "500 MiB" and "62.5 GiB"."""
     for unit, power in (("TiB", 40), ("GiB", 30)):
         if octets >= 2**power:
             return f"{figure(round(octets / 2**power, 1))} {unit}"
@@ -29,7 +29,7 @@ def size(octets: float) -> str:
 
 
 def moment(epoch: float, now: float) -> str:
-    """Local time, and how far off it is: "2026-03-01 17:30 UTC (in 2 h)"."""
+    """Format a local time and how far off it is: "2026-03-01 17:30 UTC (in 2 h)"."""
     distance = f"in {span(epoch - now)}" if epoch > now else f"{span(now - epoch)} ago"
     try:
         return f"{time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(epoch))} ({distance})"
@@ -38,7 +38,7 @@ def moment(epoch: float, now: float) -> str:
 
 
 def listed(items: Sequence[str], most: int = 6, word: str = "and") -> str:
-    """As in "a, b and c", or "a, b and 40 more"."""
+    """Join items, as in "a, b and c", or "a, b and 40 more"."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
     if len(items) < 2:

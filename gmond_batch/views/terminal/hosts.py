@@ -11,7 +11,7 @@ from gmond_batch.views.terminal.pen import Pen
 
 
 def lines(pen: Pen, names: Sequence[str], width: int, *, whole: bool) -> list[Text]:
-    """Each line is a list by itself. Unless `whole` there is one, which counts the rest."""
+    """Fold hosts into lines that can each be pasted. Unless `whole`, one line counts the rest."""
     if whole or pen.foreign(fold(names)).cell_len <= width:
         return [text for text, _ in _pieces(pen, names, width)]
     room = width - len(f" +{len(names)}")
@@ -21,7 +21,7 @@ def lines(pen: Pen, names: Sequence[str], width: int, *, whole: bool) -> list[Te
 
 
 def _pieces(pen: Pen, names: Sequence[str], width: int) -> Iterator[tuple[Text, int]]:
-    """Lists of at most that width, each with the number of its hosts."""
+    """Yield host lists of at most that width, each with the number of its hosts."""
     taken: dict[str, list[list[str]]] = {}
 
     def text(stems: dict[str, list[list[str]]]) -> Text:

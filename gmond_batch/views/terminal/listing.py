@@ -39,7 +39,7 @@ class Row(NamedTuple):
     #: How many of the listed things it stands for.
     things: int = 1
     need: Need = Need.USEFUL
-    #: Hosts that are too many for its first cell. They stand above it.
+    #: Hosts that are too many for the first cell. They are printed above the row.
     hosts: Sequence[str] = ()
 
     @property
@@ -48,7 +48,7 @@ class Row(NamedTuple):
 
 
 class Listing(NamedTuple):
-    #: What it lists, in the singular. This heads the first column, with the count.
+    #: The thing that is listed, in the singular. With the count, it heads the first column.
     noun: str
     columns: Sequence[Column]
     rows: Sequence[Row]
@@ -60,7 +60,7 @@ class Listing(NamedTuple):
         return any(row.need is Need.URGENT for row in self.rows[:1])
 
     def lines(self, pen: Pen, console: Console, width: int, shown: Optional[int]) -> list[Text]:
-        """The heading and `shown` rows of one line each; without `shown`, all, with nothing cut."""
+        """Draw the heading and `shown` rows of one line each, or all rows with nothing cut."""
         rows = self.rows[:shown]
         headings = [self._count(rows), *(column.heading for column in self.columns[1:])]
         table = [[Text(heading, "bold") for heading in headings], *(row.cells for row in rows)]
@@ -71,7 +71,7 @@ class Listing(NamedTuple):
                 for line in hosts.lines(pen, names, width, whole=not shown):
                     lines += _folded(line, console, width)
             if not shown and cells[0].cell_len > widths[0]:
-                # As in df: on a line of its own, where grep finds it.
+                # As in df, a long name gets a line of its own, where grep finds it.
                 lines += _folded(cells[0], console, width)
                 cells = [Text(), *cells[1:]]
             parts = {

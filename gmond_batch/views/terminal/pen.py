@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
+import time
+from collections.abc import Sequence
 from typing import NamedTuple, Optional
 
 from rich.cells import cell_len
@@ -11,18 +11,16 @@ from rich.text import Text
 
 from gmond_batch.metrics.samples import as_text
 from gmond_batch.metrics.stat import Colour
-from gmond_batch.model import NodeState
 from gmond_batch.system import durations
 from gmond_batch.system.text import printable
 
 UNKNOWN = "?"
-#: For a scheduler whose words for the states of nodes are ours.
-NO_WORDS: Mapping[NodeState, str] = MappingProxyType({})
 
 #: The parts of a bar. One without a colour is left blank.
 Shares = Sequence[tuple[float, Optional[Colour]]]
 
-#: In Unicode and in ASCII. They differ, so that a bar can be read without colour.
+#: The character for each colour, in Unicode and in ASCII. Each has its own, so that a bar
+#: can be read without colour.
 _GLYPHS = {
     Colour.WORKING: "█#",
     Colour.FINISHING: "▓=",
@@ -53,14 +51,29 @@ def duration(seconds: Optional[float]) -> str:
 def size(count: Optional[float]) -> str:
     if count is None:
         return UNKNOWN
-    power = max([0, *(power for power in range(6) if count >= 1024**power)])
-    scaled = count / 1024**power
+    scaled, unit = count, ""
+    for larger in "KMGTP":
+        if scaled < 1024:
+            break
+        scaled, unit = scaled / 1024, larger
     decimals = 1 if 0 < scaled < 10 else 0
-    return f"{scaled:.{decimals}f}{' KMGTP'[power]}".rstrip()
+    return f"{scaled:.{decimals}f}{unit}"
+
+
+def clock_time(epoch: float, now: float) -> str:
+    """Format a local time as briefly as it stays clear: "17:30", "Tue 17:30" or with its date."""
+    try:
+        moment, today = time.localtime(epoch), time.localtime(now)
+    except (OverflowError, OSError):
+        return UNKNOWN
+    if moment[:3] == today[:3]:
+        return time.strftime("%H:%M", moment)
+    is_this_week = 0 < epoch - now < 6 * durations.DAY
+    return time.strftime("%a %H:%M" if is_this_week else "%Y-%m-%d %H:%M", moment)
 
 
 def tinted(text: str, colour: Optional[Colour], value: Optional[float]) -> Text:
-    """Only what is there has a colour, so that a red 0 alarms nobody."""
+    """Colour a text only if its value is not 0, so that a red 0 alarms nobody."""
     return Text(text, style(colour if value else None))
 
 
@@ -70,14 +83,14 @@ class Pen(NamedTuple):
     unicode: bool
 
     def foreign(self, text: str, look: str = "") -> Text:
-        """Text that someone else chose. It is escaped here, so that its width is the true one."""
+        """Escape text that someone else chose, before its width is measured."""
         text = printable(text)
         return Text(
             text if self.unicode else text.encode("ascii", "backslashreplace").decode(), look
         )
 
     def bar(self, parts: Shares, width: int) -> Text:
-        """Each part above 0 gets a cell, so that one dead node among thousands shows."""
+        """Draw a bar. Each part above 0 gets a cell, so one dead node among thousands shows."""
         parts = [part for part in parts if part[0] > 0]
         total = sum(amount for amount, _ in parts)
         cells = [max(round(width * amount / total), 1) for amount, _ in parts]
@@ -90,7 +103,7 @@ class Pen(NamedTuple):
         return Text.assemble(*drawn)
 
     def shorten(self, text: Text, width: int) -> Text:
-        """Without its middle, since names that begin alike mostly end differently."""
+        """Cut the middle out of a text, since names that begin alike mostly end differently."""
         if text.cell_len <= width:
             return text
         gap = "…" if self.unicode else "~"

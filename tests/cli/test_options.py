@@ -1,0 +1,74 @@
+"""The flags that commands share."""
+
+import argparse
+import os
+import pwd
+
+import pytest
+
+from gmond_batch.cli import main, options, parser_of
+from gmond_batch.errors import SettingError
+from tests.support import FIXTURES, cli
+from tests.views.support import backend
+
+SLURM = ["--replay", str(FIXTURES / "slurm-22.05")]
+
+
+def test_owners_and_queues_are_spelt_as_in_slurms_commands():
+    args = parser_of("status").parse_args(
+        ["-u", "a,b", "--owner=c", "-p", "x", "--partition", "y,z", "--me"]
+    )
+    assert args.queue == ["x", "y", "z"]
+    assert options.owners_of(args, backend()) == ("a", "b", "c", "ganglia")
+
+
+def test_a_number_is_a_user_id():
+    args = argparse.Namespace(owner=["0", "987654321"], me=False)
+    assert options.owners_of(args, backend()) == ("root", "987654321")
+
+
+def test_an_owner_exists_as_an_account_here_or_in_the_replies():
+    options.check_owners(["root", "remote7"], backend(), seen=["remote7"])
+    with pytest.raises(SettingError, match=r"no user 'remote8' .*did you mean remote7\?"):
+        options.check_owners(["remote8"], backend(), seen=["remote7"])
+
+
+@pytest.mark.parametrize(
+    ("words", "ids"),
+    [
+        (["1,2", "3", "2"], ["1", "2", "3"]),
+        (["7_[1,3-4],8[2].server, 9"], ["7_[1,3-4]", "8[2].server", "9"]),
+        ([","], [","]),
+    ],
+)
+def test_ids_are_split_at_commas_outside_brackets(words, ids):
+    assert options.split_ids(words) == ids
+
+
+def test_durations():
+    assert [options.duration(text) for text in ("90", "30MIN", "7d")] == [90, 1800, 604_800]
+    with pytest.raises(argparse.ArgumentTypeError, match="not a duration"):
+        options.duration("soon")
+
+
+def test_words_are_understood_in_any_case():
+    done = cli("metrics", "--demo", "--backend", "SGE", "--format", "JSON")
+    assert '"batch_gridengine_poll_ok": 1' in done.stdout
+
+
+@pytest.fixture
+def as_nobody(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: pwd.getpwnam("nobody").pw_uid)
+
+
+def test_an_ordinary_user_who_types_user_is_pointed_to_owner(as_nobody, capsys):
+    assert main(["status", *SLURM, "--user", "user2"]) == 2
+    output, complaint = capsys.readouterr()
+    assert output == "" and "use --owner user2" in complaint
+    assert main(["status", *SLURM, "--user", "nobody"]) == 0
+
+
+@pytest.mark.parametrize("command", ["metrics", "check", "nodes"])
+def test_other_commands_say_that_they_cannot_change_user(as_nobody, capsys, command):
+    main([command, *SLURM, "--user", "user2"])
+    assert "polling as nobody, since only root can poll as user2" in "".join(capsys.readouterr())
