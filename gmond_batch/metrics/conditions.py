@@ -14,6 +14,7 @@ from gmond_batch.metrics.cards import CARD_STATS, HOST_STATS
 from gmond_batch.metrics.catalogue import STATS
 from gmond_batch.metrics.stat import Sample
 from gmond_batch.metrics.topics import slots
+from gmond_batch.system import durations
 
 _OPERATORS = {
     ">": operator.gt,
@@ -24,9 +25,9 @@ _OPERATORS = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _CONDITION = re.compile(
-    r"([\w.*-]{1,300})\s*([<>!=]=|[<>=])\s*(-?(?:\d{1,20}\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*([%smhd]?)",
+    r"(?P<pattern>[\w.*-]{1,300})\s*(?P<comparison>[<>!=]=|[<>=])\s*"
+    r"(?P<number>-?(?:\d{1,20}\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*(?P<unit>%|[A-Za-z]{0,10})",
     re.ASCII,
 )
 
@@ -64,7 +65,7 @@ class Comparison(NamedTuple):
 
 
 def parse(texts: Iterable[str]) -> list[Condition]:
-    """Each text is one or more conditions, separated by commas."""
+    """Parse texts that each hold one or more conditions, separated by commas."""
     return [_condition(part.strip()) for text in texts for part in text.split(",")]
 
 
@@ -79,11 +80,20 @@ def _condition(text: str) -> Condition:
         close = difflib.get_close_matches(ending, keys, n=1)
         hint = f" (did you mean {close[0]}?)" if close else ""
         raise SettingError(f"{text}: there is no stat {pattern}{hint}")
+    if unit not in ("", "%"):
+        _seconds_in(unit, text)
     return Condition(text, pattern, comparison, float(number), unit)
 
 
+def _seconds_in(unit: str, condition: str) -> float:
+    try:
+        return durations.parse(f"1{unit}")
+    except ValueError:
+        raise SettingError(f"{condition}: {unit!r} is neither % nor a unit of time") from None
+
+
 def compare(condition: Condition, samples: Mapping[str, Sample]) -> Iterator[Comparison]:
-    """The condition, for each number among the samples that it names. They are given by name."""
+    """Apply a condition to each numeric sample that it names. `samples` is keyed by name."""
     for sample in filter(condition.names, samples.values()):
         if not isinstance(sample.value, str):
             threshold = _threshold(condition, sample, samples)
@@ -97,8 +107,8 @@ def _threshold(
     stat, unit = sample.stat, condition.unit
     if not unit or unit == stat.unit:
         return condition.number
-    if unit in _SECONDS and stat.unit == "seconds":
-        return condition.number * _SECONDS[unit]
+    if unit != "%" and stat.unit == "seconds":
+        return condition.number * _seconds_in(unit, condition.text)
     whole = f"{stat.key.partition('_')[0]}_total"
     if unit != "%" or whole not in STATS:
         raise SettingError(f"{condition.text}: {stat.key} cannot be given in {unit}")

@@ -6,8 +6,16 @@ import shutil
 
 import pytest
 
+from gmond_batch.answers import check as answer
+from gmond_batch.metrics.samples import samples
+from gmond_batch.model import Node, NodeState, Snapshot
+from gmond_batch.model.cards import CardHealth, Gpu, NodeCards
+from gmond_batch.poller import Outcome
 from gmond_batch.runner.recording import DEMO
+from gmond_batch.settings import Settings
+from gmond_batch.views import nagios
 from tests.support import FIXTURES, cli, stand_in
+from tests.views.support import backend
 
 SLURM = ("--replay", FIXTURES / "slurm-22.05")
 #: One item of performance data, by the plugin guidelines.
@@ -44,6 +52,8 @@ def test_all_is_well():
         (["-c", " batch_slurm_jobs_pending >= 69"], 2, "slurm jobs_pending is 69 (>=69)"),
         (["-w", "nodes_down>0", "-c", "nodes_down>8%"], 2, "slurm nodes_down is 1 (>8%)"),
         (["-w", "wait_oldest>2m,wait_oldest>1h"], 1, "slurm wait_oldest is 138 (>2m)"),
+        (["-w", "wait_oldest>2MIN"], 1, "slurm wait_oldest is 138 (>2MIN)"),
+        (["-w", "wait_oldest>2y"], 3, "'y' is neither % nor a unit of time"),
         (["-w", "queue_*_jobs_pending>50"], 1, "slurm queue_batch_jobs_pending is 54 (>50)"),
         (["-c", "user_user4_jobs_running=1"], 2, "slurm user_user4_jobs_running is 1 (=1)"),
         (["-w", "nodes_down>0", "-w", "queue_gpo_cpus_used>0"], 3, "queue_gpo_cpus_used has no"),
@@ -108,3 +118,58 @@ def test_a_condition_on_users_that_names_no_value_is_unknown(condition):
 
 def test_a_condition_on_accounts_holds_where_no_job_has_one():
     assert check("--demo", "--backend=gridengine", "--warning", "account_*_cpus_used>9")[0] == 0
+
+
+def verdict(name="slurm", warning=(), **fields):
+    """The text that a Snapshot gives, which is of one idle node unless `fields` say otherwise."""
+    cluster = {"jobs": [], "nodes": [Node("node9", NodeState.IDLE, 8, 0, 8, 4, 0, 4)]}
+    snapshot = Snapshot(0, **{**cluster, **fields} if name == "slurm" else fields)
+    found = samples(name, snapshot, Settings())
+    outcome = Outcome(name, 0, 0, 30, snapshot=snapshot, samples=found, errors=snapshot.errors)
+    made = answer.check({name: backend(name)}, [outcome], answer.Rules.parse(warning))
+    return nagios.line(made).partition(" | ")[0]
+
+
+@pytest.mark.parametrize("warning", [(), ["jobs_pending>5"]], ids=["defaults", "own conditions"])
+@pytest.mark.parametrize(
+    ("gap", "words"),
+    [
+        ({"errors": {"slots": "still filling"}}, "slots: still filling"),
+        ({"skipped": 3}, "records that could not be read are left out: 3"),
+        ({"reservations_error": "diagnose failed"}, "diagnose failed"),
+    ],
+)
+def test_a_partial_picture_is_never_ok(warning, gap, words):
+    assert verdict(warning=warning).startswith("BATCH OK")
+    assert verdict(warning=warning, **gap) == f"BATCH WARNING - slurm's poll is partial: {words}"
+
+
+def test_a_site_can_judge_partial_polls_for_itself():
+    assert verdict(warning=["poll_partial>1"], errors={"a": "b"}).startswith("BATCH OK")
+
+
+def test_a_cluster_whose_nodes_cannot_be_seen_is_not_ok():
+    assert verdict(nodes=None) == "BATCH UNKNOWN - nodes_down has no value"
+
+
+FAULTY = Gpu(2, health=CardHealth.FAULTY, health_reason="needs a reset")
+
+
+def test_a_faulty_card_is_a_warning_on_its_node():
+    hot = Gpu(0, health=CardHealth.DEGRADED, health_reason="is slowed by heat")
+    assert verdict("nvidia", cards=[hot]).startswith("BATCH OK")
+    assert verdict("nvidia", cards=[hot, FAULTY]) == (
+        "BATCH WARNING - nvidia gpu2_health is 2 (>1): card 2 needs a reset"
+    )
+
+
+@pytest.mark.parametrize(
+    ("cards", "words"),
+    [
+        (NodeCards((FAULTY,), faulty=(2,)), "is 1 (>0): node9 card 2 needs a reset"),
+        (NodeCards((), True, (0, 1, 2, 3)), "is 4 (>0): node9 cannot read its cards"),
+    ],
+)
+def test_a_faulty_card_is_a_warning_on_the_head(cards, words):
+    assert verdict(node_cards={"node9": cards}) == f"BATCH WARNING - slurm gpus_faulty {words}"
+    assert answer.Rules.parse().need_gmetad
