@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from gmond_batch import __version__
-from gmond_batch.cli import COMMANDS
+from gmond_batch.cli import COMMANDS, parser_of
 from gmond_batch.runner.recording import DEMO
 from gmond_batch.settings import BACKENDS, SETTINGS, Settings, flag, overlay
 from tests.support import COMMAND, FIXTURES, ROOT, cli, cli_metrics, stand_in
@@ -55,10 +55,12 @@ def test_every_command_has_help_with_an_example(command):
     assert "\nexample:\n  " in done.stdout
 
 
-def test_help_lists_a_commands_own_options_first_and_names_every_setting():
+def test_help_lists_a_commands_own_options_first_and_names_the_settings_that_it_uses():
     text = cli("metrics", "--help").stdout
     assert text.index("--watch") < text.index("--backend")
-    assert {flag(name) for name in SETTINGS} | {"--no-push"} <= set(text.split())
+    assert {"--backend", "--top-users", "--no-demo"} <= set(text.split())
+    assert not {"--listen", "--push"} & set(text.split())
+    assert {flag(name) for name in SETTINGS} <= set(parser_of("metrics")._option_string_actions)
     assert len(text.splitlines()) < 40
     assert cli("help", "metrics").stdout == text
 
@@ -86,8 +88,8 @@ def test_version():
     ("arguments", "message"),
     [
         (["--backend", "slrum"], "did you mean slurm?"),
-        (["--refresh-rate", "soon"], "refresh_rate: 'soon' is not a number of seconds"),
-        (["--timeout", "nan"], "timeout: 'nan' is not a number of seconds"),
+        (["--refresh-rate", "soon"], "refresh_rate: 'soon' is not a duration"),
+        (["--timeout", "nan"], "timeout: 'nan' is not a duration"),
         (["--top-users", "-1"], "top_users: '-1' is not a whole number"),
         (["--server=-x"], "server: '-x' is not a plain name"),
         (["--env", "SLURM_CONF"], "env: 'SLURM_CONF' is not NAME=value"),

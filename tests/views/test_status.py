@@ -19,14 +19,15 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from gmond_batch.cli.status import Board
+from gmond_batch.answers.status.board import Board
 from gmond_batch.metrics.stat import Colour
 from gmond_batch.model import Cause, Job, JobState, Node, NodeState, Queue, Snapshot
 from gmond_batch.poller import Outcome
 from gmond_batch.settings import BACKENDS
-from gmond_batch.views.status import Page, Pen, draw
-from gmond_batch.views.terminal.pen import duration
+from gmond_batch.views.status import draw
+from gmond_batch.views.terminal.pen import Pen, duration
 from tests.support import COMMAND, FIXTURES, ROOT, cli, cli_metrics, wait_for
+from tests.views.support import backend, status
 
 ASCII = Pen(unicode=False)
 RUNNING, PENDING = JobState.RUNNING, JobState.PENDING
@@ -56,8 +57,7 @@ CLUSTER = Snapshot(
 
 
 def lines(*snapshots, width=80, height=None, pen=ASCII):
-    pages = [Page(pen, "slurm", snapshot, whole=height is None) for snapshot in snapshots]
-    return draw(pen, pages, Console(), width, height).plain.split("\n")
+    return draw(pen, list(map(status, snapshots)), Console(), width, height).plain.split("\n")
 
 
 def words(found):
@@ -85,13 +85,13 @@ def large(name="queue{:03}", reason="fan {}"):
 
 def test_it_answers_each_question():
     assert words(lines(CLUSTER))[1:] == [
-        "Broken 1 job: 4",
-        "2 nodes out State Reason",
+        "2 nodes not in service State Reason",
         "n3 down power supply",
-        "n2 drained none given",
+        "n2 offline none given",
+        "Broken 1 job: 4",
         "CPUs 50 #######...------ 22 used, 8 free, 20 unavailable",
         "GPUs 4 ####++++++++++++ 1 used, 3 free (3 stranded), 0 unavailable",
-        "Nodes 4 ########----!!!! 2 busy, 1 drained, 1 down",
+        "Nodes 4 ########----!!!! 2 busy, 1 offline, 1 down",
         "Jobs 9 3 running, 6 pending",
         "Pending 6 3 wait for room, 0 on policy, 2 held, 1 broken",
         "For room 3 median 2h05m, 90th percentile 2h05m, longest 2h05m",
@@ -177,14 +177,14 @@ def test_durations():
 
 def test_figures_outlive_a_failed_poll_but_not_their_lifetime():
     now = [0]
-    board = Board(ASCII, whole=True, clock=lambda: now[0])
-    good = Outcome("slurm", 0, 0, interval=30, snapshot=CLUSTER, skipped=2)
+    board = Board({"slurm": backend()}, clock=lambda: now[0])
+    good = Outcome("slurm", 0, 0, interval=30, snapshot=dataclasses.replace(CLUSTER, skipped=2))
     failed = Outcome("slurm", 0, 0, interval=30, error="no controller")
 
     def shown(at, *outcomes):
         now[0] = at
         board.note(outcomes)
-        return draw(ASCII, board.pages(), Console(), 80).plain
+        return draw(ASCII, board.statuses(), Console(), 80).plain
 
     assert "left out: 2" in shown(0, good)
     assert re.search(r"(?s)error: no controller\n.*last good poll.*22 used", shown(89, failed))
@@ -233,16 +233,23 @@ class Terminal:
         return output
 
 
-@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "nvidia"])
-def test_every_scheduler_shows_its_metrics(backend):
-    done = cli("status", "--demo", "--backend", backend, env={"COLUMNS": "200"})
-    found = cli_metrics("--demo", "--backend", backend)
-    figures = {name.removeprefix(f"batch_{backend}_"): value for name, value in found.items()}
+@pytest.mark.parametrize("scheduler", [name for name in BACKENDS if name != "nvidia"])
+def test_every_scheduler_shows_its_metrics(scheduler):
+    done = cli("status", "--demo", "--backend", scheduler, env={"COLUMNS": "200"})
+    found = cli_metrics("--demo", "--backend", scheduler)
+    figures = {name.removeprefix(f"batch_{scheduler}_"): value for name, value in found.items()}
     assert done.returncode == 0
     free = figures["cpus_free"] - figures.get("cpus_withheld", 0)
     assert f"{figures['cpus_used']} used, {free} free" in done.stdout
     assert "{jobs_running} running, {jobs_pending} pending".format(**figures) in done.stdout
     assert all(cell_len(line) <= 80 and line.isprintable() for line in done.stdout.splitlines())
+    assert not re.search(r"\d+ (drained|absent|disabled|offline but|nodes? out)", done.stdout)
+    reply = cli("status", "--demo", "--backend", scheduler, "--format", "JSON").stdout
+    (data,) = json.loads(reply)["backends"]
+    totals = data["totals"]
+    assert (totals["cpus"]["used"], totals["cpus"]["free"]) == (figures["cpus_used"], free)
+    assert totals["jobs"]["pending"] == figures["jobs_pending"]
+    assert totals["nodes"]["down"] == figures["nodes_down"]
 
 
 @pytest.mark.golden

@@ -1,4 +1,4 @@
-"""The cluster on one screen, the same for every scheduler."""
+"""Draw `status` on a terminal, and share out the screen's lines among its tables."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from typing import NamedTuple, Optional
 from rich.console import Console
 from rich.text import Text
 
+from gmond_batch.answers.status import Status
 from gmond_batch.views.status.page import Page
 from gmond_batch.views.terminal.listing import Listing, Need
 from gmond_batch.views.terminal.pen import Pen
 
-__all__ = ["Page", "Pen", "draw"]
+__all__ = ["draw"]
 
 #: On a narrower terminal the lines wrap, rather than lose digits.
 _NARROWEST, _WIDEST = 50, 100
-#: A blank line and a heading.
+#: The lines that a table takes besides its rows: a blank one and its heading.
 _OVERHEAD = 2
 
 #: A page's number, and that of one of its listings or `None` for its minor totals.
@@ -34,9 +35,10 @@ class _Claim(NamedTuple):
 
 
 def draw(
-    pen: Pen, pages: Sequence[Page], console: Console, width: int, height: Optional[int] = None
+    pen: Pen, statuses: Sequence[Status], console: Console, width: int, height: Optional[int] = None
 ) -> Text:
-    """The pages, with as many rows of their listings as fit in `height` lines, or with all."""
+    """Draw the statuses, with as many rows of their tables as fit in `height` lines, or all."""
+    pages = [Page(pen, status, whole=height is None) for status in statuses]
     width = min(max(width, _NARROWEST), _WIDEST)
     shares = None if height is None else _share_out(pages, console, width, height)
     lines = _lines(pen, pages, console, width, shares)
@@ -63,7 +65,8 @@ def _lines(
             elif shown != 0:
                 below += [Text(), *listing.lines(pen, console, width, shown)]
         brief = shares is not None and not shares[number, None]
-        lines += [Text()] if lines else []
+        if lines:
+            lines.append(Text())
         lines += [
             *page.top(console, width),
             *above,
@@ -74,7 +77,7 @@ def _lines(
 
 
 def _share_out(pages: Sequence[Page], console: Console, width: int, height: int) -> Counter[_Part]:
-    """How many rows each part gets."""
+    """Decide how many rows each part gets."""
     room, claims = height - (len(pages) - 1), []
     for number, page in enumerate(pages):
         brief, full = (len(page.summary(console, width, brief=b)) for b in (True, False))

@@ -1,168 +1,152 @@
-"""Queues, users, accounts and cards, each with the most telling row first."""
+"""Draw the tables of `status`: nodes that are not in service, queues, users and accounts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Callable, Optional
 
 from rich.text import Text
 
+from gmond_batch.answers.status.concerns import NodeGroup
+from gmond_batch.answers.status.figures import Capacity, OwnerLoad, QueueLoad
 from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.stat import Colour
-from gmond_batch.metrics.sums import Sums, Values
-from gmond_batch.model import Gpu
-from gmond_batch.views.status.totals import open_to_all
-from gmond_batch.views.status.trouble import nodes_out
+from gmond_batch.system import durations, hostlist
+from gmond_batch.views.status.totals import shares
 from gmond_batch.views.terminal.listing import Column, Listing, Need, Row
-from gmond_batch.views.terminal.pen import Pen, duration, number, size, style, tinted
-
-__all__ = ["accounts", "cards", "nodes_out", "queues", "users"]
+from gmond_batch.views.terminal.pen import Pen, duration, number, style, tinted
 
 _BAR = 10
 _NAME, _FULLNESS = Column("", "name"), Column("", "bar")
-#: So many of the busiest queues get room before the users do.
+#: This many of the busiest queues get room before the users do.
 _MAIN_QUEUES = 4
+_MOST_OWNERS = 5
+#: A longer list of hosts gets a line of its own.
+_HOSTS_WIDTH = 24
 
-_Cell = Callable[[Values], Text]
+
+def not_in_service(pen: Pen, groups: Sequence[NodeGroup], now: float) -> Listing:
+    rows = []
+    for group in groups:
+        folded = pen.foreign(hostlist.fold(group.hosts))
+        fits = folded.cell_len <= _HOSTS_WIDTH
+        cells = [
+            folded if fits else Text(),
+            Text(group.state.value, style(COLOURS[f"nodes_{group.state.value}"])),
+            Text(_since(group, now)),
+            pen.foreign(group.by),
+            pen.foreign(group.reason) if group.reason else Text("none given", "dim"),
+        ]
+        rows.append(Row(cells, len(group.hosts), Need.URGENT, () if fits else group.hosts))
+    columns = [
+        Column("", "hosts"),
+        Column("State", "word"),
+        Column("Since" if any(group.latest is not None for group in groups) else "", "word"),
+        Column("By" if any(group.by for group in groups) else "", "name"),
+        Column("Reason", "name"),
+    ]
+    return Listing("node not in service", columns, rows)
 
 
-def queues(pen: Pen, found: Sums, noun: str = "queue") -> Listing:
-    def has(key: str) -> bool:
-        return any(key in values for values in found.queues.values())
+def _since(group: NodeGroup, now: float) -> str:
+    """As in "5m ago", or "5m-3d ago" for nodes that left service one by one."""
+    if group.latest is None or group.earliest is None:
+        return ""
+    ages = (durations.rough(now - moment) for moment in (group.latest, group.earliest))
+    return f"{'-'.join(dict.fromkeys(ages))} ago"
 
-    def demand(name: str) -> tuple[bool, float]:
-        values = found.queues[name]
-        taken = values.get("cpus_total", 0) - values.get("cpus_free", 0)
-        cpus = values.get("cpus_used", taken) + values.get("cpus_pending", 0)
-        return not _is_empty(values), cpus
 
-    columns: list[tuple[Column, _Cell]] = [(_FULLNESS, lambda q: _fullness(pen, q, found.cluster))]
-    for label in ("CPUs", "GPUs"):
-        kind = label.lower()
-        if kind == "cpus" or has("gpus_total") or has("gpus_used"):
-            columns.append((Column(label), _if_any(kind, _share(kind))))
-        if has(f"{kind}_free"):
-            columns.append((Column("Free"), _if_any(kind, _free(kind))))
+def queues(
+    pen: Pen, loads: Sequence[QueueLoad], cluster_cpus: Optional[float], noun: str
+) -> Listing:
+    gpus = [queue.gpus for queue in loads if queue.gpus]
+    columns: list[tuple[Column, Callable[[QueueLoad], Text]]] = [
+        (_FULLNESS, lambda queue: _fullness(pen, queue.cpus, cluster_cpus)),
+        (Column("CPUs"), lambda queue: _used(queue.cpus)),
+    ]
+    if any(queue.cpus.free is not None for queue in loads):
+        columns.append((Column("Free"), lambda queue: _free(queue.cpus)))
+    if gpus:
+        columns.append((Column("GPUs"), lambda queue: _used(queue.gpus)))
+    if any(figures.free is not None for figures in gpus):
+        columns.append((Column("Free"), lambda queue: _free(queue.gpus)))
     columns += [
-        (Column("Run"), _figure("jobs_running")),
-        (Column("Pend"), _figure("jobs_pending")),
-        (Column("For room"), _figure("pending_capacity")),
+        (Column("Run"), lambda queue: _figure(queue.running, Colour.WORKING)),
+        (Column("Pend"), lambda queue: _figure(queue.pending, Colour.WAITING)),
+        (Column("For room"), lambda queue: _figure(queue.waiting_for_room, Colour.WAITING)),
         (Column("Wait"), _wait),
     ]
     rows: list[Row] = []
-    for name in sorted(found.queues, key=demand, reverse=True):
-        values, title = found.queues[name], pen.foreign(name)
-        if values.get("state_open") == 0:
+    for queue in loads:
+        title = pen.foreign(queue.name)
+        if queue.is_open is False:
             title.append(" (closed)", style(Colour.BLOCKED))
         need = Need.MAIN if len(rows) < _MAIN_QUEUES else Need.USEFUL
-        cells = [title, *(cell(values) for _, cell in columns)]
-        rows.append(Row(cells, need=Need.SPARE if _is_empty(values) else need))
+        cells = [title, *(cell(queue) for _, cell in columns)]
+        rows.append(Row(cells, need=Need.SPARE if queue.is_empty else need))
     return Listing(noun, [_NAME, *(column for column, _ in columns)], rows)
 
 
-def _is_empty(queue: Values) -> bool:
-    return queue.get("jobs_running") == 0 and queue.get("jobs_pending") == 0
+def _fullness(pen: Pen, cpus: Capacity, cluster_cpus: Optional[float]) -> Text:
+    if cpus.unavailable is not None:
+        return pen.bar(shares(cpus), _BAR)
+    # A queue that owns no nodes shows its share of the cluster, and nothing about the rest.
+    return _share_of(pen, cpus.used, cluster_cpus)
 
 
-def _fullness(pen: Pen, queue: Values, cluster: Values) -> Text:
-    used, free = queue.get("cpus_used"), queue.get("cpus_free")
-    total = queue.get("cpus_total", cluster.get("cpus_total"))
+def _share_of(pen: Pen, used: Optional[float], total: Optional[float]) -> Text:
     if used is None or total is None:
         return Text()
-    # A queue that owns no nodes shows its share of the cluster, and nothing about the rest.
-    rest = (total - used - (free or 0), None if free is None else Colour.SET_ASIDE)
-    withheld = queue.get("cpus_withheld", 0)
-    shares = [(used, Colour.WORKING), ((free or 0) - withheld, Colour.FREE)]
-    return pen.bar([*shares, (withheld, Colour.BLOCKED), rest], _BAR)
+    return pen.bar([(used, Colour.WORKING), (total - used, None)], _BAR)
 
 
-def _free(kind: str) -> _Cell:
-    def cell(values: Values) -> Text:
-        free = open_to_all(values, kind)
-        return tinted(number(free), Colour.FREE, free)
-
-    return cell
-
-
-def _figure(key: str) -> _Cell:
-    return lambda values: tinted(number(values.get(key)), COLOURS[key], values.get(key))
-
-
-def _share(kind: str) -> _Cell:
-    def cell(values: Values) -> Text:
-        total = values.get(f"{kind}_total")
-        used = _figure(f"{kind}_used")(values)
-        return used if total is None else Text.assemble(used, f"/{number(total)}")
-
-    return cell
-
-
-def _if_any(kind: str, cell: _Cell) -> _Cell:
-    """A queue with no GPUs has no figures for them, which is not the same as unknown ones."""
-    return lambda q: cell(q) if kind == "cpus" or any(k.startswith(kind) for k in q) else Text()
-
-
-def _wait(queue: Values) -> Text:
-    if queue.get("pending_capacity") == 0:
+def _used(figures: Optional[Capacity]) -> Text:
+    """A queue without GPUs gets a blank, which is not the same as an unknown figure."""
+    if figures is None:
         return Text()
-    return tinted(duration(queue.get("wait_oldest")), Colour.WAITING, queue.get("wait_oldest"))
+    used = _figure(figures.used, Colour.WORKING)
+    return used if figures.total is None else Text.assemble(used, f"/{number(figures.total)}")
 
 
-def users(pen: Pen, found: Sums) -> Listing:
-    keys = {"CPUs": "cpus_used", "GPUs": "gpus_used", "Run": "jobs_running", "Pend": "jobs_pending"}
-    if not any(values.get("gpus_used") for values in found.users.values()):
-        del keys["GPUs"]
-    rows = [
-        Row(
-            [
-                pen.foreign(name),
-                _fullness(pen, values, found.cluster),
-                *(_figure(key)(values) for key in keys.values()),
-            ]
-        )
-        for name, values in found.users.items()
-    ]
-    return Listing("user", [_NAME, _FULLNESS, *map(Column, keys)], rows, enough=5)
+def _free(figures: Optional[Capacity]) -> Text:
+    return Text() if figures is None else _figure(figures.free, Colour.FREE)
 
 
-def accounts(pen: Pen, found: Sums) -> Listing:
-    """Those with a fair share. Without one, the users tell as much."""
-    keys = {"CPUs": "cpus_used", "Run": "jobs_running", "Pend": "jobs_pending"}
-    rows = [
-        Row(
-            [
-                pen.foreign(name),
-                *(_figure(key)(values) for key in keys.values()),
-                *(Text(f"{values[key]:.0f}%") for key in ("share_allowed", "share_used")),
-            ],
-            need=Need.SPARE,
-        )
-        for name, values in found.accounts.items()
-        if "share_allowed" in values and "share_used" in values
-    ]
-    return Listing("account", [_NAME, *map(Column, [*keys, "Share", "Usage"])], rows, enough=5)
+def _figure(value: Optional[float], colour: Colour) -> Text:
+    return tinted(number(value), colour, value)
 
 
-def cards(pen: Pen, gpus: Sequence[Gpu]) -> Listing:
-    headings = ("Busy", "Memory", "Temp", "Watts", "In use")
-    rows = [Row(_card(pen, card)) for card in gpus]
-    return Listing("card", [_NAME, _FULLNESS, *map(Column, headings)], rows)
+def _wait(queue: QueueLoad) -> Text:
+    if queue.waiting_for_room == 0:
+        return Text()
+    return tinted(duration(queue.longest_wait), Colour.WAITING, queue.longest_wait)
 
 
-def _card(pen: Pen, card: Gpu) -> list[Text]:
-    known: Mapping[str, float] = {k: v for k, v in card.readings.items() if not isinstance(v, str)}
-    busy = card.utilization
-    shares = [] if busy is None else [(busy, Colour.WORKING), (100 - busy, Colour.FREE)]
-    return [
-        pen.foreign(f"{card.index} {card.readings.get('type', '')}"),
-        pen.bar(shares, _BAR),
-        tinted(_whole(busy, "%"), Colour.WORKING, busy),
-        Text(f"{size(known.get('fb_memory'))}/{size(known.get('mem_total'))}"),
-        Text(_whole(known.get("temp"), "C")),
-        Text(f"{_whole(known.get('power_usage_report'))}/{_whole(known.get('power_man_limit'))}"),
-        Text({True: "yes", False: "no", None: number(None)}[card.computing]),
-    ]
+def users(pen: Pen, loads: Sequence[OwnerLoad], cluster_cpus: Optional[float]) -> Listing:
+    has_gpus = any(user.gpus for user in loads)
+    rows = []
+    for user in loads:
+        cells = [pen.foreign(user.name), _share_of(pen, user.cpus, cluster_cpus)]
+        cells.append(_figure(user.cpus, Colour.WORKING))
+        if has_gpus:
+            cells.append(_figure(user.gpus, Colour.WORKING))
+        rows.append(Row([*cells, *_job_counts(user)]))
+    headings = ["CPUs", "GPUs", "Run", "Pend"] if has_gpus else ["CPUs", "Run", "Pend"]
+    return Listing("user", [_NAME, _FULLNESS, *map(Column, headings)], rows, _MOST_OWNERS)
 
 
-def _whole(value: Optional[float], unit: str = "") -> str:
-    return number(None) if value is None else f"{int(value)}{unit}"
+def accounts(pen: Pen, loads: Sequence[OwnerLoad]) -> Listing:
+    """List the accounts that have a fair share. Of other ones, the table of users tells as much."""
+    rows = []
+    for account in loads:
+        if account.share_allowed is not None and account.share_used is not None:
+            cells = [pen.foreign(account.name), _figure(account.cpus, Colour.WORKING)]
+            cells += _job_counts(account)
+            cells += [Text(f"{account.share_allowed:.0%}"), Text(f"{account.share_used:.0%}")]
+            rows.append(Row(cells, need=Need.SPARE))
+    headings = ("CPUs", "Run", "Pend", "Share", "Usage")
+    return Listing("account", [_NAME, *map(Column, headings)], rows, _MOST_OWNERS)
+
+
+def _job_counts(owner: OwnerLoad) -> list[Text]:
+    return [_figure(owner.running, Colour.WORKING), _figure(owner.pending, Colour.WAITING)]

@@ -1,6 +1,7 @@
 """What needs a person comes first, and still fits 80x24."""
 
 import dataclasses
+import json
 import re
 
 import pytest
@@ -8,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from gmond_batch.cli.status import Board
+from gmond_batch.answers.status import Focus
+from gmond_batch.answers.status.board import Board
 from gmond_batch.model import (
     Caller,
     Cause,
@@ -25,13 +27,16 @@ from gmond_batch.model import (
     Share,
     Snapshot,
 )
+from gmond_batch.model.cards import CardHealth, Gpu, NodeCards
+from gmond_batch.model.nodes import Window
 from gmond_batch.model.waste import IdleJob, Waste
 from gmond_batch.poller import Outcome
 from gmond_batch.system.hostlist import expand, fold
-from gmond_batch.views.status import Page, Pen, draw
-from gmond_batch.views.status.focus import Focus
+from gmond_batch.views.status import draw
 from gmond_batch.views.terminal import hosts
+from gmond_batch.views.terminal.pen import Pen
 from tests.support import FIXTURES, cli
+from tests.views import support
 
 NOW, HOUR = 1_800_000_000, 3600
 ASCII = Pen(unicode=False)
@@ -42,8 +47,9 @@ NO_GPUS = {"gpus": 0, "gpus_used": 0, "gpus_free": 0}
 
 
 def screen(snapshot, height=23, **options):
-    page = Page(ASCII, "slurm", snapshot, whole=height is None, **options)
-    lines = draw(ASCII, [page], Console(), 80, height).plain.split("\n")
+    lines = draw(ASCII, [support.status(snapshot, **options)], Console(), 80, height).plain.split(
+        "\n"
+    )
     assert len(lines) <= (height or len(lines)) and max(map(len, lines)) <= 80
     return [" ".join(line.split()) for line in lines if line]
 
@@ -75,8 +81,8 @@ def test_with_49_of_200_nodes_out_the_lone_fault_is_not_cut():
     lone = out(17, "Kill task failed", 72 * HOUR, NodeState.DRAINING, by="slurm")
     shown = screen(cluster([*racks, lone]))
     assert shown[1:3] == [
-        "49 nodes out State Since By Reason",
-        "node[100-105] drained 3h ago root rack 0 move",
+        "49 nodes not in service State Since By Reason",
+        "node[100-105] offline 3h ago root rack 0 move",
     ]
     assert shown[10] == "node017 draining 3d ago slurm Kill task failed"
     assert any(line.startswith("batch ") for line in shown)
@@ -91,8 +97,8 @@ def test_empty_partitions_give_way_to_nodes_and_users():
 
 def test_more_faults_than_lines_keep_the_newest_and_count_the_rest():
     shown = screen(cluster([out(n, f"fault {n}", 600 * n) for n in range(1, 50)]))
-    kept = int(re.match(r"(\d+) of 49 nodes out", shown[1])[1])
-    assert kept >= 12 and shown[2] == "node001 drained 10m ago root fault 1"
+    kept = int(re.match(r"(\d+) of 49 nodes not in", shown[1])[1])
+    assert kept >= 12 and shown[2] == "node001 offline 10m ago root fault 1"
 
 
 def test_scattered_nodes_get_a_line_that_can_be_pasted():
@@ -101,7 +107,7 @@ def test_scattered_nodes_get_a_line_that_can_be_pasted():
     shown = screen(cluster(nodes))
     listed, rest = shown[2].split(" +")
     assert expand(listed) == names[: len(names) - int(rest)]
-    assert shown[3] == "drained 55m-6d ago root firmware"
+    assert shown[3] == "offline 55m-6d ago root firmware"
     whole = [line for line in screen(cluster(nodes), height=None) if line.startswith("node[")]
     assert [name for line in whole for name in expand(line)] == names
 
@@ -127,6 +133,7 @@ def failures(host="node007"):
 def test_a_failing_node_stands_first():
     shown = screen(cluster([out(1, "disk", 60)], ended=failures()))
     assert shown[1] == "Failing node007: 12 jobs in a row failed, of 2 users; the last 40s ago"
+    assert shown[2].startswith("scontrol update nodename=node007 state=drain")
     assert "Ended 12 in the last 5m: 12 failed" in shown
 
 
@@ -209,12 +216,78 @@ def test_one_owners_view_still_shows_a_node_that_fails_everyone():
     assert shown[1].startswith("Failing node007: 12 jobs in a row failed, of 2 users")
 
 
+def test_a_dead_node_stands_above_broken_jobs_and_newer_drains():
+    nodes = [out(1, "no power", 48 * HOUR, NodeState.DOWN), out(2, "disk", 60)]
+    shown = screen(cluster(nodes, [broken(9, "InvalidQOS")]))
+    assert [line.split()[0] for line in shown[2:6]] == ["node001", "node002", "Broken", "CPUs"]
+
+
+def test_the_reservation_that_withholds_cpus_is_named():
+    windows = [
+        Window("course", NOW - HOUR, None, ("node001", "node002", "node003")),
+        Window("over", NOW - 9 * HOUR, NOW - HOUR, ("node001",)),
+        Window("later", NOW + HOUR, NOW + 2 * HOUR, ("node001",)),
+    ]
+    snapshot = cluster([], windows=windows)
+    nodes = [dataclasses.replace(n, withheld=n.name < "node003") for n in snapshot.nodes]
+    shown = screen(dataclasses.replace(snapshot, nodes=nodes))
+    assert "16 withheld" in shown[1]
+    assert shown[2] == "Withheld by reservation course on node[001-002], with no end"
+
+
+@pytest.mark.parametrize(("days", "is_shown"), [(-0.01, True), (6.9, True), (7.1, False)])
+def test_maintenance_within_a_week_is_announced(days, is_shown):
+    start = int(NOW + days * 24 * HOUR)
+    window = Window("disks", start, start + HOUR, ("node001", "node002"), maintenance=True)
+    snapshot = cluster([], windows=[window])
+    assert screen(snapshot)[1].startswith("Planned maintenance disks on node[001-002]") is is_shown
+    assert "disks" not in " ".join(screen(snapshot, focus=Focus(queues=("a",))))
+
+
+SICK = NodeCards(
+    (
+        Gpu(1, health=CardHealth.DEGRADED, health_reason="is slowed by heat"),
+        Gpu(2, health=CardHealth.FAULTY, health_reason="needs a reset"),
+    ),
+    faulty=(2,),
+)
+
+
+def test_a_faulty_card_stands_at_the_very_top_with_the_command_that_drains_its_node():
+    job = Job("112", RUNNING, "user3", ("batch",), 8, gpus=0, hosts=("node009",))
+    snapshot = cluster([out(1, "x", 9)], [job], node_cards={"node009": SICK}, ended=failures())
+    for focus in (Focus(), Focus(owners=("user1",))):
+        text = " ".join(screen(snapshot, focus=focus)[1:4])
+        assert text == (
+            "Faulty node009: card 2 needs a reset; job 112 is on the node, and it still takes jobs "
+            "scontrol update nodename=node009 state=drain 'reason=faulty GPU'"
+        )
+
+
+def test_a_lost_card_counts_and_a_drained_node_needs_no_command():
+    cards = {"node001": NodeCards(poll_fails=True, faulty=(0, 1)), "node002": NodeCards()}
+    shown = screen(cluster([out(1, "gpu", 60)], node_cards=cards))
+    assert shown[1] == "Faulty node001: it cannot read its cards, so one may be lost; it is offline"
+    assert shown[2].startswith("1 node not in service")
+
+
+def test_many_faulty_nodes_leave_room_for_the_rest():
+    snapshot = cluster([], node_cards={f"node{n:03}": SICK for n in range(1, 41)})
+    assert "Faulty also node[004-040]" in screen(snapshot)
+    assert sum("scontrol" in line for line in screen(snapshot, height=None)) == 40
+
+
+def test_a_host_shows_its_own_sick_cards():
+    shown = screen(Snapshot(NOW, cards=SICK.cards))
+    assert shown[1:3] == ["Degraded card 1 is slowed by heat", "Faulty card 2 needs a reset"]
+
+
 def test_a_failed_part_is_shown():
-    board = Board(ASCII, whole=True)
+    board = Board({"slurm": support.backend()})
     snapshot = cluster([], errors={"licences": "scontrol exited with status 1"})
     warnings = ("licences: scontrol exited with status 1",)
     board.note([Outcome("slurm", 0, 24, 30, snapshot=snapshot, warnings=warnings)])
-    lines = draw(ASCII, board.pages(), Console(), 80).plain.split("\n")
+    lines = draw(ASCII, board.statuses(), Console(), 80).plain.split("\n")
     assert lines[1:3] == [f"warning: {warnings[0]}", "Slow     the poll took 24s"]
 
 
@@ -239,16 +312,41 @@ def test_owner_narrows_the_jobs_only():
     _, text = status("--owner", "user2")
     assert "jobs of user2" in text and "4 running, 57 pending" in text
     assert "CPUs 192 " in text and " 53 used, " in text and "user1" not in text
-    assert "0 running, 0 pending" in status("--owner", "nonesuch")[1]
+    assert "0 running, 0 pending" in status("-u", "nobody")[1]
 
 
 @pytest.mark.parametrize(
     ("flags", "complaint"),
-    [(["--queue", "gpus"], "there is no 'gpus', only batch"), (["--owner", ""], "not a list")],
+    [
+        (["--queue", "gpus"], "there is no 'gpus', only batch"),
+        (["--owner", ""], "not a list"),
+        (["-u", "user2,usr1"], "no user 'usr1' on this host"),
+    ],
 )
 def test_a_bad_name_is_refused(flags, complaint):
     done, text = status(*flags)
     assert (done.returncode, text) == (2, "") and complaint in done.stderr
+
+
+def test_other_users_cpus_are_used_and_not_unavailable():
+    """In batch, 41 CPUs are booked, none by user2, and 44 are on nodes that are not in service."""
+    done, _ = status("-u", "user2", "-p", "batch", "--format=json")
+    cpus = json.loads(done.stdout)["backends"][0]["queues"][0]["cpus"]
+    assert (cpus["used"], cpus["used_by_others"], cpus["unavailable"]) == (0, 41, 44)
+    assert "batch ====.+---- 0/112 15 " in status("-u", "user2")[1]
+
+
+def test_an_owner_is_not_given_a_queues_own_count_of_slots():
+    reply = cli("status", "--demo", "--backend=sge", "-u", "user2", "--format=json").stdout
+    (data,) = json.loads(reply)["backends"]
+    assert sum(queue["cpus"]["used"] for queue in data["queues"]) == data["users"][0]["cpus"]
+
+
+def test_json_names_the_concerns_in_their_order():
+    (data,) = json.loads(status("--format", "json")[0].stdout)["backends"]
+    nodes, jobs = data["concerns"][:2]
+    assert (nodes["kind"], jobs["kind"]) == ("nodes_not_in_service", "broken_jobs")
+    assert (nodes["groups"][0]["hosts"], nodes["groups"][0]["state"]) == (["node005"], "down")
 
 
 def test_of_several_schedulers_only_those_with_the_queue_are_shown():

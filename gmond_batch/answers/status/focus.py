@@ -1,16 +1,17 @@
-"""A Snapshot narrowed to some queues, or to some users' jobs."""
+"""Narrow a Snapshot to some queues, or to some users' jobs."""
 
 from __future__ import annotations
 
 import dataclasses
 from typing import NamedTuple, Optional
 
-from gmond_batch.metrics.sums import Sums, sums
 from gmond_batch.model import Job, Snapshot
 from gmond_batch.model.waste import Waste
 
 
 class Focus(NamedTuple):
+    """The queues and the owners to show. An empty tuple stands for all of them."""
+
     queues: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
 
@@ -18,18 +19,14 @@ class Focus(NamedTuple):
     def is_narrow(self) -> bool:
         return bool(self.queues or self.owners)
 
-    def caption(self, queue_word: str) -> str:
-        parts = [f"{queue_word} {','.join(self.queues)}"] if self.queues else []
-        parts += [f"jobs of {','.join(self.owners)}"] if self.owners else []
-        return ", ".join(parts)
-
-    def narrowed(self, snapshot: Snapshot, whole: Sums) -> tuple[Snapshot, Sums]:
+    def narrowed(self, snapshot: Snapshot) -> Snapshot:
         """Queues narrow the jobs, and the nodes where they own some. Owners narrow the jobs."""
         if not self.is_narrow:
-            return snapshot, whole
-        queues = [
-            queue for queue in snapshot.queues if not self.queues or queue.name in self.queues
-        ]
+            return snapshot
+        queues = [q for q in snapshot.queues if not self.queues or q.name in self.queues]
+        if self.owners:
+            # A queue's own count of used slots covers every user.
+            queues = [dataclasses.replace(queue, slots=None) for queue in queues]
         nodes, gpus = snapshot.nodes, snapshot.gpus
         if self.queues and nodes is not None and all(q.nodes is not None for q in queues):
             members = {name for queue in queues for name in queue.nodes or ()}
@@ -37,7 +34,7 @@ class Focus(NamedTuple):
             gpus = queues[0].gpus if len(queues) == 1 else None
         # An ended job names no queue.
         ended = None if self.queues else snapshot.ended
-        part = dataclasses.replace(
+        return dataclasses.replace(
             snapshot,
             jobs=snapshot.jobs and [job for job in snapshot.jobs if self._has(job)],
             ended=ended and [job for job in ended if job.user in self.owners],
@@ -46,10 +43,6 @@ class Focus(NamedTuple):
             queues=queues,
             waste=self._waste(snapshot.waste),
         )
-        # Only all users' jobs tell that a node fails.
-        names = {node.name for node in nodes or ()}
-        failing = {host: jobs for host, jobs in whole.failing.items() if host in names}
-        return part, dataclasses.replace(sums(part), failing=failing)
 
     def _has(self, job: Job) -> bool:
         in_queue = not self.queues or any(name in self.queues for name in job.queues)
