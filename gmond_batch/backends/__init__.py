@@ -39,6 +39,17 @@ def create(name: str, runner: Runner, settings: Settings) -> Backend:
     return backend_class(name)(runner, settings)
 
 
+def live(name: str, settings: Settings) -> Backend:
+    """The backend of that name, asking the real system."""
+    return create(name, Live(settings), settings)
+
+
+def schedulers(settings: Settings) -> list[str]:
+    """The backends, named or recorded, that one host publishes for the whole cluster."""
+    names = recordings(settings) or settings.backends
+    return [name for name in names if not backend_class(name).per_host]
+
+
 def telltales() -> str:
     """The programs that `detect` looks for, as in "squeue, qstat or nvidia-smi"."""
     *others, last = dict.fromkeys(backend_class(name).telltale for name in BACKENDS)
@@ -62,7 +73,7 @@ def connect(settings: Settings) -> dict[str, Backend]:
     """The backends that the settings name, or all those of the recording that they name."""
     recorded = recordings(settings)
     if recorded is None:
-        return {name: create(name, Live(settings), settings) for name in settings.backends}
+        return {name: live(name, settings) for name in settings.backends}
     return {name: create(name, r, settings.with_params(r.params)) for name, r in recorded.items()}
 
 

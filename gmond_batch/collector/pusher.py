@@ -8,6 +8,7 @@ import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Optional
 
+from gmond_batch.collector.handover import Handover
 from gmond_batch.collector.publisher import Bulletin
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, describe, sender
@@ -15,8 +16,8 @@ from gmond_batch.ganglia.wire import Metric
 from gmond_batch.metrics.stat import Sample
 from gmond_batch.poller import Outcome
 
-#: Seconds: four of gmetad's usual polls. It keeps an old value if it misses the NaN.
-_WITHDRAWN = 60
+#: The least lifetime of a NaN: four of gmetad's usual polls, as it must not miss the NaN.
+_NAN_SECONDS = 60
 #: Seconds by which a figure outlives its NaN's due time. gmetad writes 0 for one that expires.
 _OVERLAP = 2
 
@@ -38,6 +39,9 @@ class Pusher:
         self._pushed: dict[str, Outcome] = {}
         self._waiting: dict[str, Iterator[Metric]] = {}
         self._changed = threading.Condition()
+        self._sending = threading.Lock()
+        self._is_closed = False
+        self._handover = Handover(gmond, refresh_rate, registered)
         threading.Thread(target=self._keep_sending, daemon=True).start()
 
     @property
@@ -46,6 +50,7 @@ class Pusher:
 
     def publish(self, bulletin: Bulletin) -> None:
         backend, standing = bulletin.backend, bulletin.standing
+        self._handover.note(bulletin)
         self.push_health(backend, list(bulletin.health), self._refresh_rate)
         # Figures and NaNs share a topic, so that the older never overtakes the newer.
         if standing is None:
@@ -57,7 +62,10 @@ class Pusher:
             raise Error(self.trouble)
 
     def close(self) -> None:
-        """What was pushed expires by itself."""
+        """Stop sending figures for good, and leave NaN in their place."""
+        self._is_closed = True
+        with self._sending:
+            self._handover.leave()
 
     def push_health(self, backend: str, health: list[Sample], interval: float) -> None:
         samples = self._unregistered(health)
@@ -74,7 +82,7 @@ class Pusher:
 
     def _as_nan(self, unknown: Sequence[Sample], lifetime: float = 0) -> Iterator[Metric]:
         samples = self._unregistered(unknown)
-        least = max(3 * self._refresh_rate, _WITHDRAWN) + sender.seconds_for(len(samples))
+        least = max(3 * self._refresh_rate, _NAN_SECONDS) + sender.seconds_for(len(samples))
         return describe.unknown(samples, self._refresh_rate, max(lifetime, least))
 
     def _unregistered(self, samples: Iterable[Sample]) -> list[Sample]:
@@ -98,6 +106,9 @@ class Pusher:
             # Topics take turns, so that one backend's long list does not delay another's.
             for topic, metrics in list(sending.items()):
                 if burst := list(itertools.islice(metrics, sender.BURST)):
-                    self._sender.burst(burst)
+                    with self._sending:
+                        if self._is_closed:
+                            return
+                        self._sender.burst(burst)
                 else:
                     del sending[topic]

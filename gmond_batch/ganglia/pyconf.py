@@ -11,7 +11,6 @@ from gmond_batch.errors import SettingError
 from gmond_batch.ganglia import syntax
 from gmond_batch.ganglia.conf import MODULE, params_of
 from gmond_batch.ganglia.syntax import Section
-from gmond_batch.runner.live import Live
 from gmond_batch.settings import Settings, sift
 
 NAME = f"{MODULE}.pyconf"
@@ -47,7 +46,7 @@ def collected_prefixes(settings: Settings) -> list[str]:
     prefixes = ["batch_"]
     if not settings.push:
         for name in settings.backends:
-            prefixes += backends.create(name, Live(settings), settings).other_prefixes()
+            prefixes += backends.live(name, settings).other_prefixes()
     return prefixes
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import itertools
 import socket
 import struct
 import time
@@ -24,8 +25,17 @@ _GET_INTERFACE_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
 def seconds_for(metrics: int) -> float:
-    """About how long it takes to send so many."""
+    """Estimate how long it takes to send this many metrics."""
     return 1.2 * PAUSE * metrics / BURST
+
+
+def source_addresses(channels: Iterable[Channel]) -> set[str]:
+    """Return the addresses that our packets come from, by which gmond tells hosts apart."""
+    found = set()
+    for channel in channels:
+        with contextlib.suppress(OSError, ValueError, OverflowError), _open(channel) as link:
+            found.add(link.getsockname()[0])
+    return found
 
 
 class Sender:
@@ -42,6 +52,15 @@ class Sender:
     @property
     def trouble(self) -> Optional[str]:
         return next(filter(None, (link.trouble for link in self._links)), None)
+
+    def send(self, metrics: Iterable[Metric], seconds: float) -> None:
+        """Send as many of the metrics as fit into that time, and close the channels."""
+        rest, deadline = iter(metrics), time.monotonic() + seconds
+        self.reconnect()
+        while (burst := list(itertools.islice(rest, BURST))) and time.monotonic() < deadline:
+            self.burst(burst)
+        for link in self._links:
+            link.close()
 
     def reconnect(self) -> None:
         """Try again the channels that could not be opened."""
@@ -115,6 +134,9 @@ class _Link:
     def _fail(self, error: Exception) -> None:
         cause = getattr(error, "strerror", None) or error
         self.trouble = f"cannot send to {self._channel.host} port {self._channel.port}: {cause}"
+        self.close()
+
+    def close(self) -> None:
         if self._socket:
             self._socket.close()
             self._socket = None
