@@ -39,9 +39,11 @@ gzip -9n %{buildroot}/usr/share/man/man1/*
 %preun
 # On removal, not on an upgrade.
 if [ "$1" = 0 ]; then
-    if grep -qs '^ExecStart=/usr/bin/gmond-batch ' /etc/systemd/system/gmond-batch.service; then
-        systemctl stop gmond-batch.service || :
-    fi
+    for name in gmond-batch.service gmond-batch-web.service; do
+        if grep -qs '^ExecStart=/usr/bin/gmond-batch ' /etc/systemd/system/$name; then
+            systemctl stop $name || :
+        fi
+    done
     /usr/bin/gmond-batch uninstall --package || :
     find %{code} -name __pycache__ -prune -exec rm -r {} + || :
 fi

@@ -43,7 +43,7 @@ def stage(usr: Path, python: str, from_system: Collection[str]) -> None:
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "gmond_batch", code / "gmond_batch", ignore=ignored)
     requirements = setup["options"]["install_requires"].split()
-    _bundle([r for r in requirements if re.split(r"[^\w-]", r)[0] not in from_system], code)
+    _bundle([r for r in requirements if re.split(r"[^\w-]", r)[0].lower() not in from_system], code)
 
     pages = usr / "share/man/man1"
     _write(pages / f"{NAME}.1", manual.page())
@@ -67,19 +67,25 @@ def stage(usr: Path, python: str, from_system: Collection[str]) -> None:
 
 
 def _bundle(requirements: list[str], code: Path) -> None:
-    """Pure Python alone, each library with the metadata that holds its licence."""
+    """Fetch libraries as pure Python, each with the metadata that holds its licence."""
     target = [f"--target={code}", f"--python-version={PYTHON_VERSION}", "--platform=any"]
+    # MarkupSafe comes only with its optional C extension, which is removed below.
+    target.append("--platform=manylinux2014_x86_64")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     options = ["--only-binary=:all:", "--no-compile", "--root-user-action=ignore"]
     subprocess.run([*pip, *options, *target, *requirements], check=True)
     shutil.rmtree(code / "bin", ignore_errors=True)
+    for extension in list(code.rglob("*.so")):
+        if extension.parent.name != "markupsafe":
+            sys.exit(f"{extension.relative_to(code)} is compiled, so it cannot be bundled")
+        extension.unlink()
     for metadata in code.glob("*.dist-info"):
         if not any(re.match("LICEN[CS]E|COPYING", file.name) for file in metadata.rglob("*")):
             sys.exit(f"{metadata.name} has no licence file, so it cannot be bundled")
 
 
 def _add_loader(usr: Path) -> None:
-    """Built with the flags that Debian asks for."""
+    """Build the loader with the flags that Debian asks for."""
     flags = []
     for name in ("CPPFLAGS", "CFLAGS", "LDFLAGS"):
         flags += shlex.split(subprocess.check_output(["dpkg-buildflags", "--get", name], text=True))

@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.lab import lab, open_folder
 from tests.lab.ganglia import Gmetad, Gmond
 from tests.lab.site import make_venv
 from tests.lab.web import Web, page_at
-from tests.packages.support import build, output
+from tests.packages.support import build, files_of_the_package, output
 from tests.support import FIXTURES, ROOT, stand_in, wait_for
 
 RELEASE = "5646a82"
@@ -144,6 +145,29 @@ def test_lintian_has_no_complaint(deb):
     architecture = output("dpkg", "--print-architecture").strip()
     assert deb.name == f"gmond-batch_{__version__}_{architecture}.deb"
     assert output("lintian", "--allow-root", "--fail-on", "error,warning", deb) == ""
+
+
+def test_it_has_every_file_of_ours(deb):
+    listed = output("dpkg-deb", "--contents", deb)
+    assert not [name for name in files_of_the_package() if f"gmond-batch/{name}" not in listed]
+
+
+def test_its_dependencies_resolve_on_debian_13_which_has_no_ganglia(deb):
+    # Fetching that suite's Slurm leaves its package lists, and the state of an empty system.
+    output(ROOT / "tests/lab/fetch-slurm.sh", "trixie")
+    state = Path(os.environ.get("SLURM_LAB_CACHE", "/var/cache/slurm-lab"), "trixie/apt")
+    settings = {
+        "Dir::Etc::sourcelist": state / "list",
+        "Dir::Etc::sourceparts": "-",
+        "Dir::State": state,
+        "Dir::State::status": state / "status",
+        "Dir::Cache": deb.parent,
+    }
+    options = [f"-o{name}={value}" for name, value in settings.items()]
+    said = output("apt-get", *options, "--simulate", "install", deb)
+    installed = set(re.findall(r"(?m)^Inst (\S+)", said))
+    assert {"gmond-batch", "python3.13", "python3-flask", "python3-waitress"} <= installed
+    assert not installed & {"ganglia-monitor", "libpython3.11"}
 
 
 @pytest.mark.needs("web", "apache")

@@ -10,7 +10,7 @@ from gmond_batch import __version__
 from gmond_batch.settings import BACKENDS
 from tests import needs
 from tests.lab import open_folder
-from tests.packages.support import build, output
+from tests.packages.support import build, files_of_the_package, output
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,15 @@ def test_it_is_noarch_and_asks_for_the_loader_by_its_file(rpm):
 def test_each_bundled_library_has_its_licence(unpacked):
     folders = unpacked.glob("usr/share/gmond-batch/*.dist-info")
     licensed = {f.name.partition("-")[0] for f in folders if any(f.rglob("LICENSE*"))}
-    assert {"beautifulsoup4", "ldif", "prometheus_client", "rich"} <= licensed
+    assert {"beautifulsoup4", "flask", "ldif", "prometheus_client", "rich", "waitress"} <= licensed
+
+
+def test_it_has_the_pages_libraries_and_every_file_of_ours(unpacked):
+    code = unpacked / "usr/share/gmond-batch"
+    script = "import flask, jinja2, waitress; print(flask.__file__)"
+    found = output("/usr/bin/python3.11", "-BS", "-c", script, env={"PYTHONPATH": code}, cwd="/")
+    assert found.startswith(str(code))
+    assert not [name for name in files_of_the_package() if not (code / name).is_file()]
 
 
 def test_it_runs_the_demo(run, unpacked):
