@@ -11,10 +11,12 @@ import signal
 import sys
 
 from gmond_batch.cli import complain, options
+from gmond_batch.collector.identity import Identity, Role
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.service import Service
 from gmond_batch.errors import SettingError
 from gmond_batch.module import SEVERITIES
+from gmond_batch.settings import Settings
 
 EXAMPLE = """\
 gmond-batch run --backend slurm --job-metrics monarch
@@ -33,7 +35,9 @@ def run(args: argparse.Namespace) -> int:
     if not (settings.push or settings.textfile or settings.listen):
         raise SettingError("with push = no and no --textfile or --listen there is nothing to do")
     options.leave_root(settings.user)
-    service = Service(settings, Log(_write, settings.log_level))
+    # `doctor` compares the flags alone with those in the unit.
+    identity = Identity.of(Role.SERVICE, Settings().with_params(options.flag_params(args)))
+    service = Service(settings, Log(_write, settings.log_level), identity)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: service.stop())
     service.run()

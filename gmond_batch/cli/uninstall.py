@@ -11,10 +11,13 @@ from gmond_batch.setup.uninstall import uninstall, uninstall_package
 
 EXAMPLE = "gmond-batch uninstall --dry-run\ngmond-batch uninstall --module"
 
+_PARTS = {"module": "the module is", "service": "the service is", "web": "the pages are"}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--module", action="store_true", help="remove the module only")
-    add_target(parser, "remove the systemd unit only")
+    parser.add_argument("--web", action="store_true", help="remove the pages only")
+    add_target(parser, "remove the service only")
     parser.add_argument(
         "--package", action="store_true", help="remove only what needs this deb or rpm to work"
     )
@@ -22,20 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.package and (args.module or args.service):
-        raise SettingError("--package goes with neither --module nor --service")
+    named = [part for part in _PARTS if getattr(args, part)]
+    if args.package and named:
+        raise SettingError("--package goes with none of --module, --service and --web")
     # A broken file must not stand in the way of its own removal.
     layout = layout_of(args, tolerant=True)
     if args.package:
-        plan = uninstall_package(layout)
-    else:
-        plan = uninstall(
-            layout,
-            service_only=args.service and not args.module,
-            module_only=args.module and not args.service,
-        )
-    if args.module != args.service:
-        unchanged = f"the {'module' if args.module else 'service'} is not installed"
-    else:
-        unchanged = "nothing needs this package" if args.package else "nothing is installed"
+        return carry_out(uninstall_package(layout), args.dry_run, "nothing needs this package")
+    plan = uninstall(layout, **{part: part in named or not named for part in _PARTS})
+    unchanged = f"{_PARTS[named[0]]} not installed" if len(named) == 1 else "nothing is installed"
     return carry_out(plan, args.dry_run, unchanged)

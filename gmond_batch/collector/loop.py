@@ -10,6 +10,7 @@ import select
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from http import HTTPStatus
 from typing import Optional
 
 from gmond_batch.backends import Backend
@@ -37,7 +38,7 @@ class Loop:
         self._wakeup_reader, self._wakeup_writer = os.pipe()
 
     def start(self) -> None:
-        # What exists by now lasts, so the collection before each poll need not look at it.
+        # The objects made so far live for good, so the garbage collector can skip them.
         gc.freeze()
         threading.excepthook = _exit_on_failure
         for poller in self._pollers:
@@ -48,6 +49,12 @@ class Loop:
         for poller in self._pollers:
             if poller.finder:
                 poller.finder.saves = True
+
+    def archived_runs(self, query: str) -> tuple[HTTPStatus, bytes]:
+        """Answer the port's request for the runs that a query names. Any thread may call this."""
+        from gmond_batch.readings.archive import port
+
+        return port.answer(query, [p.finder.keeper for p in self._pollers if p.finder])
 
     def wake(self) -> None:
         """End the current `wait`. Any thread or signal handler may call this."""
@@ -74,7 +81,7 @@ class Loop:
         return outcome if outcome and outcome.remaining(time.monotonic()) > 0 else None
 
     def samples(self) -> Sequence[Sample]:
-        """All that is known now."""
+        """Return every backend's health, and the figures that have not expired."""
         found = []
         for name in self.names:
             outcome = self.standing(name)
@@ -86,7 +93,7 @@ class Loop:
             if poller.name in self.paused:
                 pause(1)
                 continue
-            # The jobs are let go at once: they are most of our memory.
+            # The Snapshot is dropped at once, since its jobs are most of our memory.
             outcome = dataclasses.replace(poller.poll(), snapshot=None, sums=None)
             self._finished.put(outcome)
             self.wake()

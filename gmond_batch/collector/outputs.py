@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Optional, Protocol
 
+from gmond_batch.collector.loop import Loop
 from gmond_batch.collector.publisher import Bulletin, Output, Publisher
 from gmond_batch.collector.pusher import Pusher
 from gmond_batch.errors import Error
@@ -15,9 +16,14 @@ from gmond_batch.system.state import State
 
 
 def attach(
-    publisher: Publisher, settings: Settings, pusher: Optional[Output], *, alone: bool = False
+    publisher: Publisher,
+    loop: Loop,
+    settings: Settings,
+    pusher: Optional[Output],
+    *,
+    alone: bool = False,
 ) -> None:
-    """With `alone`, raises `errors.Error` for an output that fails and leaves nothing to do."""
+    """Add the outputs. With `alone`, raise `errors.Error` if a failure leaves nothing to do."""
     if pusher:
         publisher.remember_in(State(settings))
         publisher.add("pushing", pusher)
@@ -32,7 +38,9 @@ def attach(
     if settings.listen:
         from gmond_batch.prometheus.listener import Listener
 
-        listener = Listener(settings.listen, settings.refresh_rate, {})
+        listener = Listener(
+            settings.listen, settings.refresh_rate, {"/archive": loop.archived_runs}
+        )
         try:
             listener.open()
         except Error:
@@ -64,7 +72,7 @@ class _ToPrometheus:
 
 
 class PatientPusher:
-    """A pusher for the module, which must go on until gmond.conf can be read."""
+    """The module's pusher. It tries to read gmond.conf at each poll, until it can."""
 
     def __init__(self, settings: Settings, registered: Container[str]) -> None:
         self._settings = settings
@@ -81,4 +89,5 @@ class PatientPusher:
         self._pusher.publish(bulletin)
 
     def close(self) -> None:
-        """What was pushed expires by itself."""
+        if self._pusher:
+            self._pusher.close()

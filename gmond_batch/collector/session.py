@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from gmond_batch import backends
 from gmond_batch.collector import claim, outputs
+from gmond_batch.collector.identity import Identity, Role
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.loop import Loop
 from gmond_batch.collector.pipe import Line, Offers, Results
@@ -44,6 +46,7 @@ class Session:
         self._publisher = Publisher(self._loop, settings.refresh_rate, self._log)
         self._beat = min(max(settings.refresh_rate, 1), 5)
         self._claims = claim.Claims()
+        self._identity = Identity.of(Role.MODULE, settings)
         self._registered = False
 
     def run(self, inbox: list[dict[str, Any]]) -> None:
@@ -55,6 +58,8 @@ class Session:
         try:
             self._keep_publishing(inbox)
         finally:
+            # systemd's signal may come just after the module has hung up.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
             self._publisher.close()
 
     def _keep_publishing(self, inbox: list[dict[str, Any]]) -> None:
@@ -95,9 +100,10 @@ class Session:
         self._check_buffer(len(registered))
         self._publisher.add("the module", Results(self._line, registered))
         pusher = outputs.PatientPusher(self._settings, registered) if self._settings.push else None
-        outputs.attach(self._publisher, self._settings, pusher)
+        outputs.attach(self._publisher, self._loop, self._settings, pusher)
 
     def _claim(self) -> None:
+        self._identity.announce(self._claims)
         for name in self._loop.names:
             pid = self._claims.take(name)
             self._log.state(f"{name} claim", None if pid is None else claim.refusal(name, pid))
@@ -111,7 +117,7 @@ class Session:
         try:
             buffer = conf.read(self._settings.gmond_conf).buffer
         except Error:
-            return  # Whoever needs the file more will say so.
+            return  # The pusher reports that.
         needed = conf.buffer_for(registered)
         if buffer is not None and buffer < needed:
             self._log.say(

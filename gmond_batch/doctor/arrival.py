@@ -1,29 +1,52 @@
-"""Whether the figures of a poll are in gmond's XML, fresh, and from one host."""
+"""Check that the figures of a poll are in gmond's XML, fresh, and from one host."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from typing import Optional, Union
+import re
+from collections.abc import Collection, Sequence
+from typing import Union
 
-from gmond_batch.doctor.observed import Host
+from gmond_batch.ganglia import dump, observed
+from gmond_batch.ganglia.dump import GangliaHost
 from gmond_batch.module import COLLECTOR_OK
 from gmond_batch.setup import Fault
-from gmond_batch.setup.trial import Poll
 
+_SECONDS = 30
+_OUR_METRICS = re.compile(r"batch_.*|gpu_num")
 #: Every good poll of a scheduler gives these. Others come and go with queues, jobs and parts.
 _STEADY = ("jobs_running", "jobs_pending", "cpus_total", "nodes_total", "users_active")
 
 
-def verdict(name: str, poll: Poll, hosts: Sequence[Host], restart: str) -> Union[str, Fault]:
-    """`restart` restarts whatever publishes."""
+def hosts_at(source: observed.Address, restart: str) -> list[GangliaHost]:
+    """Read a gmond's hosts, or raise `Fault`. `restart` restarts this host's gmond."""
+    where = f"{source.host} port {source.port}"
+    if not source.own:
+        restart = f"start the gmond that receives at {where}, and let this host read its XML"
+    found = dump.read(source.host, source.port, _SECONDS, _OUR_METRICS)
+    if isinstance(found.failure, dump.MalformedXml):
+        line = f" (line {found.failure.line})" if found.failure.line else ""
+        raise Fault(
+            f"{found.failure}{line}",
+            f"check gmond's acl, or stop whatever sends the metric at that place, then {restart}",
+        )
+    if found.failure:
+        raise Fault(str(found.failure), restart)
+    return found.hosts
+
+
+def verdict(
+    name: str, polled: Collection[str], hosts: Sequence[GangliaHost], restart: str
+) -> Union[str, Fault]:
+    """Judge a backend, given the names that a poll gave. `restart` restarts its publisher."""
     flag, fix = f"batch_{name}_poll_ok", f"{restart}, then see: journalctl -t gmond-batch"
-    seen = [host for host in hosts if flag in host.readings]
-    live = [host for host in seen if not host.readings[flag].stale]
+    seen = [host for host in hosts if flag in host.metrics]
+    live = [host for host in seen if observed.publishes(host, name)]
     if not seen:
         return Fault(f"the metrics of {name} are missing from gmond's XML", fix)
+    if not live and not all(observed.is_stale(host.metrics[flag]) for host in seen):
+        return Fault(f"the metrics of {name} are unknown: their collector has stopped", fix)
     if not live:
-        age = min(host.readings[flag].age for host in seen)
+        age = min(host.metrics[flag].age or 0 for host in seen)
         return Fault(f"the metrics of {name} are stale: {age} s old", fix)
     if len(live) > 1:
         names = " and ".join(sorted(host.name for host in live))
@@ -33,22 +56,22 @@ def verdict(name: str, poll: Poll, hosts: Sequence[Host], restart: str) -> Union
         )
     [host] = live
     steady = [f"batch_{name}_{stat}" for stat in _STEADY] + ["gpu_num"]
-    expected = [metric for metric in steady if metric in poll.values]
-    if _value(host, COLLECTOR_OK) == 0 and _value(host, flag) != 1:
+    expected = [metric for metric in steady if metric in polled]
+    if observed.number(host, COLLECTOR_OK) == 0 and observed.number(host, flag) != 1:
         cause = "in the running set-up its collector is down"
         return Fault(f"the metrics of {name} are stale: {cause}", fix)
-    if _value(host, flag) != 1:
+    if observed.number(host, flag) != 1:
         return _outage(name, host, expected, restart)
     for metric in expected:
-        if _value(host, metric) is None:
+        if observed.number(host, metric) is None:
             return Fault(f"{metric} is missing, stale or unknown in gmond's XML", fix)
     return f"gmond shows {name} under {host.name}"
 
 
-def _outage(name: str, host: Host, expected: Sequence[str], restart: str) -> Fault:
-    """The publisher lives and says that its polls fail, although ours has just succeeded."""
-    standing = any(_value(host, metric) is not None for metric in expected)
-    age = _value(host, f"batch_{name}_poll_age")
+def _outage(name: str, host: GangliaHost, expected: Sequence[str], restart: str) -> Fault:
+    """Describe a publisher whose polls fail, although doctor's own has just succeeded."""
+    standing = any(observed.number(host, metric) is not None for metric in expected)
+    age = observed.number(host, f"batch_{name}_poll_age")
     since = "" if age is None else f", and have for {age:.0f} s"
     return Fault(
         f"the metrics of {name} are {'stale' if standing else 'unknown'}: "
@@ -56,13 +79,3 @@ def _outage(name: str, host: Host, expected: Sequence[str], restart: str) -> Fau
         "they come back with its next good poll. If not, see why in journalctl -t gmond-batch; "
         f"it takes up changed settings only after: {restart}",
     )
-
-
-def _value(host: Host, metric: str) -> Optional[float]:
-    """`None` unless it is a fresh number. In an outage the collector keeps sending NaN."""
-    reading = host.readings.get(metric)
-    try:
-        number = float(reading.value) if reading and not reading.stale else math.nan
-    except ValueError:
-        return None
-    return None if math.isnan(number) else number

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shlex
 from collections.abc import Mapping
@@ -9,17 +10,19 @@ from pathlib import Path
 from typing import Callable
 
 from gmond_batch import __version__, backends
-from gmond_batch.doctor import observed
-from gmond_batch.doctor.arrival import verdict
+from gmond_batch.collector import identity
+from gmond_batch.collector.report import PollReport
+from gmond_batch.doctor import arrival, pages
 from gmond_batch.doctor.polling import Polling
 from gmond_batch.errors import Error
-from gmond_batch.ganglia import conf, pyconf, sender, syntax
+from gmond_batch.ganglia import conf, observed, pyconf, sender, syntax
 from gmond_batch.settings import Settings, overlay, sift
 from gmond_batch.setup import (
     Fault,
     Finding,
     Findings,
     Note,
+    archive,
     choose,
     exposure,
     install,
@@ -31,13 +34,17 @@ from gmond_batch.setup import (
 )
 from gmond_batch.setup import ganglia_web as web
 from gmond_batch.setup.layout import Layout
-from gmond_batch.setup.trial import Poll, Trial
+from gmond_batch.setup.trial import Trial
 
 
 def examine(flags: Mapping[str, str]) -> Findings:
     """Check the module and the service, whichever are installed; else `run` with these flags."""
     yield from map(Note, package.shadowed())
-    yield from _each(lambda: _publishers(flags), web.findings)
+    yield from _each(lambda: _publishers(flags), web.findings, lambda: _pages(flags))
+
+
+def _pages(flags: Mapping[str, str]) -> Findings:
+    return pages.findings(Layout(flags.get("gmond_conf") or Settings().gmond_conf, tolerant=True))
 
 
 def _publishers(flags: Mapping[str, str]) -> Findings:
@@ -52,7 +59,7 @@ def _publishers(flags: Mapping[str, str]) -> Findings:
     layout = Layout(layout.gmond_conf)
     service, has_flags = unit.params(layout), bool(flags.keys() - {"gmond_conf"})
     doctors: dict[str, Callable[[], Findings]] = {}
-    if layout.has_module or not (service or has_flags):
+    if layout.has_module or not (service or has_flags or pages.is_installed(layout)):
         doctors["module"] = lambda: _ModuleDoctor(layout, flags).examine()
     if service or (has_flags and not layout.has_module):
         path = flags.get("gmond_conf") or service.get("gmond_conf") or layout.gmond_conf
@@ -74,6 +81,7 @@ def _about(subject: str, finding: Finding) -> Finding:
 class _Doctor:
     """The checks that the service and the module share."""
 
+    role: identity.Role
     reinstall: str
     restart: str
     exposed: list[Fault]
@@ -83,16 +91,25 @@ class _Doctor:
     ) -> None:
         self.layout = layout
         usable, self.complaints = sift(installed)
+        self.installed = Settings().with_params(usable)
         self.params = overlay(usable, flags)
         self.settings = Settings().with_params(self.params)
-        self.polls: dict[str, Poll] = {}
+        self.polls: dict[str, PollReport] = {}
 
     def command(self) -> str:
         return self.settings.command or choose.own_command()
 
     def collector(self) -> Findings:
         yield from _each(self.settings_are_valid, self.polling, self.readings)
-        yield from _each(self.state, self.textfile, self.port)
+        yield from _each(self.state, self.archive, self.textfile, self.port)
+
+    def running(self) -> Findings:
+        if self.installed.names_a_source and (old := identity.outdated(self.role, self.installed)):
+            yield Fault(str(old), self.restart)
+
+    def archive(self) -> Findings:
+        if self.polls:
+            yield from archive.findings(self.settings, Trial(self.params))
 
     def settings_are_valid(self) -> Findings:
         for complaint in self.complaints:
@@ -112,7 +129,7 @@ class _Doctor:
         yield f"user {trial.user} can run {command}"
         if version != __version__:
             fix = f"{self.reinstall} --command {choose.own_command()}"
-            yield Fault(f"that collector is release {version}, and this is {__version__}", fix)
+            raise Fault(f"that collector is release {version}, and this is {__version__}", fix)
         if os.geteuid() != 0:
             yield Note("run doctor as root to try the polls as the collector's own user")
         for name in recorded or self.settings.backends:
@@ -120,11 +137,12 @@ class _Doctor:
             try:
                 if recorded is None:
                     trial.check_programs(name)
-                self.polls[name] = polling.good_poll()
+                poll = polling.good_poll()
             except Fault as fault:
                 yield fault
             else:
-                yield from polling.findings(self.polls[name])
+                self.polls[name] = poll.report
+                yield from polling.findings(poll)
 
     def state(self) -> Findings:
         if self.polls:
@@ -136,9 +154,9 @@ class _Doctor:
         # This asks the scheduler as whoever runs doctor, by settings that must be trusted.
         if self.settings.gmetad and not self.exposed:
             for name, poll in self.polls.items():
-                failed = any(line.startswith(f"{name}: gmetad: ") for line in poll.messages)
+                failed = "gmetad" in poll.failed_parts
                 if not failed and not backends.backend_class(name).per_host:
-                    yield from readings.hosts_match(name, self.settings)
+                    yield from readings.hosts_match(name, self.settings, self.reinstall)
 
     def textfile(self) -> Findings:
         if self.settings.textfile:
@@ -180,16 +198,17 @@ class _Doctor:
         if address is None:
             yield Note("this gmond serves no XML of what is sent, so its arrival is not checked")
             return
-        hosts = observed.hosts(address, self.layout.restart)
+        hosts = arrival.hosts_at(address, self.layout.restart)
         for name, poll in self.polls.items():
             per_host = backends.backend_class(name).per_host
             candidates = observed.this_host(hosts, self.layout.conf) if per_host else hosts
-            yield verdict(name, poll, candidates, self.restart)
+            yield arrival.verdict(name, poll.values, candidates, self.restart)
 
 
 class _ServiceDoctor(_Doctor):
     reinstall = "gmond-batch install --service"
-    restart = "systemctl restart gmond-batch"
+    restart = unit.RESTART
+    role = identity.Role.SERVICE
 
     def examine(self) -> Findings:
         self.exposed = exposure.of_service(self.layout)
@@ -198,6 +217,7 @@ class _ServiceDoctor(_Doctor):
         if self.settings.push:
             self.layout.check_gmond_conf()
             yield from _each(self.channels, self.buffer, self.arrival)
+        yield from _each(self.running)
 
     def state(self) -> Findings:
         if not unit.makes(self.settings.state_dir):
@@ -206,10 +226,12 @@ class _ServiceDoctor(_Doctor):
 
 class _ModuleDoctor(_Doctor):
     reinstall = "gmond-batch install"
+    role = identity.Role.MODULE
 
     def __init__(self, layout: Layout, flags: Mapping[str, str]) -> None:
         layout.check_gmond_conf()
         super().__init__(layout, layout.params, flags)
+        self.installed = dataclasses.replace(self.installed, gmond_conf=layout.gmond_conf)
         self.restart = layout.restart
         if layout.gmond_conf != Settings().gmond_conf:
             self.reinstall += f" --gmond-conf {shlex.quote(layout.gmond_conf)}"
@@ -220,7 +242,7 @@ class _ModuleDoctor(_Doctor):
         yield from _each(self.loader, self.module, self.configuration)
         if self.layout.has_pyconf:
             yield from self.collector()
-        yield from _each(self.channels, self.buffer, self.arrival)
+        yield from _each(self.channels, self.buffer, self.arrival, self.running)
 
     def port(self) -> Findings:
         if self.settings.listen:
@@ -262,8 +284,7 @@ class _ModuleDoctor(_Doctor):
                     line = f'metric {{ name = "{prefix}" }}'
                     raise Fault(f"gmond collects no {prefix}*", f"add {line} to {layout.pyconf}")
             yield f"gmond reads {layout.pyconf}"
-        for rival in install.rivals(layout, self.settings):
-            yield Fault(*rival.split(": ", 1))
+        yield from install.rivals(layout, self.settings)
 
     def channels(self) -> Findings:
         try:

@@ -1,4 +1,4 @@
-"""What a trial poll of one backend shows: a failure, failed parts, or a slow server."""
+"""Judge a trial poll of one backend: a failure, failed parts, or a slow server."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from typing import Optional
 
 from gmond_batch import backends
 from gmond_batch.settings import Settings
-from gmond_batch.setup import Fault, Findings, Note, choose
-from gmond_batch.setup.trial import Poll, Trial
+from gmond_batch.setup import Fault, Findings, Note, choose, privacy
+from gmond_batch.setup.trial import Trial, TrialPoll
 
 #: A server that takes longer is slow, whatever `refresh_rate` is.
 _SLOW_SECONDS = 10
-#: How every backend says so. Nodes' figures without jobs' may also be an outage of one server.
-_HIDDEN = "hides other users' jobs"
 #: For the parts that belong to no backend.
-_REMEDIES = {"gmetad": "start gmetad, list this host in its trusted_hosts, or correct `gmetad`"}
+_REMEDIES = {
+    "gmetad": "start gmetad, list this host in its trusted_hosts, or correct `gmetad`",
+}
 
 
 class Polling:
@@ -28,28 +28,33 @@ class Polling:
         self._settings = settings
         self._reinstall = reinstall
 
-    def good_poll(self) -> Poll:
-        """Raises `Fault` if there is none to be had."""
+    def good_poll(self) -> TrialPoll:
+        """Poll as the collector does, and raise `Fault` if that fails."""
         poll, user = self._trial.poll(self._name), self._trial.user
-        if self._value(poll, "poll_ok"):
+        report = poll.report
+        if report.error is None:
             return poll
-        cause = next(iter(poll.messages), f"{self._name}: the collector printed nothing")
-        if _HIDDEN in cause:
-            raise Fault(f"jobs are hidden: {cause}", f"let user {user} see all jobs")
+        cause = f"{self._name}: {report.error}"
+        if report.jobs_hidden:
+            fix = f"let user {user} see all jobs"
+            raise Fault(
+                f"jobs are hidden: {cause}", f"{fix}: {report.remedy}" if report.remedy else fix
+            )
+        if report.jobs_filtered:
+            raise Fault(cause, f"remove that setting for user {user}")
         raise Fault(cause, self._fix_for_failure())
 
-    def findings(self, poll: Poll) -> Findings:
+    def findings(self, poll: TrialPoll) -> Findings:
         seconds = self._value(poll, "poll_seconds") or 0
         yield f"{self._name} answers user {self._trial.user} in {seconds:.2f} s"
         yield from self._speed(poll, seconds)
-        # The collector names the parts that failed last, each as "BACKEND: PART: cause".
-        failed = int(self._value(poll, "poll_partial") or 0)
-        shaped = [line for line in poll.messages if line.count(": ") >= 2]
-        parts = shaped[-failed:] if failed else []
-        for line in poll.messages:
-            yield Fault(line, self._remedy(line.split(": ")[1])) if line in parts else Note(line)
+        for warning in poll.report.warnings:
+            yield Note(f"{self._name}: {warning}")
+        for part, cause in poll.report.failed_parts.items():
+            yield Fault(f"{self._name}: {part}: {cause}", self._remedy(part))
+        yield from privacy.notes(self._name, poll.report, self._settings, self._reinstall)
 
-    def _speed(self, poll: Poll, seconds: float) -> Findings:
+    def _speed(self, poll: TrialPoll, seconds: float) -> Findings:
         rate = self._settings.refresh_rate
         # Our own work shows as CPU time. The rest was spent waiting for the server.
         waited = not self._facts.per_host and poll.cpu_seconds < seconds / 2
@@ -76,11 +81,11 @@ class Polling:
         needed, env = self._facts.variables, self._settings.env
         ours = {v: os.environ[v] for v in (*needed, "LD_LIBRARY_PATH") if os.environ.get(v)}
         lacking = {v: value for v, value in ours.items() if v not in env}
-        if lacking and self._value(self._trial.poll(self._name, lacking), "poll_ok"):
+        if lacking and self._trial.poll(self._name, lacking).report.error is None:
             flag = f"--env {shlex.quote(choose.as_env({**env, **lacking}))}"
             return f"it works with this shell's environment, so: {self._reinstall} {flag}"
         hint = f"; if it needs {' or '.join(needed)}, set that with --env" if needed else ""
         return f"see that the server is up and answers user {self._trial.user}{hint}"
 
-    def _value(self, poll: Poll, stat: str) -> Optional[float]:
-        return poll.values.get(f"batch_{self._name}_{stat}")
+    def _value(self, poll: TrialPoll, stat: str) -> Optional[float]:
+        return poll.report.values.get(f"batch_{self._name}_{stat}")

@@ -26,9 +26,15 @@ def absolute(flags: Mapping[str, str]) -> dict[str, str]:
         kind = SETTINGS[name].kind.metavar
         if kind == "DIRS":
             changed[name] = ":".join(os.path.abspath(part) for part in text.split(":") if part)
-        elif (text and kind in ("FILE", "DIR")) or (os.sep in text and kind in _PROGRAMS):
+        elif _is_path(text, kind):
             changed[name] = os.path.abspath(text)
     return changed
+
+
+def _is_path(text: str, kind: str) -> bool:
+    if kind in _PROGRAMS:
+        return os.sep in text
+    return bool(text) and kind in ("FILE", "DIR", "FILE|URL") and "://" not in text
 
 
 def own_command() -> str:
@@ -51,7 +57,7 @@ def backends_here(settings: Settings, notes: list[str], install: str) -> str:
     chosen, elsewhere = [], []
     for name, evidence in backends.in_use(settings).items():
         try:
-            here = backends.create(name, Live(settings), settings).belongs_here()
+            here = backends.live(name, settings).belongs_here()
         except Error:
             here = False
         if here:

@@ -1,4 +1,4 @@
-"""What root loads, and who else could change it."""
+"""Find the files that root loads and that another user could change."""
 
 from __future__ import annotations
 
@@ -27,6 +27,10 @@ def of_module(layout: Layout) -> list[Fault]:
 
 def of_service(layout: Layout) -> list[Fault]:
     return _faults(layout, [unit.PATH], "systemd reads the unit as root")
+
+
+def of_pages(layout: Layout, paths: Iterable[str]) -> list[Fault]:
+    return _faults(layout, paths, "systemd and Apache read the pages' files as root")
 
 
 def check_user(installed: Mapping[str, str], faults: Sequence[Fault]) -> None:

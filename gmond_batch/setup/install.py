@@ -1,25 +1,29 @@
-"""What `install` writes."""
+"""Plan the install of the module or of the service."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gmond_batch import backends, module
+from gmond_batch.collector import handover, identity, report
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.ganglia import conf, pyconf, syntax
-from gmond_batch.runner.live import Live
 from gmond_batch.settings import IMPLIES, Settings, as_flags, flag, sift
 from gmond_batch.setup import (
     Fault,
     Note,
+    archive,
     choose,
     exposure,
     outputs,
     package,
+    pages,
+    privacy,
     readings,
     startup,
     unit,
@@ -53,15 +57,19 @@ def install_module(layout: Layout, flags: Mapping[str, str]) -> Plan:
     exposure.check_user(old, exposed)
     changes = _changes(old, flags, layout, plan, _INSTALL, fresh)
     settings = _check({**old, **changes}, layout, plan, service=False)
-    _refuse_second_publisher(settings, unit.params(layout), other_is_module=False)
+    _refuse_overlap(settings, unit.params(layout), other_is_module=False)
     with _unless_staging(layout, plan):
         layout.check_channels()
         layout.check_not_mute()
+    running = dataclasses.replace(settings, gmond_conf=layout.gmond_conf)
+    _check_running(identity.Role.MODULE, running, layout, plan)
+    archive.plan_folder(settings, layout, plan)
     plan_loader(layout, plan)
     plan.writes[layout.real(layout.module)] = MODULE_SOURCE.read_bytes()
     plan.writes[file] = syntax.encode(pyconf.with_params(text, changes, str(file)))
     plan.drafts_of += map(layout.real, layout.own_files)
-    plan.notes += [*rivals(layout, settings), *map(str, exposed)]
+    plan.notes += [*_rival_notes(layout, settings), *map(str, exposed)]
+    pages.plan_refresh(layout, plan, module={**old, **changes})
     plan.check = lambda: _check_startup(layout, plan)
     return plan
 
@@ -79,25 +87,26 @@ def install_service(layout: Layout, flags: Mapping[str, str]) -> Plan:
     settings = _check(params, layout, plan, service=True)
     outputs.check_purpose(settings)
     for local in (layout, Layout(Settings().gmond_conf, layout.root, tolerant=True)):
-        _refuse_second_publisher(settings, local.conf.params, other_is_module=True)
+        _refuse_overlap(settings, local.conf.params, other_is_module=True)
     if settings.push:
         layout.check_channels()
-        plan.notes += rivals(layout, settings)
-    setuid = any(backends.backend_class(name).needs_setuid for name in settings.backends)
+        plan.notes += _rival_notes(layout, settings)
+    _check_running(identity.Role.SERVICE, settings, layout, plan)
+    archive.plan_folder(settings, layout, plan)
     params["command"] = settings.command or choose.own_command()
-    kept = {name: text for name, text in params.items() if text}
-    plan.writes[layout.real(unit.PATH)] = unit.text(kept, setuid).encode()
-    plan.drafts_of.append(layout.real(unit.PATH))
+    kept = {name: text for name, text in params.items() if text or name == "gmetad"}
+    plan.writes[layout.real(unit.PATH)] = unit.text(kept).encode()
+    pages.plan_refresh(layout, plan, service=kept)
     plan.notes += map(str, exposed)
     return plan
 
 
-def rivals(layout: Layout, settings: Settings) -> Iterator[str]:
-    """A line for each enabled module that publishes some of our names."""
+def rivals(layout: Layout, settings: Settings) -> Iterator[Fault]:
+    """Find the enabled modules that publish some of our names."""
     signs = {
         name: sign
         for name in settings.backends
-        if (sign := backends.create(name, Live(settings), settings).rival_sign())
+        if (sign := backends.live(name, settings).rival_sign())
     }
     for section in layout.other_python_modules():
         name, text = section.get("name"), ""
@@ -108,14 +117,29 @@ def rivals(layout: Layout, settings: Settings) -> Iterator[str]:
         if module.COLLECTOR_OK in text:
             shared.append("batch_")
         if shared:
-            line = f"the module {name} also publishes {shared[0]}...: "
-            line += f"set enabled = no in its section of {section.file}"
-            old = sift(conf.params_of(section))[0]
-            yield f"{line}. Its params are our {shlex.join(as_flags(old))}" if old else line
+            fix = f"set enabled = no in its section of {section.file}"
+            if old := sift(conf.params_of(section))[0]:
+                fix += f". Its params are our {shlex.join(as_flags(old))}"
+            yield Fault(f"the module {name} also publishes {shared[0]}...", fix)
+
+
+def _rival_notes(layout: Layout, settings: Settings) -> list[str]:
+    return [f"{rival.cause}: {rival.fix}" for rival in rivals(layout, settings)]
+
+
+def _check_running(role: identity.Role, settings: Settings, layout: Layout, plan: Plan) -> None:
+    """Refuse to become a second publisher, and note a collector here that needs a restart."""
+    if layout.is_staging:
+        return
+    if other := handover.other_publisher(settings):
+        raise Fault(str(other), f"on {other.host}, run gmond-batch uninstall and its next steps")
+    if outdated := identity.outdated(role, settings):
+        restart = layout.restart if role is identity.Role.MODULE else unit.RESTART
+        plan.notes.append(f"{outdated}; to put this install to work: {restart}")
 
 
 def _check_startup(layout: Layout, plan: Plan) -> None:
-    """With the new files in place."""
+    """Ask gmond whether it would start with the new files."""
     finding = startup.verdict(layout.afresh())
     if isinstance(finding, Fault) and not layout.is_staging:
         raise Fault(f"nothing was changed, since {finding.cause}", finding.fix)
@@ -147,6 +171,11 @@ def _changes(
     settings = before.with_params(changes)
     if fresh or settings.backends != before.backends:
         changes = choose.surroundings(settings) | changes
+    # An empty `gmetad` that was set on purpose stays empty.
+    may_choose = "gmetad" not in {**old, **flags} and not layout.is_staging
+    if may_choose and (address := readings.local_gmetad(settings)):
+        changes["gmetad"] = address
+        plan.notes.append(f"chose gmetad = {address}, as one answers there; for none: --gmetad=")
     if fresh and layout.conf.user:
         changes.setdefault("user", layout.conf.user)
     current = settings.command or ("" if fresh else command_found_by_module(settings))
@@ -164,13 +193,13 @@ def _changes(
 
 
 def command_found_by_module(settings: Settings) -> str:
-    """What a module without `command` would start, under a service manager."""
+    """Find the program that a module without `command` would start, with a service's PATH."""
     folders = [*settings.path.split(":"), *(f"{p}/bin" for p in module.PREFIXES[:-1])]
     return next(filter(os.path.isfile, (f"{f}/gmond-batch" for f in folders if f)), "")
 
 
 def _check(params: Mapping[str, str], layout: Layout, plan: Plan, *, service: bool) -> Settings:
-    """Refuse what could not run. Under `--root`, some of it may be on the other system alone."""
+    """Refuse settings that could not run. Under `--root`, what is missing here is only noted."""
     install = f"{_INSTALL} --service" if service else _INSTALL
     settings = Settings().with_params(params)
     command = settings.command or command_found_by_module(settings)
@@ -194,8 +223,13 @@ def _check(params: Mapping[str, str], layout: Layout, plan: Plan, *, service: bo
             trial.check_programs(name)
     if not layout.is_staging:
         _check_outputs(settings, trial, plan, service=service)
-        plan.notes += readings.suggestion(settings, install)
+        plan.notes += _privacy_notes(settings, trial, install)
     return settings
+
+
+def _privacy_notes(settings: Settings, trial: Trial, install: str) -> Iterator[Note]:
+    for name in backends.schedulers(settings) if report.names_people(settings) else ():
+        yield from privacy.notes(name, trial.poll(name).report, settings, install)
 
 
 def _check_outputs(settings: Settings, trial: Trial, plan: Plan, *, service: bool) -> None:
@@ -220,7 +254,7 @@ def _unless_staging(layout: Layout, plan: Plan) -> Iterator[None]:
 
 
 def _sources(settings: Settings, install: str) -> Iterator[str]:
-    """What is published although `backend` alone would not say so."""
+    """Note a recording, or a backend that another setting implies."""
     if settings.demo or settings.replay:
         undo = "--replay=" if settings.replay else "--no-demo"
         yield f"the figures are a recording's, not this cluster's; to end that: {install} {undo}"
@@ -229,9 +263,7 @@ def _sources(settings: Settings, install: str) -> Iterator[str]:
             yield f"{setting} adds the {name} backend; to end that: {install} {flag(setting)}="
 
 
-def _refuse_second_publisher(
-    ours: Settings, other: Mapping[str, str], *, other_is_module: bool
-) -> None:
+def _refuse_overlap(ours: Settings, other: Mapping[str, str], *, other_is_module: bool) -> None:
     """The module and the service may share the work, but no backend, port or file."""
     theirs = Settings().with_params(sift(other)[0])
     who, service = ("module", ours) if other_is_module else ("service", theirs)

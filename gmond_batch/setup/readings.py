@@ -1,51 +1,74 @@
-"""Whether the head node gets the nodes' readings, without which it finds no waste."""
+"""See that the head node gets the nodes' readings, and can keep them in the archive."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Optional
 
 from gmond_batch import backends
 from gmond_batch.errors import Error
 from gmond_batch.readings import gmetad
 from gmond_batch.settings import Settings
 from gmond_batch.setup import Fault, Findings, Note
+from gmond_batch.system.text import read_bytes
 
 _MOST_NAMED = 20
+_GMETAD_CONF = "/etc/ganglia/gmetad.conf"
+
+
+def local_gmetad(settings: Settings) -> Optional[str]:
+    """Return the `gmetad` setting for this host's own gmetad, if a scheduler could use it."""
+    # A recording must not be joined with this cluster's readings.
+    if settings.gmetad or settings.demo or settings.replay or not backends.schedulers(settings):
+        return None
+    port = gmetad.PORT
+    with contextlib.suppress(Error):
+        if ports := re.findall(rb"(?mi)^\s*xml_port\s+(\d{1,5})\b", read_bytes(_GMETAD_CONF)):
+            port = int(ports[-1])
+    if not 0 < port < 65536 or not gmetad.answers_here(port):
+        return None
+    return "localhost" if port == gmetad.PORT else f"localhost:{port}"
 
 
 def suggestion(settings: Settings, install: str) -> Iterator[Note]:
-    if not settings.gmetad and _schedulers(settings) and gmetad.answers_here():
+    if address := local_gmetad(settings):
         yield Note(
-            "a gmetad answers on this host; to find booked GPUs and CPUs that are idle: "
-            f"{install} --gmetad localhost"
+            "a gmetad answers on this host; to find idle and faulty GPUs, and idle CPUs: "
+            f"{install} --gmetad {address}"
         )
 
 
-def hosts_match(name: str, settings: Settings) -> Findings:
-    """Whether each of that scheduler's GPU nodes is one host in Ganglia."""
+def hosts_match(name: str, settings: Settings, install: str) -> Findings:
+    """Check that each of that scheduler's GPU nodes is one host in Ganglia."""
     try:
         backend = backends.connect(settings)[name]
         nodes = backend.poll(backends.Scope(jobs=False, extras=False)).nodes or ()
-        if not any(node.gpus for node in nodes):
-            return
-        unmatched = gmetad.unmatched(nodes, settings)
+        has_gpus = any(node.gpus for node in nodes)
+        unmatched = gmetad.unmatched(nodes, settings) if has_gpus else {}
+        clusters = gmetad.clusters_to_name(nodes, settings)
     except Error as error:
-        yield Note(f"the GPU nodes of {name} were not looked for in Ganglia: {error}")
+        yield Note(f"the nodes of {name} were not looked for in Ganglia: {error}")
         return
-    if not unmatched:
+    if clusters:
+        value = shlex.quote(",".join(dict.fromkeys([*settings.ganglia_clusters, *clusters])))
+        yield Note(
+            f"hosts in the Ganglia cluster {_listed(clusters)} are named like nodes of {name}, and "
+            f"do not count; if they are its nodes: {install} --ganglia-clusters {value}"
+        )
+    if has_gpus and not unmatched:
         yield f"each GPU node of {name} is a host in Ganglia"
     for why in dict.fromkeys(unmatched.values()):
         names = [node for node in unmatched if unmatched[node] == why]
-        listed = ", ".join(names[:_MOST_NAMED])
-        if len(names) > _MOST_NAMED:
-            listed += f" and {len(names) - _MOST_NAMED} more"
         yield Fault(
-            f"the GPUs of {listed} cannot be judged: {why}",
+            f"the GPUs of {_listed(names)} cannot be judged: {why}",
             "run gmond and gmond-batch install there; set host_suffix if the names differ by an "
-            "ending; set gmetad to this cluster's own gmond if other clusters use the same names",
+            "ending; set ganglia_clusters if they are in another cluster of Ganglia",
         )
 
 
-def _schedulers(settings: Settings) -> list[str]:
-    names = backends.recordings(settings) or settings.backends
-    return [name for name in names if not backends.backend_class(name).per_host]
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

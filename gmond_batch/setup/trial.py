@@ -1,4 +1,4 @@
-"""Trying things as the service will: as its user, and with next to no environment."""
+"""Try things as the collector will: as its user, and with almost no environment."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Optional
 
 from gmond_batch import backends
+from gmond_batch.collector.report import PollReport
 from gmond_batch.runner.live import Live
-from gmond_batch.settings import Settings, as_flags, overlay
+from gmond_batch.settings import Settings, overlay
 from gmond_batch.setup import Fault
 from gmond_batch.system import accounts
 from gmond_batch.system.text import excerpt
@@ -24,11 +25,9 @@ _VENV_FIX = (
 )
 
 
-class Poll(NamedTuple):
-    values: Mapping[str, Any]
-    #: What the collector said on stderr, less its own name.
-    messages: Sequence[str]
-    #: Of the collector and its commands.
+class TrialPoll(NamedTuple):
+    report: PollReport
+    #: The CPU time of the collector and its commands.
     cpu_seconds: float = 0.0
 
 
@@ -48,7 +47,7 @@ class Trial:
         if os.geteuid() == 0:
             self._account = accounts.find(self._settings.user)
         self.user = self._account.pw_name if self._account else Live(self._settings).user
-        #: The service's, or `None` if we cannot try things as that user.
+        #: The collector's user id, or `None` if we cannot try things as that user.
         self.uid: Optional[int] = self._account.pw_uid if self._account else None
         if not self._account and self.user == self._settings.user:
             self.uid = os.geteuid()
@@ -60,7 +59,7 @@ class Trial:
             raise Fault(f"there is no {command}", f"{self._reinstall} --command PROGRAM")
         done = self._run([command, "--version"], 60)
         if done.returncode != 0 or not done.stdout.startswith(b"gmond-batch "):
-            cause = excerpt(b"".join(done.stderr.splitlines()[-1:])) or "it is another program"
+            cause = _last_line(done.stderr) or "it is another program"
             raise Fault(f"user {self.user} cannot run {command}: {cause}", _VENV_FIX)
         return done.stdout.decode().split()[1]
 
@@ -100,21 +99,23 @@ class Trial:
             fix = f"mkdir -p {quoted} && {fix}"
         raise Fault(f"user {self.user} cannot write the textfile in {folder}", fix)
 
+    def can_write(self, path: str) -> bool:
+        return self._test("-w", path)
+
     def can_write_in(self, folder: str) -> bool:
         return self._test("-d", folder, "-a", "-w", folder, "-a", "-x", folder)
 
-    def poll(self, name: str, variables: Optional[Mapping[str, str]] = None) -> Poll:
-        params = overlay(self._params, {"backend": name, "gmond_conf": os.devnull})
-        argv = [self._settings.command, "metrics", "--format=json", *as_flags(params)]
+    def poll(self, name: str, variables: Optional[Mapping[str, str]] = None) -> TrialPoll:
+        """Let the collector poll one backend once. `variables` add to its environment."""
+        params = overlay(self._params, {"backend": name})
+        argv = [self._settings.command, "collect", "--trial", name, json.dumps(params)]
         cpu_before = _children_cpu()
         done = self._run(argv, 10 * self._settings.timeout + 60, variables)
-        said = done.stderr.decode(errors="replace").splitlines()
         try:
-            values = json.loads(done.stdout)
-        except ValueError:
-            values = {}
-        messages = [line.removeprefix("gmond-batch: ") for line in said]
-        return Poll(values, messages, _children_cpu() - cpu_before)
+            report = PollReport.from_json(done.stdout)
+        except (ValueError, TypeError):
+            report = PollReport(error=_last_line(done.stderr) or "the collector printed nothing")
+        return TrialPoll(report, _children_cpu() - cpu_before)
 
     def _test(self, *condition: str) -> bool:
         return self._run(["test", *condition], 60).returncode == 0
@@ -138,6 +139,10 @@ class Trial:
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = getattr(error, "strerror", "it does not end")
             return subprocess.CompletedProcess(argv, 126, b"", cause.encode())
+
+
+def _last_line(said: bytes) -> str:
+    return excerpt(b"".join(said.splitlines()[-1:]))
 
 
 def _children_cpu() -> float:

@@ -1,4 +1,4 @@
-"""What `uninstall` removes, and what it leaves."""
+"""Plan what `uninstall` removes, and say what it leaves."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.settings import Settings, as_flags, sift
-from gmond_batch.setup import choose, package, startup, unit
+from gmond_batch.setup import choose, package, pages, startup, unit
 from gmond_batch.setup.install import command_found_by_module
 from gmond_batch.setup.layout import EMPTIED, Layout
 from gmond_batch.setup.loading import plan_repointing
@@ -22,8 +22,8 @@ from gmond_batch.system.text import read_bytes
 _RRDS = "/var/lib/ganglia/rrds"
 
 
-def uninstall(layout: Layout, *, service_only: bool, module_only: bool = False) -> Plan:
-    return _plan(layout, service=not module_only, module=not service_only)
+def uninstall(layout: Layout, *, service: bool, module: bool, web: bool) -> Plan:
+    return _plan(layout, service=service, module=module, web=web)
 
 
 def uninstall_package(layout: Layout) -> Plan:
@@ -33,11 +33,14 @@ def uninstall_package(layout: Layout) -> Plan:
         layout,
         service=choose.is_own(service.command),
         module=choose.is_own(module.command or command_found_by_module(module)),
+        web=choose.is_own(_pages_params(layout).get("command", "")),
         package_goes=True,
     )
 
 
-def _plan(layout: Layout, *, service: bool, module: bool, package_goes: bool = False) -> Plan:
+def _plan(
+    layout: Layout, *, service: bool, module: bool, web: bool, package_goes: bool = False
+) -> Plan:
     plan = Plan(notes=[f"passed over: {cause}" for cause in layout.conf.unread])
     removed = {}
     if service and _plan_service(layout, plan):
@@ -50,6 +53,9 @@ def _plan(layout: Layout, *, service: bool, module: bool, package_goes: bool = F
     if gmond_files:
         plan.next_steps.append(layout.restart)
         plan.check = lambda: _withhold_failing_restart(layout, plan)
+    if web and pages.plan_removal(layout, plan):
+        flags = as_flags(_pages_params(layout))
+        plan.notes.append(f"the pages are removed; their own settings were: {shlex.join(flags)}")
     for who, params in removed.items():
         if flags := as_flags({name: text for name, text in params.items() if text}):
             plan.notes.append(f"{who} is removed; its settings were: {shlex.join(flags)}")
@@ -97,7 +103,7 @@ def _plan_loader(layout: Layout, plan: Plan, *, module_goes: bool, package_goes:
         if layout.is_ours(file) and not packaged:
             _plan_removal(layout, plan, file)
         folder = layout.real(layout.modules)
-        plan.empty_folders = [folder / "__pycache__", folder, layout.real(layout.library)]
+        plan.empty_folders += [folder / "__pycache__", folder, layout.real(layout.library)]
         plan.empty_folders.append(layout.real(layout.loader_conf).parent)
         return
     if package_goes and packaged and layout.exists(file):
@@ -120,7 +126,7 @@ def _plan_removal(layout: Layout, plan: Plan, path: str) -> None:
 
 
 def _withhold_failing_restart(layout: Layout, plan: Plan) -> None:
-    """What is still wrong is in files of others, so the removal stands."""
+    """Advise no restart if gmond would not start. The removal stands, as it is not to blame."""
     with contextlib.suppress(Error):
         finding = startup.verdict(layout.afresh())
         if isinstance(finding, startup.WouldNotStart):
@@ -135,6 +141,8 @@ def _left(layout: Layout, settings: Settings) -> Iterator[str]:
     yield "left behind: any graphs in ganglia-web; `gmond-batch graphs --uninstall` removes them"
     if settings.textfile and layout.exists(settings.textfile):
         yield f"left behind: {settings.textfile}; delete it last, or its figures stand for ever"
+    if "://" not in settings.archive and layout.exists(settings.archive):
+        yield f"left behind: the archive of jobs' GPU use, {settings.archive}"
     with contextlib.suppress(Error):
         folder = State(settings, accounts.find(settings.user).pw_uid).folder
         if layout.exists(str(folder)):
@@ -144,6 +152,12 @@ def _left(layout: Layout, settings: Settings) -> Iterator[str]:
 def _service_params(layout: Layout) -> dict[str, str]:
     with contextlib.suppress(Error):
         return sift(unit.params(layout))[0]
+    return {}
+
+
+def _pages_params(layout: Layout) -> dict[str, str]:
+    with contextlib.suppress(Error):
+        return pages.unit.own_params(layout)
     return {}
 
 

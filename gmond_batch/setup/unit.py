@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from gmond_batch import backends
 from gmond_batch.errors import SettingError
 from gmond_batch.settings import Settings, as_flags, split_address
-from gmond_batch.setup import MARK
+from gmond_batch.setup import MARK, archive
 from gmond_batch.setup.layout import Layout
 
 NAME = "gmond-batch.service"
 PATH = f"/etc/systemd/system/{NAME}"
+RESTART = "systemctl restart gmond-batch"
 LINK = f"/etc/systemd/system/multi-user.target.wants/{NAME}"
 
 # systemd gives that folder and all in it to the user, so it must be one that is named for us.
@@ -52,18 +55,28 @@ LockPersonality=yes
 _WITH_SETUID = "# No more than this, since the backend's commands need a setuid helper.\n"
 
 
-def text(params: Mapping[str, str], needs_setuid: bool) -> str:
+def text(params: Mapping[str, str]) -> str:
     flags = dict(params)
     command, user = flags.pop("command"), flags.pop("user")
     return _TEMPLATE.format(
         mark=MARK,
-        command=" ".join(
-            _quote(word.replace("$", "$$")) for word in (command, "run", *as_flags(flags))
-        ),
+        command=command_line([command, "run", *as_flags(flags)]),
         user=user,
-        hardening=_WITH_SETUID if needs_setuid else _WITHOUT_SETUID,
+        hardening=hardening(params),
         rights="".join(f"{line}\n" for line in _rights(Settings().with_params(flags))),
     )
+
+
+def hardening(params: Mapping[str, str]) -> str:
+    """Return the lines that restrict a unit as far as its backends allow."""
+    names = Settings().with_params(params).backends
+    needs_setuid = any(backends.backend_class(name).needs_setuid for name in names)
+    return _WITH_SETUID if needs_setuid else _WITHOUT_SETUID
+
+
+def command_line(words: Iterable[str]) -> str:
+    """Quote words for systemd, so that it expands nothing in them."""
+    return " ".join(_quote(word.replace("$", "$$")) for word in words)
 
 
 def makes(state_dir: str) -> bool:
@@ -72,11 +85,12 @@ def makes(state_dir: str) -> bool:
 
 
 def _rights(settings: Settings) -> Iterator[str]:
-    """What the hardening, or being no root, would otherwise deny."""
-    folders = [os.path.dirname(settings.textfile)]
+    """Yield the lines that grant what the hardening, or the lack of root, would deny."""
+    archive_folder = os.path.dirname(archive.file_of(settings) or "")
+    folders = [os.path.dirname(settings.textfile), archive_folder]
     if match := _STATE_DIRECTORY.fullmatch(settings.state_dir):
         yield f"StateDirectory={match[1]}"
-        yield "StateDirectoryMode=0700"
+        yield f"StateDirectoryMode={'0755' if settings.state_dir == archive_folder else '0700'}"
     else:
         folders.append(settings.state_dir)
     for folder in filter(None, folders):
@@ -86,16 +100,30 @@ def _rights(settings: Settings) -> Iterator[str]:
 
 
 def params(layout: Layout) -> dict[str, str]:
-    """Those of the installed unit; none if there is no unit."""
+    """Read the installed unit's settings. Without a unit there are none."""
     if not layout.exists(PATH):
         return {}
-    unit = re.sub(r"\\\r?\n", " ", layout.text(PATH))
-    keys = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*?)\s*$", unit))
-    try:
-        command, _, *words = shlex.split(re.sub(r"([%$])\1", r"\1", keys["ExecStart"]))
-    except (KeyError, ValueError):
-        raise SettingError(f"{layout.real(PATH)} has no ExecStart that can be read") from None
-    found, name = {"command": command, "user": keys.get("User", "root")}, ""
+    command, _, *words = words_of(layout, PATH, "ExecStart", least=2)
+    return {"command": command, "user": _keys(layout, PATH).get("User", "root"), **as_params(words)}
+
+
+def words_of(layout: Layout, path: str, key: str, least: int = 0) -> list[str]:
+    """Split a key of a unit file, as `command_line` wrote it or as a person has changed it."""
+    with contextlib.suppress(KeyError, ValueError):
+        words = shlex.split(re.sub(r"([%$])\1", r"\1", _keys(layout, path)[key]))
+        if len(words) >= least:
+            return words
+    raise SettingError(f"{layout.real(path)} has no {key} that can be read")
+
+
+def _keys(layout: Layout, path: str) -> dict[str, str]:
+    unit = re.sub(r"\\\r?\n", " ", layout.text(path))
+    return dict(re.findall(r"(?m)^\s*([\w-]+)\s*=[ \t]*(.*?)\s*$", unit))
+
+
+def as_params(words: Iterable[str]) -> dict[str, str]:
+    """Turn flags back into params."""
+    found, name = {}, ""
     for word in words:
         if not word.startswith("--"):
             found[name] = word

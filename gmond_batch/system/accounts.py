@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import grp
 import os
 import pwd
 
@@ -16,6 +17,13 @@ def find(name: str) -> pwd.struct_passwd:
         except KeyError:
             continue
     raise SettingError(f"user: there is no user {name or 'nobody'!r}")
+
+
+def group_name(account: pwd.struct_passwd) -> str:
+    try:
+        return grp.getgrgid(account.pw_gid).gr_name
+    except KeyError:
+        return str(account.pw_gid)
 
 
 def variables(account: pwd.struct_passwd) -> dict[str, str]:

@@ -232,7 +232,8 @@ class TestRun:
             gmond.stop()
             gmond.start().shows(expected)
             assert service.stop(signal.SIGTERM) == 0
-            wait_for(lambda: not expected.keys() & gmond.values().keys(), "the metrics to expire")
+            checks.turns_nan(gmond, "batch_slurm_poll_ok", "batch_slurm_queue_gpu_gpus_used")
+            wait_for(lambda: "TOGA-HEARTBEAT" not in gmond.values(), "the records to expire")
         assert log.read_text() == "gmond-batch: publishing slurm\n"
         assert not textfile.exists()
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 
+from gmond_batch import __version__
 from gmond_batch.runner import recording
 from tests.lab.ganglia import Gmetad, Gmond
 from tests.setup.support import DEMO, edit
@@ -13,7 +14,7 @@ from tests.support import FIXTURES, stand_in, wait_for
 
 def test_gmond_is_not_running_and_then_all_is_well(gmond, doctor):
     (fault,) = doctor()
-    assert fault.startswith("cannot read gmond at 127.0.0.1 port 8649: Connection refused fix: ")
+    assert fault.startswith("cannot connect to 127.0.0.1:8649: Connection refused fix: ")
     gmond.start().shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
     assert doctor() == []
     assert "note  the lines below are about the module\n" in doctor.said
@@ -212,20 +213,70 @@ def test_a_state_folder_that_is_another_users(host, site, gmond, doctor):
     assert doctor()[0].startswith(f"the collector keeps no state, as {folder} is not user ganglia")
 
 
-def test_gmetad_is_suggested_and_gpu_nodes_without_a_host_are_listed(host, site, gmond, doctor):
+def test_gpu_nodes_without_a_host_are_listed(host, site, gmond, doctor):
     replayed = shutil.copytree(FIXTURES / "slurm-22.05", host.folder / "recording")
     gmond.add_module(site, replay=replayed, refresh_rate=5).start()
-    doctor()
-    assert "gmetad" not in doctor.said
     host.run("gmetric", "-c", gmond.conf, "-ngpu_num", "-v4", "-tdouble", "-S127.0.0.9:NODE010.x.y")
     with Gmetad(gmond).start() as gmetad:
         gmetad.shows({"gpu_num": 4, "batch_slurm_users_active": 4})
         assert doctor() == []
-        assert f"{gmond.conf} --gmetad localhost\n" in doctor.said
-        said = host.run(site.command, "install", "--dry-run", "--gmond-conf", gmond.conf).stdout
-        assert "gmond-batch install --gmetad localhost\n" in said
         (fault,) = doctor("--gmetad=localhost")
     assert fault.startswith("the GPUs of node009, node011, node012 cannot be judged: ")
+
+
+def test_nodes_in_another_ganglia_cluster_suggest_its_name(host, site, gmond, doctor):
+    replayed = shutil.copytree(FIXTURES / "slurm-22.05", host.folder / "recording")
+    gmond.add_module(site, replay=replayed, refresh_rate=5).start()
+    with Gmond(host, 8659, "gpu nodes") as nodes:
+        nodes.conf.write_text(nodes.conf.read_text() + "globals { override_hostname = other }")
+        nodes.start()
+        host.run("gmetric", "-c", nodes.conf, "-ngpu_num", "-v4", "-tdouble", "-S127.0.0.9:node010")
+        with Gmetad(gmond, nodes).start() as gmetad:
+            gmetad.shows({"gpu_num": 4, "batch_slurm_users_active": 4})
+            doctor("--gmetad=localhost")
+    assert "--ganglia-clusters 'gpu nodes'\n" in doctor.said
+
+
+def test_a_local_gmetad_is_chosen_and_the_archive_is_prepared(host, site, gmond, doctor):
+    def install(*flags):
+        return host.run(site.command, "install", "--gmond-conf", gmond.conf, *flags).stdout
+
+    host.overlay("/var/lib")
+    gmond.add_module(site, backend="torque", path=torque_commands(host.folder), refresh_rate=30)
+    assert "gmetad" not in install()
+    with Gmetad(gmond).start():
+        doctor()
+        assert f"{gmond.conf} --gmetad localhost\n" in doctor.said
+        assert "chose gmetad = localhost" in install()
+        owner = host.run("stat", "-c", "%U %a", "/var/lib/gmond-batch").stdout
+        assert owner == "ganglia 755\n"
+        host.run("chown", "root", "/var/lib/gmond-batch")
+        assert [fault for fault in doctor() if "fix: chown ganglia /var/lib/gmond-batch" in fault]
+        install("--gmetad=")
+        assert install().endswith("Nothing changed.\n")
+    host.run("touch", "/var/lib/gmond-batch/archive.sqlite")
+    said = host.run(site.command, "uninstall", "--gmond-conf", gmond.conf).stdout
+    assert "left behind: the archive" in said
+    host.run("test", "-f", "/var/lib/gmond-batch/archive.sqlite")
+
+
+def test_a_collector_that_still_runs_with_old_settings(host, site, gmond, doctor):
+    gmond.start().shows({"batch_slurm_poll_ok": 1, "batch_slurm_users_active": 4})
+    wait_for(lambda: doctor() == [], "a clean bill")
+    install = [site.command, "install", "--gmond-conf", gmond.conf]
+    assert "is running" not in host.run(*install).stdout
+    host.run(*install, "--top-users=3")
+    assert "has other settings; to put this install to work: " in host.run(*install).stdout
+    (fault,) = doctor()
+    assert fault.endswith(") has other settings fix: systemctl restart ganglia-monitor")
+
+
+def test_a_collector_of_a_release_that_does_not_announce_itself(host, site, gmond, doctor):
+    script = "from gmond_batch.collector.claim import Claims; import time; "
+    script += "claims = Claims(); claims.take('slurm'); print(flush=True); time.sleep(600)"
+    host.spawn(site.bin / "python", "-c", script, log=host.folder / "old.log")
+    wait_for((host.folder / "old.log").read_text, "the claim")
+    assert f") is not release {__version__} fix: systemctl restart" in doctor()[-1]
 
 
 def torque_commands(folder, delay=0):
