@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Optional
 
-from gmond_batch.answers.job.record import JobRecord, records_of, run_of_ended, run_of_listed
+from gmond_batch.answers.job.record import JobRecord, records_of, run_of_ended
 from gmond_batch.backends import Backend, Scope
+from gmond_batch.backends.past import on_any, run_of_listed
 from gmond_batch.errors import Error
 from gmond_batch.model import JobEnd, JobState, Snapshot
 from gmond_batch.model.explanation import Standing
@@ -74,6 +75,7 @@ def list_jobs(backend: Backend, wanted: JobFilter, snapshot: Optional[Snapshot] 
         owner=owner,
         queue=_only(wanted.queues),
         host=_only(wanted.nodes),
+        polled=True,
     )
     try:
         history = backend.history(query)
@@ -111,8 +113,6 @@ def join(snapshot: Snapshot, history: History, wanted: JobFilter, task_id: str) 
         if matching[-1] < len(record.runs) - 1:
             # The job went on elsewhere or later, and the question is about this run.
             record = JobRecord(record.id, Standing.ENDED, record.runs[: matching[-1] + 1])
-        elif record.last.requeued:
-            record = record._replace(state=Standing.ENDED)
         elif _is_runaway(record.last, snapshot):
             record = record._replace(state=Standing.UNKNOWN)
         jobs.append(record)
@@ -179,15 +179,6 @@ def _matches(run: Run, wanted: JobFilter) -> bool:
     if wanted.until is not None and began is not None and began > wanted.until:
         return False
     return not wanted.nodes or on_any(run.hosts, wanted.nodes)
-
-
-def on_any(hosts: Iterable[str], nodes: Iterable[str]) -> bool:
-    """Return whether one of the hosts is among the nodes. A name may lack its domain."""
-    names = set(nodes)
-    short_names = {name.partition(".")[0] for name in names}
-    return any(
-        host in names or host.partition(".")[0] in names or host in short_names for host in hosts
-    )
 
 
 def _only(names: Sequence[str]) -> Optional[str]:

@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--until": "up to this time [now]",
         "--at": "only the jobs that were running at this time",
     }.items():
-        parser.add_argument(flag, metavar="TIME", type=_moment, help=text)
+        parser.add_argument(flag, metavar="TIME", type=moments.typed, help=text)
     parser.add_argument("--failed", action="store_true", help="only those that failed or timed out")
     options.add_format(parser, "text", "csv", "json")
     options.add_settings(parser, [*options.ASKING, "archive"], also=options.settings_in(POLLING))
@@ -55,13 +55,6 @@ def _hosts(text: str) -> list[str]:
         return options.names(",".join(hostlist.expand(text)))
     except Error as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _moment(text: str) -> moments.Moment:
-    if moment := moments.parse(text):
-        return moment
-    examples = "2026-03-01, '2026-03-01 17:30', 12h or 7d"
-    raise argparse.ArgumentTypeError(f"{text[:60]!r} is not a time such as {examples}")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -26,6 +26,8 @@ class HistoryQuery(NamedTuple):
     host: Optional[str] = None
     #: Another cluster of the same database, for a scheduler that has such.
     cluster: Optional[str] = None
+    #: Whether the caller has polled, so that a backend need not poll for the runs that go on.
+    polled: bool = False
 
 
 class KilledBy(str, Enum):
@@ -50,6 +52,8 @@ class Measurement(NamedTuple):
     memory_sampled_every: Optional[int] = None
     #: Whether the memory figure includes the file cache.
     counts_cache: bool = False
+    #: Whether it is virtual memory, which a job may reserve and never touch.
+    is_virtual: bool = False
     #: Whether processes may have gone uncounted, such as ranks that ssh started on other nodes.
     partial: bool = False
 

@@ -1,4 +1,4 @@
-"""The one way to run another system's program, live (`live`) or from a `recording`."""
+"""Run another system's programs, live (see `live`) or from a `recording`."""
 
 from __future__ import annotations
 
@@ -15,16 +15,22 @@ from gmond_batch.system.text import excerpt
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
+#: Returns a reply, which may be cut short, without what must never be recorded.
+Redactor = Callable[[bytes], bytes]
+
+
 class Command(NamedTuple):
-    #: What is asked for, such as "jobs". A recording keeps the reply under this name.
+    #: The name of the query, such as "jobs". A recording keeps the reply under this name.
     name: str
     argv: Sequence[str]
     #: Changes to the environment. `None` removes a variable, or all that match "PREFIX_*".
     env: Mapping[str, Optional[str]] = NOTHING
-    #: What a parser must know about how we asked. A recording gives back the notes that it kept.
+    #: Facts about the command that its parser needs. A recording returns the notes that it kept.
     notes: Mapping[str, Any] = NOTHING
     #: A deadline in seconds, if it should be shorter than the `timeout` setting.
     timeout: Optional[float] = None
+    #: Takes jobs' environments out of the reply before it is recorded, in place of the backend.
+    redact: Optional[Redactor] = None
 
 
 class Ending(NamedTuple):
@@ -153,11 +159,15 @@ class Runner(ABC):
     def open(self, name: str, path: str) -> Reply:
         """Read a file that stands in for a command. The note "modified" is its time."""
 
+    def stream(self, name: str, path: str, redact: Optional[Redactor] = None) -> Reply:
+        """Read a file of any size piece by piece, or a folder's names line by line."""
+        return self.open(name, path)
+
     def keep(self, name: str, reply: Callable[[], bytes]) -> None:  # noqa: B027
-        """Offer a reply that came from no program. Only a recorder takes it."""
+        """Record a reply that came from no program. Only a recorder does anything here."""
 
     def kept(self, name: str) -> Optional[bytes]:
-        """What `keep` was given, if this is a recording that has it."""
+        """Return the reply that `keep` was given, if this is a recording that has it."""
         return None
 
     def attempt(self, command: Command) -> Result:

@@ -1,4 +1,4 @@
-"""Running real programs."""
+"""Run real programs, and read real files."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Optional
 
 from gmond_batch.errors import CommandError, SettingError, failing_to
-from gmond_batch.runner import Command, Ending, Output, Reply, Runner
-from gmond_batch.runner.process import DYING, Child, Stuck, stuck_processes
+from gmond_batch.runner import Command, Ending, Output, Redactor, Reply, Runner
+from gmond_batch.runner.process import DYING, PIECE_BYTES, Child, Stuck, stuck_processes
 from gmond_batch.settings import Settings
+from gmond_batch.system import files
 from gmond_batch.system.clock import pause
 from gmond_batch.system.text import read_bytes
 
@@ -68,6 +69,19 @@ class Live(Runner):
 
         return Reply(path, output(), {"modified": modified})
 
+    def stream(self, name: str, path: str, redact: Optional[Redactor] = None) -> Reply:
+        def output() -> Output:
+            with failing_to("read", path, CommandError):
+                if os.path.isdir(path):
+                    yield b"".join(entry + b"\n" for entry in sorted(os.listdir(os.fsencode(path))))
+                    return Ending(0)
+                with open(files.open_regular(Path(os.path.realpath(path))), "rb") as file:
+                    while piece := file.read(PIECE_BYTES):
+                        yield piece
+            return Ending(0)
+
+        return Reply(path, output())
+
     def _chosen(self, program: str) -> str:
         return self._qstat if program == "qstat" and self._qstat else program
 
@@ -98,7 +112,7 @@ class Live(Runner):
         return kept | {name: value for name, value in changes.items() if value is not None}
 
     def _refuse_if_stuck(self, program: str) -> None:
-        """Look for an earlier run that would not die: ours, or one from before a restart."""
+        """Refuse to start a program while an earlier run of it hangs in the kernel."""
         group, name = self._last_group.get(program), os.path.basename(program)[:15]
         if group == 0:
             return
@@ -107,7 +121,7 @@ class Live(Runner):
             return {p for p in stuck_processes(self._proc) if p.group == group or p.program == name}
 
         if suspects := earlier_runs():
-            pause(DYING)  # One that was only just killed gets the time to go.
+            pause(DYING)  # A process that was only just killed needs a moment to end.
             if stuck := suspects & earlier_runs():
                 raise CommandError(
                     f"an earlier {program} (process {min(stuck).pid}) hangs in the kernel; "

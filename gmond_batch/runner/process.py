@@ -1,4 +1,4 @@
-"""A child process that cannot hang us, outlive us or pile up."""
+"""Run a child process with a deadline, and end it when the caller ends."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ class Child:
 class Stuck(NamedTuple):
     pid: int
     group: int
-    #: As the kernel keeps it: the first 15 characters.
+    #: The first 15 characters of its name, which is all that the kernel keeps.
     program: str
 
 

@@ -1,4 +1,4 @@
-"""Making a recording: a runner that keeps a copy of all that another runner is told."""
+"""Make a recording, with a runner that copies every reply that another runner gets."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Optional
 
 from gmond_batch import __version__, limits
 from gmond_batch.errors import Error, failing_to
-from gmond_batch.runner import Command, Ending, NotRecorded, Output, Reply, Runner
+from gmond_batch.runner import Command, Ending, NotRecorded, Output, Redactor, Reply, Runner
 from gmond_batch.runner.recording import FORMAT, MANIFEST
 from gmond_batch.system import files
 
@@ -26,8 +27,8 @@ class Recorder(Runner):
         self._clock = source.now()
         self._outputs: dict[str, bytearray] = {}
         self._entries: dict[str, dict[str, Any]] = {}
-        #: The replies that came from no program, and need no redacting.
-        self._own: set[str] = set()
+        #: The replies that the backend does not redact, each with what does.
+        self._redactors: dict[str, Redactor] = {}
 
     def now(self) -> float:
         self._clock = self._source.now()
@@ -43,14 +44,17 @@ class Recorder(Runner):
         return self._source.variable(name)
 
     def start(self, command: Command) -> Reply:
-        return self._copying(command.name, lambda: self._source.start(command))
+        return self._copying(command.name, lambda: self._source.start(command), command.redact)
 
     def open(self, name: str, path: str) -> Reply:
         return self._copying(name, lambda: self._source.open(name, path))
 
+    def stream(self, name: str, path: str, redact: Optional[Redactor] = None) -> Reply:
+        return self._copying(name, lambda: self._source.stream(name, path), redact)
+
     def keep(self, name: str, reply: Callable[[], bytes]) -> None:
         self._entries[name], self._outputs[name] = {}, bytearray(reply())
-        self._own.add(name)
+        self._redactors[name] = bytes
 
     def kept(self, name: str) -> Optional[bytes]:
         return self._source.kept(name)
@@ -66,7 +70,7 @@ class Recorder(Runner):
         contents: dict[str, bytes] = {}
         for name, output in self._outputs.items():
             file = self._entries[name]["file"] = _file_name(name, taken=contents)
-            contents[file] = bytes(output) if name in self._own else redact(name, bytes(output))
+            contents[file] = self._redactors.get(name, partial(redact, name))(bytes(output))
         manifest = {
             "format": FORMAT,
             "release": __version__,
@@ -83,7 +87,9 @@ class Recorder(Runner):
                 for file, data in contents.items():
                     made.replace(file, data, 0o600)
 
-    def _copying(self, name: str, ask: Callable[[], Reply]) -> Reply:
+    def _copying(
+        self, name: str, ask: Callable[[], Reply], redact: Optional[Redactor] = None
+    ) -> Reply:
         try:
             reply = ask()
         except NotRecorded:
@@ -93,6 +99,9 @@ class Recorder(Runner):
             raise
         self._entries[name] = {"notes": dict(reply.notes)}
         self._outputs[name] = bytearray()
+        self._redactors.pop(name, None)
+        if redact:
+            self._redactors[name] = redact
         return Reply(reply.program, self._copy(name, reply), reply.notes)
 
     def _copy(self, name: str, reply: Reply) -> Output:
@@ -120,6 +129,6 @@ class Recorder(Runner):
 
 
 def _file_name(reply: str, taken: Collection[str]) -> str:
-    """A reply may be named after a queue or a host, so two names can come out alike."""
+    """Name a reply's file. Replies named after queues or hosts may need a number to differ."""
     stem = re.sub(r"[^\w-]", "_", reply, flags=re.ASCII)[:100]
     return f"{stem}.{len(taken)}.out" if f"{stem}.out" in taken else f"{stem}.out"

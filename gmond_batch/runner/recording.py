@@ -81,7 +81,7 @@ def _play(recorded: Recorded) -> Output:
 
 
 def _opened(path: Path) -> BinaryIO:
-    """A stranger's recording may hold a FIFO, or a link to a file that only root can read."""
+    """Open only a regular file: a stranger's recording may hold a FIFO, or a link to a secret."""
     place = files.resolve(Path(os.path.realpath(path.parent), path.name))
     return open(files.open_regular(place), "rb")
 

@@ -72,8 +72,6 @@ def list_csv(lists: Sequence[JobList]) -> str:
 
 def job_object(record: JobRecord) -> dict[str, Any]:
     run = record.last
-    if record.state is Standing.PENDING and run.requeued:
-        run = Run(run.id, run.user, name=run.name, account=run.account, queue=run.queue)
     return {
         "id": record.id,
         "name": run.name,

@@ -130,7 +130,7 @@ def _memory(record: JobRecord) -> Optional[Change]:
     # Only the sum over the nodes is known, so one node may have held all of it.
     amount = _round_memory(HEADROOM * peak) * nodes
     because = f"used {words.size(peak)} at most, of {words.size(asked)}"
-    if peak > asked and not run.measurement.counts_cache:
+    if peak > asked and not (run.measurement.counts_cache or run.measurement.is_virtual):
         amount = _round_memory(HEADROOM * peak / nodes) * nodes
         return Change(amount, True, f"used {words.size(peak)}, and asked for {words.size(asked)}")
     was_killed = any(earlier.killed_by is KilledBy.MEMORY for earlier in record.runs)

@@ -142,8 +142,10 @@ def summary(record: JobRecord, now: float) -> tuple[str, ...]:
         return f"{subject} is {record.state.value}{on_hosts(run)}.", *_progress(run, now)
     first = f"{subject} {long_end(run)}."
     ended = "" if run.ended is None else words.moment(run.ended, now)
-    if run.started is None:
+    if run.started is None and run.end is JobEnd.CANCELLED and not run.requeued:
         return first, f"It never started, and ended at {ended}." if ended else "It never started."
+    if run.started is None:
+        return (first, f"It ended at {ended}.") if ended else (first,)
     length = "" if run.wall_seconds is None else f" for {durations.span(run.wall_seconds)}"
     return first, f"It ran{length}{on_hosts(run)}" + (f", until {ended}." if ended else ".")
 

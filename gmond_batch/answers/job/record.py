@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
-from gmond_batch.model import EndedJob, Job, JobEnd, JobState
+from gmond_batch.model import EndedJob, JobEnd, JobState
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import Run
 from gmond_batch.system.durations import HOUR
@@ -99,43 +99,10 @@ def _submission_order(record: JobRecord) -> tuple[int, int, str, int, str]:
 
 def _state(run: Run) -> Standing:
     if run.ended is not None or run.end is not None:
-        return Standing.PENDING if run.requeued else Standing.ENDED
+        return Standing.ENDED
     if run.state is not None:
         return Standing(run.state.value)
     return Standing.PENDING if run.started is None else Standing.RUNNING
-
-
-def run_of_listed(job: Job, now: float) -> Run:
-    """Describe a job of a poll as a run."""
-    wall_seconds = None
-    if job.cpu_use:
-        wall_seconds = job.cpu_use.wall_time
-    elif job.started is not None and job.state is JobState.RUNNING:
-        wall_seconds = max(int(now) - job.started, 0)
-    return Run(
-        id=job.id,
-        user=job.user,
-        task=job.task,
-        tasks=job.tasks,
-        indices=job.indices,
-        serial=job.serial,
-        name=job.name,
-        account=job.account,
-        queue=",".join(job.queues) or None,
-        hosts=job.hosts,
-        submitted=job.submitted,
-        eligible=job.eligible,
-        started=None if job.state is JobState.PENDING else job.started,
-        wall_seconds=wall_seconds,
-        reason=job.reason,
-        time_limit=job.time_limit,
-        node_count=job.node_count,
-        cpus=job.cpus,
-        memory_asked=job.memory,
-        gpus=job.gpus,
-        cpu_seconds=job.cpu_use.cpu_time if job.cpu_use else None,
-        state=job.state,
-    )
 
 
 def run_of_ended(job: EndedJob) -> Run:

@@ -13,10 +13,10 @@ from gmond_batch.answers.job.record import (
     JobRecord,
     records_of,
     run_of_ended,
-    run_of_listed,
     server_of,
 )
 from gmond_batch.backends import Backend, Scope
+from gmond_batch.backends.past import run_of_listed
 from gmond_batch.backends.why import ids
 from gmond_batch.errors import Error
 from gmond_batch.model import Snapshot

@@ -57,4 +57,6 @@ def caveats(run: Run) -> list[str]:
         found.append(f"Samples of {' and '.join(few)} are up to {every} apart, and can miss much.")
     if how.counts_cache and run.memory_peak is not None:
         found.append("Its memory includes the file cache, so it may need less.")
+    if how.is_virtual and run.memory_peak is not None:
+        found.append("Its memory is virtual memory, so it may need less RAM.")
     return found
