@@ -10,8 +10,8 @@ import time
 
 import pytest
 
+from gmond_batch.answers.status.concerns import SLOW_POLL
 from gmond_batch.system.hostlist import expand, fold
-from gmond_batch.views.status.trouble import SLOW_POLL
 from tests.answers.scene import HOUR, Scene
 from tests.lab import lab
 from tests.support import subset, wait_for
