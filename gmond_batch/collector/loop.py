@@ -94,7 +94,7 @@ class Loop:
                 pause(1)
                 continue
             # The Snapshot is dropped at once, since its jobs are most of our memory.
-            outcome = dataclasses.replace(poller.poll(), snapshot=None, sums=None)
+            outcome = dataclasses.replace(poller.poll(), snapshot=None)
             self._finished.put(outcome)
             self.wake()
             due = outcome.ended - outcome.seconds + outcome.interval
