@@ -31,8 +31,8 @@ if MYPY:
 
     Message = Dict[str, Any]
 
-#: Of the lines exchanged with the collector. gmond keeps this file through an upgrade, so every
-#: later collector must speak it.
+#: The version of the lines exchanged with the collector. gmond keeps this file loaded through an
+#: upgrade, so every later collector must speak it.
 PROTOCOL = 1
 COLLECTOR_OK = "batch_collector_ok"
 UNKNOWN = float("nan")
@@ -110,7 +110,7 @@ class Cache(object):
 
     def read(self, name):
         # type: (str) -> Any
-        """A value, or None if it is not known."""
+        """Return a metric's value, or None if it is not known."""
         with self._lock:
             entry = self._entries.get(name)
         if entry and name.endswith("_poll_age"):
@@ -274,7 +274,7 @@ class Worker(object):
 
 
 class Failure(Exception):
-    """Why there is no collector."""
+    """The collector could not be started, or was lost."""
 
 
 class Collector(object):
@@ -317,7 +317,7 @@ class Collector(object):
 
     def messages(self):
         # type: () -> Iterator[Optional[Message]]
-        """Each message, and None at every tick. Raises Failure when the collector is lost."""
+        """Yield each message, and None at every tick. Raise Failure when the collector is lost."""
         heard, unread, noise = clock(), b"", 0
         while True:
             data = self._exchange()
@@ -337,7 +337,7 @@ class Collector(object):
 
     def hang_up(self):
         # type: () -> None
-        """The collector ends, with its commands, when its input does."""
+        """Close the collector's input, upon which it ends together with its commands."""
         self._stdin.close()
 
     def end(self):
@@ -468,7 +468,7 @@ def reap_predecessors():
 
 def gmond_argv():
     # type: () -> List[str]
-    """The command line of this process, if it is gmond."""
+    """Return this process's command line, if the process is gmond."""
     try:
         with open("/proc/self/cmdline") as file:
             argv = file.read().split("\0")
@@ -524,7 +524,7 @@ def seconds(text, default):
 
 def clock():
     # type: () -> float
-    """Seconds on a clock that never steps."""
+    """Return the seconds on a clock that never steps."""
     return time.monotonic() if hasattr(time, "monotonic") else os.times()[4]
 
 
@@ -569,7 +569,7 @@ def log(level, text):
 
 def parse_flags(words):
     # type: (List[str]) -> Dict[str, str]
-    """`--name value`, `--name=value`, `--switch` and `--no-switch` as params."""
+    """Turn `--name value`, `--name=value`, `--switch` and `--no-switch` into params."""
     params, name = {}, None
     for word in words:
         if word.startswith("--"):

@@ -1,4 +1,4 @@
-"""What `make deb` and `make rpm` run. None of it is installed."""
+"""The code behind `make deb` and `make rpm`. None of it is installed."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Bash completion, from the commands' parsers."""
+"""Generate bash completion from the commands' parsers."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def _others(name: str, parser: argparse.ArgumentParser) -> Iterator[str]:
 
 
 def _offer(action: argparse.Action) -> str:
-    """The words to offer for a value, or what kind of name it is."""
+    """Return the words to offer for a flag's value, or the kind of name that it is."""
     metavar = str(action.metavar or "")
     if action.choices:
         return " ".join(action.choices)

@@ -1,4 +1,4 @@
-"""The man page, from the commands' parsers and the table of settings."""
+"""Generate the man page from the commands' parsers and the table of settings."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ def _bold(word: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Escaped, so that what is pasted from the page works in a shell. `Code` is set in bold."""
+    """Escape text for roff, so that it can be pasted into a shell. `Code` is set in bold."""
     escaped = text.replace("\\", r"\e").replace("-", r"\-").replace("'", r"\(aq")
     escaped = re.sub(r"`([^`]+)`", r"\\fB\1\\fR", escaped)
     return re.sub(r"(?m)^\.", r"\\&.", escaped)

@@ -19,7 +19,7 @@ from pathlib import Path
 from gmond_batch.ganglia import loader
 from packages import NAME, ROOT, completion, manual
 
-#: That of Debian 12, and the one that we ask for on EL.
+#: Debian 12's Python, which the rpm asks for on EL too.
 PYTHON_VERSION = "3.11"
 
 _LAUNCHER = """\

@@ -28,36 +28,36 @@ __all__ = [
 
 
 def backend_class(name: str) -> type[Backend]:
-    """The class of the backend of that name, which states its facts."""
+    """Import and return the class of the backend with that name."""
     module, _, attribute = BACKENDS[name].partition(":")
     found: type[Backend] = getattr(importlib.import_module(module), attribute)
     return found
 
 
 def create(name: str, runner: Runner, settings: Settings) -> Backend:
-    """The backend of that name, asking through `runner`."""
+    """Make a backend that runs its commands through `runner`."""
     return backend_class(name)(runner, settings)
 
 
 def live(name: str, settings: Settings) -> Backend:
-    """The backend of that name, asking the real system."""
+    """Make a backend that asks the real system."""
     return create(name, Live(settings), settings)
 
 
 def schedulers(settings: Settings) -> list[str]:
-    """The backends, named or recorded, that one host publishes for the whole cluster."""
+    """List the chosen backends that are schedulers, which one host publishes for the cluster."""
     names = recordings(settings) or settings.backends
     return [name for name in names if not backend_class(name).per_host]
 
 
 def telltales() -> str:
-    """The programs that `detect` looks for, as in "squeue, qstat or nvidia-smi"."""
+    """List the programs that `detect` looks for, as in "squeue, qstat or nvidia-smi"."""
     *others, last = dict.fromkeys(backend_class(name).telltale for name in BACKENDS)
     return f"{', '.join(others)} or {last}"
 
 
 def recordings(settings: Settings) -> Optional[dict[str, recording.Recording]]:
-    """The recordings that the settings ask for, or `None` if they ask for the real thing."""
+    """Open the recordings that the settings name. Return `None` if they name none."""
     if not settings.replay and not settings.demo:
         return None
     found = recording.find(Path(settings.replay) if settings.replay else recording.DEMO)
@@ -70,7 +70,7 @@ def recordings(settings: Settings) -> Optional[dict[str, recording.Recording]]:
 
 
 def connect(settings: Settings) -> dict[str, Backend]:
-    """The backends that the settings name, or all those of the recording that they name."""
+    """Make the backends that the settings name, or every backend of the recording."""
     recorded = recordings(settings)
     if recorded is None:
         return {name: live(name, settings) for name in settings.backends}
@@ -78,7 +78,7 @@ def connect(settings: Settings) -> dict[str, Backend]:
 
 
 def detect(settings: Settings) -> dict[str, str]:
-    """The backends whose programs are installed here, each with what was found."""
+    """Find the backends whose programs are installed here, each with the program found."""
     runner = Live(settings)
     found = {name: create(name, runner, settings).detect() for name in BACKENDS}
     return {name: evidence for name, evidence in found.items() if evidence}
@@ -99,7 +99,7 @@ def in_use(settings: Settings) -> dict[str, str]:
 
 
 def with_detected(settings: Settings, tell: Callable[[str], None]) -> Settings:
-    """The settings with the backends that are found here, for a command typed at a terminal."""
+    """Return the settings with the backends found here, for a command typed at a terminal."""
     found = in_use(settings)
     if not found:
         raise SettingError(

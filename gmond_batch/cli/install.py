@@ -57,7 +57,7 @@ def layout_of(args: argparse.Namespace, *, tolerant: bool = False) -> Layout:
 
 
 def carry_out(plan: Plan, dry_run: bool, unchanged: str = "") -> int:
-    """`unchanged` is the last line if there is nothing to do."""
+    """Carry out a plan and print its report. `unchanged` is the last line if it did nothing."""
     for line in plan.carry_out(dry_run):
         print(printable(line))
     for note in (*plan.notes, *map(str, plan.faults)):

@@ -19,7 +19,7 @@ class Claims:
         self._held: dict[str, socket.socket] = {}
 
     def take(self, name: str) -> Optional[int]:
-        """Claim a name. Returns the process that has it already, if one does."""
+        """Claim a name. If another process has it already, return that process's id."""
         if name in self._held:
             self._turn_away_callers(self._held[name])
             return None
@@ -35,7 +35,7 @@ class Claims:
 
     @staticmethod
     def _turn_away_callers(claim: socket.socket) -> None:
-        """Each `holder` leaves a connection waiting, and a full backlog would hide the claim."""
+        """Accept and close the connections that `holder` leaves: a full backlog hides the claim."""
         for _ in range(128):
             try:
                 claim.accept()[0].close()
@@ -44,7 +44,7 @@ class Claims:
 
 
 def holder(name: str) -> Optional[int]:
-    """The process that has claimed a name."""
+    """Return the id of the process that has claimed a name, if any has."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as caller:
         try:
             caller.connect(_address(name))
@@ -56,7 +56,7 @@ def holder(name: str) -> Optional[int]:
 
 
 def as_service(backend: str) -> str:
-    """The further claim of `run`, which tells a starting module to register nothing."""
+    """Name the second claim that `run` takes, which tells a starting module to register nothing."""
     return f"{backend} service"
 
 

@@ -1,4 +1,4 @@
-"""Messages, once for each change of state."""
+"""Log a message when a state changes, and not again at every poll."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Log:
         self._say_new("error", topic, [error] if error else [])
 
     def warnings(self, topic: str, current: Iterable[str]) -> None:
-        """Report those of a topic's warnings that it did not have last time."""
+        """Log a topic's warnings, except for those that it also had last time."""
         self._say_new("warning", topic, current)
 
     def _say_new(self, level: str, topic: str, messages: Iterable[str]) -> None:

@@ -61,7 +61,7 @@ class Loop:
         os.write(self._wakeup_writer, b".")
 
     def wait(self, timeout: float, also: Optional[int] = None) -> tuple[list[Outcome], bool]:
-        """The polls that end within `timeout`, and whether the file `also` can be read."""
+        """Return the polls that end within `timeout`, and whether the file `also` is readable."""
         files = [self._wakeup_reader] if also is None else [self._wakeup_reader, also]
         readable = select.select(files, [], [], max(timeout, 0))[0]
         if self._wakeup_reader in readable:
@@ -76,7 +76,7 @@ class Loop:
         return self._health[name].samples(time.monotonic())
 
     def standing(self, name: str) -> Optional[Outcome]:
-        """The last outcome with figures, unless they have expired."""
+        """Return a backend's last outcome that has figures, unless they have expired."""
         outcome = self._standing.get(name)
         return outcome if outcome and outcome.remaining(time.monotonic()) > 0 else None
 
@@ -113,7 +113,7 @@ class Loop:
 
 
 def _exit_on_failure(failure: threading.ExceptHookArgs) -> None:
-    """A collector that has lost a thread would seem alive, so it exits and is started again."""
+    """Exit, so that we are started again: a collector that has lost a thread seems alive."""
     cause = describe(failure.exc_value) if failure.exc_value else "a thread ended"
     os.write(2, f"{cause}\n".encode())
     os._exit(1)

@@ -1,4 +1,4 @@
-"""The outputs that the settings ask for, the same for the module's collector and the service."""
+"""Set up the outputs that the settings ask for, in the module's collector or the service."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class _Exporter(Protocol):
 
 
 class _ToPrometheus:
-    """The output that hands the text file, or the port, all that is known of a backend."""
+    """An output that passes each backend's samples to the text file or the port."""
 
     def __init__(self, exporter: _Exporter) -> None:
         self._exporter = exporter

@@ -21,7 +21,7 @@ PROTOCOL = 1
 
 
 class Line:
-    """Our two ends of the pipes to the module."""
+    """The collector's ends of the two pipes to the module."""
 
     def __init__(self, incoming: int, outgoing: int) -> None:
         self.incoming = incoming
@@ -36,7 +36,7 @@ class Line:
         self.send("log", level=level, text=text)
 
     def receive(self) -> Iterator[dict[str, Any]]:
-        """The messages that one read completes. Raises `EOFError` when the module hangs up."""
+        """Read once, and return the whole messages. Raise `EOFError` if the module has hung up."""
         data = os.read(self.incoming, 1 << 16)
         if not data:
             raise EOFError
@@ -53,7 +53,7 @@ class Line:
 
 
 class Results:
-    """The output that fills the module's cache with the values that it wants, or with all."""
+    """An output that fills the module's cache: with the registered values, or with all."""
 
     def __init__(self, line: Line, wanted: Optional[Container[str]]) -> None:
         self._line = line
@@ -61,7 +61,7 @@ class Results:
         self._begun: set[str] = set()
 
     def publish(self, bulletin: Bulletin) -> None:
-        """The module expires values by itself, as it must when we die, so it needs only polls."""
+        """Send only new polls. The module expires values itself, as it must if we die."""
         latest, standing = bulletin.latest, bulletin.standing
         if bulletin.is_news and latest:
             if standing and standing is not latest and bulletin.backend not in self._begun:
@@ -70,7 +70,7 @@ class Results:
             self._begun.add(bulletin.backend)
 
     def close(self) -> None:
-        """The module has hung up already."""
+        """Do nothing, since the module has hung up already."""
 
     def _send(self, outcome: Outcome, bulletin: Bulletin) -> None:
         values, wanted = None, self._wanted
@@ -91,7 +91,7 @@ class Results:
 
 
 class Offers:
-    """The output until gmond's first callback: what to register, should the module stop waiting."""
+    """An output that tells the module which metrics to register, until gmond's first callback."""
 
     def __init__(self, line: Line, loop: Loop, settings: Settings, terminal: bool) -> None:
         self._line = line
@@ -110,7 +110,7 @@ class Offers:
             self.offer(bulletin)
 
     def close(self) -> None:
-        """The module has hung up already."""
+        """Do nothing, since the module has hung up already."""
 
     def offer(self, bulletin: Optional[Bulletin] = None) -> None:
         known, settings = self._loop.samples(), self._settings

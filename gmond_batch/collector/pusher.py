@@ -1,4 +1,4 @@
-"""Pushing metrics to gmond from a thread, since a paced send can take seconds."""
+"""Push metrics to gmond from a thread, since a paced send can take seconds."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _OVERLAP = 2
 
 
 class Pusher:
-    """The output for all that gmond has not registered."""
+    """An output that sends every metric that the module has not registered with gmond."""
 
     def __init__(
         self, gmond_conf: str, registered: Container[str] = (), refresh_rate: float = 1
@@ -89,7 +89,7 @@ class Pusher:
         return [sample for sample in samples if sample.name not in self._registered]
 
     def _submit(self, topic: str, metrics: Iterator[Metric]) -> None:
-        """Send these when the topic's current list is through, unless newer ones come first."""
+        """Queue metrics behind the topic's current list. A newer list replaces a waiting one."""
         with self._changed:
             self._waiting[topic] = metrics
             self._changed.notify()

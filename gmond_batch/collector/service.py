@@ -30,7 +30,7 @@ class Service:
         outputs.attach(self._publisher, self._loop, settings, pusher, alone=True)
 
     def stop(self) -> None:
-        """A signal handler may call this."""
+        """Ask `run` to return. A signal handler may call this."""
         self._stopping = True
         self._loop.wake()
 

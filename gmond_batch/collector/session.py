@@ -1,4 +1,4 @@
-"""The collector as the module's child."""
+"""Run the collector as the child process of gmond's module."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class Session:
         self._line.send("heartbeat", patience=5 + 5 * self._beat)
 
     def _take_over(self, registered: set[str]) -> None:
-        """gmond has called back, so it is not just listing metrics: from now on we may publish."""
+        """Begin to publish. gmond has called back, so it is not just listing the metrics."""
         self._registered = True
         self._claim()
         self._loop.allow_files()

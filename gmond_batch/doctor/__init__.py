@@ -1,1 +1,1 @@
-"""Finding out what is wrong with a set-up, and recording a poll for a report."""
+"""Find out what is wrong with a set-up, and record a poll for a bug report."""

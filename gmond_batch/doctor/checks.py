@@ -172,7 +172,7 @@ class _Doctor:
         yield "metrics are sent to " + ", ".join(f"{c.host} port {c.port}" for c in channels)
 
     def burst(self) -> int:
-        """How many metrics arrive at once. Pushed ones are paced, and wait for a local gmond."""
+        """Count the metrics that arrive at once. Pushed ones are paced, so they do not count."""
         return sender.BURST
 
     def buffer(self) -> Findings:
@@ -299,7 +299,7 @@ class _ModuleDoctor(_Doctor):
 
 
 def _each(*checks: Callable[[], Findings]) -> Findings:
-    """A check ends at a fault that it raises, and the next one still runs."""
+    """Run the checks in turn. One that raises a fault ends there, and the next still runs."""
     for check in checks:
         try:
             yield from check()

@@ -16,7 +16,7 @@ _RENEW = f"{INSTALL}, and then its next steps"
 
 
 def findings(layout: Layout) -> Findings:
-    """Yield nothing on a host where the pages are not installed."""
+    """Check the pages, if they are installed on this host."""
     if not is_installed(layout):
         return
     yield from exposure.of_pages(layout, [unit.PATH, apache.of(layout).conf, *pages.SECRET_FILES])
@@ -100,6 +100,6 @@ def _socket(layout: Layout) -> Findings:
 
 
 def _last_change(layout: Layout) -> float:
-    """When the files that the pages read as they start were last written."""
+    """Return when the unit or the secret was last written. The pages read both as they start."""
     paths = filter(layout.exists, (unit.PATH, unit.SECRET))
     return max((layout.real(path).stat().st_mtime for path in paths), default=0)

@@ -14,7 +14,7 @@ from gmond_batch.setup.trial import Trial, TrialPoll
 
 #: A server that takes longer is slow, whatever `refresh_rate` is.
 _SLOW_SECONDS = 10
-#: For the parts that belong to no backend.
+#: The fixes for the optional parts of a poll that belong to no backend.
 _REMEDIES = {
     "gmetad": "start gmetad, list this host in its trusted_hosts, or correct `gmetad`",
 }
@@ -77,7 +77,7 @@ class Polling:
         return remedy.replace("{user}", self._trial.user)
 
     def _fix_for_failure(self) -> str:
-        """See whether this shell has something that the service lacks."""
+        """Suggest a fix, trying first whether this shell's environment makes the poll work."""
         needed, env = self._facts.variables, self._settings.env
         ours = {v: os.environ[v] for v in (*needed, "LD_LIBRARY_PATH") if os.environ.get(v)}
         lacking = {v: value for v, value in ours.items() if v not in env}

@@ -1,4 +1,4 @@
-"""What gmond.conf, with its includes, says."""
+"""Read gmond.conf and the files that it includes."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class GmondConf:
     includes: dict[str, str] = field(default_factory=dict)
     #: Why an included file could not be read. gmond, which starts as root, may have read it.
     unread: list[str] = field(default_factory=list)
-    #: It and the files that it includes, in order.
+    #: gmond.conf and the files that it includes, in order.
     files: list[str] = field(default_factory=list)
 
     @property
@@ -81,11 +81,11 @@ class GmondConf:
 
     @property
     def params(self) -> dict[str, str]:
-        """Those of our module, if it is installed and enabled."""
+        """The params of our module, if it is installed and enabled."""
         return params_of(self.modules[MODULE]) if MODULE in self.modules else {}
 
     def reads(self, path: str) -> bool:
-        """Whether gmond would read a file there."""
+        """Whether gmond would read a file at this path."""
         folder, name = os.path.split(os.path.normpath(path))
         return any(
             os.path.dirname(os.path.normpath(pattern)) == folder
@@ -94,13 +94,13 @@ class GmondConf:
         )
 
     def includer(self, path: str) -> Optional[str]:
-        """The file that includes that one by its name, and not by a wildcard."""
+        """Find the file that includes this path by its name, and not by a wildcard."""
         named = {os.path.normpath(pattern): file for pattern, file in self.includes.items()}
         return named.get(os.path.normpath(path))
 
 
 def buffer_for(metrics: int) -> int:
-    """The buffer for so many at once. The default holds 100, of which gmond's own take ten."""
+    """Size a buffer for a burst of metrics. The default holds 100, ten of them gmond's own."""
     return (metrics + 10) * 2_100
 
 
@@ -109,12 +109,12 @@ def params_of(module: Section) -> dict[str, str]:
 
 
 def under(root: Path, path: str) -> Path:
-    """Where a path is when `root` stands for the top of the file system."""
+    """Return where a path is when `root` stands for the top of the file system."""
     return Path(path) if root == Path("/") else root / os.path.normpath(f"/{path}").lstrip("/")
 
 
 def read(path: str, root: Path = Path("/"), *, tolerant: bool = False) -> GmondConf:
-    """With `tolerant`, a file that cannot be parsed is noted in `unread`, and the rest is read."""
+    """Read gmond's configuration. With `tolerant`, a file that is broken goes to `unread`."""
     return _Reader(path, root, tolerant).read()
 
 
@@ -173,12 +173,12 @@ class _Reader:
 
 
 def has_wildcard(pattern: str) -> bool:
-    """They work in the last part of a path only."""
+    """Whether an include has a wildcard. gmond expands those only in a path's last part."""
     return bool(set(os.path.basename(pattern)) & set("*?["))
 
 
 def _matching(pattern: str, root: Path) -> list[str]:
-    """As gmond finds them: in the folder's own order, and without hidden files."""
+    """List an include's files as gmond does: in the folder's order, without hidden ones."""
     folder, wanted = os.path.split(pattern)
     if not has_wildcard(pattern):
         return [pattern]

@@ -1,4 +1,4 @@
-"""Samples in Ganglia's terms: pushed metrics, and descriptors for those that gmond registers."""
+"""Turn samples into metrics to push, and into descriptors for gmond to register."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ def pushed(samples: Iterable[Sample], interval: float, lifetime: float) -> Itera
 
 
 def unknown(samples: Iterable[Sample], interval: float, lifetime: float) -> Iterator[Metric]:
-    """A NaN under each name, which only a double can be."""
+    """Make a NaN for each sample. Its type is double, since no other can be NaN."""
     nans = (s._replace(value="nan", stat=s.stat._replace(type="double")) for s in samples)
     return pushed(nans, interval, lifetime)
 
 
 def descriptor(sample: Sample) -> dict[str, str]:
-    """What the module tells gmond. Every number is a double, since only that can be NaN."""
+    """Describe a metric to gmond. Every number is a double, since only that can be NaN."""
     text = isinstance(sample.value, str)
     return {
         "name": sample.name,
@@ -41,7 +41,7 @@ def descriptor(sample: Sample) -> dict[str, str]:
 
 
 def _digits(sample: Sample) -> int:
-    """A stat that declares none may still be given a fraction."""
+    """Choose the decimals to print. A stat that declares none may still get a fraction."""
     return sample.stat.digits or (3 if isinstance(sample.value, float) else 0)
 
 
@@ -72,7 +72,7 @@ def _subject(sample: Sample) -> tuple[str, str]:
 
 
 def _groups(sample: Sample) -> str:
-    """ganglia-web folds a host's page by group, so each queue gets its own."""
+    """Choose a metric's groups. ganglia-web folds a page by group, so each queue has its own."""
     if sample.stat.group:
         return sample.stat.group
     if sample.level in (Level.HEALTH, Level.CLUSTER):

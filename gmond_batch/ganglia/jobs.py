@@ -18,9 +18,9 @@ from gmond_batch.metrics import names
 from gmond_batch.model import Cause, Job, JobState, NodeState, Snapshot
 from gmond_batch.settings import Settings
 
-#: Of a name and its value together. At 938, gmond cuts its line and all its XML is malformed.
+#: The most bytes of a name and its value. At 938, gmond cuts its line and breaks all its XML.
 MAX_BYTES = 900
-#: Of one encoded value. Five of them and the fixed keys still leave room for a host.
+#: The most bytes of one encoded value. Five, with the fixed keys, still leave room for a host.
 _MAX_TEXT, _MAX_HOST, _MAX_ID = 100, 64, 40
 #: gmetad decodes entities and writes them out raw, so no escape is safe; the rest end a value.
 _SAFE = "!#$()*+,-./:?@[\\]^_`{|}~"
@@ -85,7 +85,7 @@ class Reporter:
         self._lead = 0
 
     def report(self, snapshot: Snapshot, interval: float, delay: float = 0) -> Report:
-        """`interval` is the time to the next poll, and `delay` how late that one may arrive."""
+        """Make the jobs' records. The next poll is due in `interval`, and may be `delay` late."""
         if snapshot.jobs is None:
             return Report([], 0)
         running = [job for job in snapshot.jobs if job.state is JobState.RUNNING]
@@ -115,14 +115,14 @@ class Reporter:
         return Report(metrics, max(len(chosen) - most, 0))
 
     def _now(self, taken: int, running: Sequence[Job]) -> int:
-        """Our time, moved on so that no job seems to start in the future."""
+        """Return the time, moved forward so that no job seems to start in the future."""
         if self._settings.detect_time_diffs:
             latest = max((job.started or 0 for job in running), default=0)
             self._lead = max(self._lead, latest - taken)
         return taken + self._lead
 
     def _by_id(self, running: Sequence[Job], pending: Sequence[Job]) -> dict[str, Job]:
-        """One job for each id: the running, then the longest waiting, then the held."""
+        """Pick one job for each id: a running one, else the longest waiting, else a held one."""
         chosen: dict[str, Job] = {}
         for job in (*running, *sorted(pending, key=_place_in_line)):
             rival = chosen.setdefault(self._id(job), job)
@@ -181,7 +181,7 @@ class Reporter:
             return []
 
     def _short(self, host: str) -> str:
-        """The readers complete a name with `domain`."""
+        """Drop the domain from a host's name, since the readers add `domain` to it."""
         if self._domain:
             host = host.removesuffix(f".{self._domain}")
         return encode(host, _MAX_HOST)
@@ -204,7 +204,7 @@ def encode(text: str, most: int = _MAX_TEXT) -> str:
 def _request(
     queues: tuple[str, ...], user: str, time_limit: Optional[int], memory: Optional[int]
 ) -> str:
-    """The keys that many jobs share."""
+    """Encode the keys of a job's request, which many jobs share."""
     return (
         _pair("queue", encode(",".join(queues)))
         + _pair("owner", encode(user))
@@ -222,7 +222,7 @@ def _pair(key: str, value: str) -> str:
 
 
 def _runs(hosts: Iterable[str], room: int) -> Iterator[str]:
-    """The hosts joined by semicolons, in as few pieces of at most `room` bytes as will do."""
+    """Join the hosts by semicolons, in as few pieces of at most `room` bytes as will do."""
     run = ""
     for host in hosts:
         if run and len(run) + 1 + len(host) > room:
@@ -239,5 +239,5 @@ def _clock_time(seconds: Optional[int]) -> str:
 
 
 def _size(size: Optional[int]) -> str:
-    """In megabytes, to fit the archiver's ten characters."""
+    """Write a size in megabytes, to fit the archiver's ten characters."""
     return f"{math.ceil(size / MIB)}mb" if size else ""

@@ -1,4 +1,4 @@
-"""Building modpython.so for a gmond that has none."""
+"""Build modpython.so for a gmond that has no Python loader."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def missing_packages() -> list[str]:
 
 
 def build(flags: Sequence[str] = ()) -> bytes:
-    """The loader's bytes, which are the same for the same system. `flags` are more for gcc."""
+    """Compile the loader, reproducibly, and return its bytes. `flags` are passed on to gcc."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(SOURCE, folder)
         _run(

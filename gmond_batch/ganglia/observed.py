@@ -20,12 +20,12 @@ _HOST_IS_DOWN = 80
 class Address(NamedTuple):
     host: str
     port: int
-    #: Whether it is that of the gmond whose configuration we have.
+    #: Whether this is the gmond whose configuration was read, and not one that it sends to.
     own: bool
 
 
 def heard(gmond: GmondConf) -> list[Channel]:
-    """The send channels that lead to this same gmond. Many listen, yet send only to another."""
+    """List the send channels that lead back to this gmond. Many gmonds send only to another."""
     if gmond.buffer is None:
         return []
     ports = {channel.number("port") for channel in gmond.tree.all("udp_recv_channel")}
@@ -33,7 +33,7 @@ def heard(gmond: GmondConf) -> list[Channel]:
 
 
 def address(gmond: GmondConf) -> Optional[Address]:
-    """Where to read what is sent by this configuration: here, or else at its receiver."""
+    """Find the XML that shows what this gmond sends: its own, or else its receiver's."""
     own = heard(gmond)
     for server in gmond.tree.all("tcp_accept_channel") if own else ():
         return Address(server.get("bind") or "localhost", server.number("port") or 8649, own=True)

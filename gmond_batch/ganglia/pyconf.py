@@ -1,4 +1,4 @@
-"""Changing params in batch_metrics.pyconf, and nothing else that its owner wrote."""
+"""Change params in batch_metrics.pyconf, and keep all else that its owner wrote."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def module(text: str, file: str = NAME) -> Section:
 
 
 def with_params(text: str, changes: Mapping[str, str], file: str = NAME) -> str:
-    """The file with these params set, and its collection group in step with them."""
+    """Return the file's text with these params set, and its collection group to match."""
     for name, value in changes.items():
         text = _set_param(text, module(text, file), name, value)
     settings = Settings().with_params(sift(params(text, file))[0])
@@ -42,7 +42,7 @@ def with_params(text: str, changes: Mapping[str, str], file: str = NAME) -> str:
 
 
 def collected_prefixes(settings: Settings) -> list[str]:
-    """What the names of the registered metrics begin with."""
+    """List the prefixes of the metrics that the module may register."""
     prefixes = ["batch_"]
     if not settings.push:
         for name in settings.backends:
@@ -51,7 +51,7 @@ def collected_prefixes(settings: Settings) -> list[str]:
 
 
 def collects(tree: Section, prefix: str) -> bool:
-    """Whether a collection group asks for the metrics that begin in this way."""
+    """Whether a collection group asks for the metrics with this prefix."""
     return any(
         metric.get("name") == prefix or prefix in metric.get("name_match")
         for metric in tree.all("collection_group", "metric")

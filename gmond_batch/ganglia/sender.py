@@ -1,4 +1,4 @@
-"""Sending metrics to gmond's channels, no faster than gmond takes them."""
+"""Send metrics to gmond's channels, no faster than gmond takes them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from gmond_batch.system.clock import pause
 
 #: gmond's default buffer holds 100 metrics, and it reads none while it writes its XML.
 BURST, PAUSE = 20, 0.02
-#: A receiver on this host is looked at this often, and waited for while it has this much unread.
+#: How often a receiver on this host is looked at, and the unread bytes at which we wait for it.
 _BURSTS_PER_LOOK, _BACKLOG = 2, 50_000
 _LONGEST_WAIT = 5.0
 _GET_INTERFACE_ADDRESS = 0x8915  # SIOCGIFADDR
@@ -88,7 +88,7 @@ class Sender:
         self._stalled = False
 
     def _backlog(self) -> int:
-        """The most bytes that a local socket on one of our ports has yet to read."""
+        """Return the most unread bytes of any local socket on one of our ports."""
         unread = 0
         for table in {link.table for link in self._links}:
             with contextlib.suppress(OSError), open(self._net / table, "rb", buffering=0) as file:
@@ -143,7 +143,7 @@ class _Link:
 
 
 def _open(channel: Channel) -> socket.socket:
-    """A socket with gmond's own source address, since that decides the host of our metrics."""
+    """Open a socket from gmond's own source address, which decides the host of our metrics."""
     found = socket.getaddrinfo(channel.host, channel.port, type=socket.SOCK_DGRAM)
     # Like gmond, take IPv4 where a name has both.
     family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])

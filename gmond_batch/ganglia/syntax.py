@@ -1,4 +1,4 @@
-"""The syntax of gmond.conf, which is libconfuse's. Positions are kept, so a file can be edited."""
+"""Parse gmond.conf's syntax, which is libconfuse's, keeping positions so that it can be edited."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gmond_batch.errors import LimitError, SettingError
 from gmond_batch.system.text import read_bytes
 
 _DEEPEST = 32
-#: In one configuration, with all that it includes. The stock gmond.conf has about 1,000.
+#: The limit for a configuration with all its includes. The stock gmond.conf has about 1,000.
 _MOST_TOKENS = 500_000
 # gmond refuses a byte-order mark and a no-break space. We pass over them, so that a running
 # collector outlives such an edit, and leave the verdict to gmond. Escapes are bounded since
@@ -50,9 +50,9 @@ class Section:
     file: str = ""
     values: dict[str, Token] = field(default_factory=dict)
     sections: list[Section] = field(default_factory=list)
-    #: Where its closing brace is, or belongs.
+    #: The position of the section's closing brace, or where that belongs.
     end: int = 0
-    #: Whether it lacks that brace. It then goes on past the end of its file, as in gmond.
+    #: Whether the brace is missing. As in gmond, the section then goes on past its file's end.
     is_open: bool = False
 
     def get(self, key: str, default: str = "") -> str:
@@ -71,18 +71,18 @@ class Section:
             raise SettingError(f"{self.file}: {key} = {text[:40]!r} is not a number") from None
 
     def all(self, kind: str, *deeper: str) -> Iterator[Section]:
-        """The sections of a kind, or those of the `deeper` kinds within them."""
+        """List the sections of a kind, or the sections of the `deeper` kinds inside them."""
         for section in self.sections:
             if section.kind == kind:
                 yield from section.all(*deeper) if deeper else [section]
 
     def merged(self, kind: str) -> Section:
-        """Repeated sections of a kind as one."""
+        """Merge the repeated sections of a kind into one."""
         values = {key: value for s in self.all(kind) for key, value in s.values.items()}
         return Section(kind, file=self.file, values=values)
 
     def open_sections(self) -> list[Section]:
-        """Those within it that have not been closed, the outermost first."""
+        """List the sections inside this one that were never closed, the outermost first."""
         if self.sections and self.sections[-1].is_open:
             return [self.sections[-1], *self.sections[-1].open_sections()]
         return []
@@ -93,7 +93,7 @@ Include = Callable[[str, Section], None]
 
 
 def read(path: str | os.PathLike[str]) -> str:
-    """The text of one of gmond's files, from which `encode` gives back the same bytes."""
+    """Read one of gmond's files as text, from which `encode` gives back the same bytes."""
     return read_bytes(path).decode("utf-8", "surrogateescape")
 
 
@@ -110,7 +110,7 @@ def parse(
 
 
 def lines_of(word: str, text: str) -> Iterator[int]:
-    """The lines on which gmond meets a word, outside comments and quotes."""
+    """Find the lines on which gmond meets a word, outside comments and quotes."""
     whole = re.compile(rf"""(?<![^ \t\r\n{{}}()=,"']){re.escape(word)}(?![\w.-])""")
     for token in islice(_TOKEN.finditer(text), _MOST_TOKENS):
         if token.lastgroup != "comment" and token[0][0] not in "\"'":
@@ -124,7 +124,7 @@ def replace(text: str, token: Token, new: str) -> str:
 
 
 def quote(text: str) -> str:
-    """A value as it must be written."""
+    """Quote a value for gmond.conf."""
     if re.search(r'["\\$]', text):
         return "'" + re.sub(r"['\\]", r"\\\g<0>", text) + "'"
     return f'"{text}"'
@@ -178,7 +178,7 @@ class Parser:
 
 
 class _Tokens:
-    """Those of one file."""
+    """The tokens of one file."""
 
     def __init__(self, text: str, file: str, spend: Callable[[str, str], None]) -> None:
         if text.startswith(_UTF_16_MARKS):

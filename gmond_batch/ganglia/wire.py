@@ -41,7 +41,7 @@ class Encoder:
         self._format = self._spoofed + _string("%s")
 
     def packets(self, metric: Metric) -> tuple[bytes, bytes]:
-        """Metadata and value. Both go every time: gmond counts dmax from the metadata."""
+        """Encode metadata and value. Both go every time: gmond counts dmax from the metadata."""
         name = _string(metric.name)
         kind, rest = _encoded(metric.kind, self._spoof)
         return (
@@ -52,7 +52,7 @@ class Encoder:
 
 @functools.lru_cache(maxsize=512)
 def _encoded(kind: Metadata, spoof: Optional[str]) -> tuple[bytes, bytes]:
-    """What stands before, and after, the second copy of the name."""
+    """Encode the metadata's bytes before, and after, the second copy of the metric's name."""
     extras = [("SPOOF_HOST", spoof)]
     extras += [("GROUP", group) for group in kind.groups.split(",")]
     extras += [("DESC", kind.description), ("TITLE", kind.title)]

@@ -19,10 +19,10 @@ class Outcome:
     """One poll's result. With hidden jobs it has both an error and the nodes' figures."""
 
     backend: str
-    #: When it ended, on the poller's clock, and how long it took.
+    #: When the poll ended, on the poller's clock, and how long it took.
     ended: float
     seconds: float
-    #: The time from its start to that of the next poll.
+    #: The seconds from this poll's start to the next one's.
     interval: float
     error: Optional[str] = None
     snapshot: Optional[Snapshot] = None

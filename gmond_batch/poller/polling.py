@@ -95,7 +95,7 @@ class Poller:
         )
 
     def _node_samples(self, snapshot: Snapshot, summed: Sums) -> list[Sample]:
-        """Anyone can read these, so they name no node where the scheduler hides nodes."""
+        """Make the samples of nodes in trouble. They are public, so hidden nodes get none."""
         found = list(trouble.samples(self.name, snapshot, summed.failing))
         nameless = [sample for sample in found if sample.level is not Level.NODE]
         if len(nameless) < len(found) and self._hides_nodes():

@@ -43,7 +43,7 @@ class Listener:
         self._noted = time.monotonic()
 
     def open(self) -> None:
-        """Raises `errors.Error`, for instance if the port is in use."""
+        """Start to listen. Raises `errors.Error`, for instance if the port is in use."""
         if self._socket is None:
             with failing_to("listen on", self._address):
                 self._socket = _listening(*split_address(self._address))
@@ -55,7 +55,7 @@ class Listener:
         self.open()
 
     def close(self) -> None:
-        """The port is freed when the process ends."""
+        """Do nothing: the port is freed when the process ends."""
 
     def text(self) -> Optional[bytes]:
         """Return the page, or `None` if the collector has stalled and its figures may be stale."""
@@ -132,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
         return "gmond-batch"
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Clients' words do not belong in our log."""
+        """Log nothing, since clients' words do not belong in our log."""
 
     def _reply(self, status: HTTPStatus, body: bytes, content_type: str = _TEXT) -> None:
         self.send_response(status)

@@ -1,4 +1,4 @@
-"""Samples in Prometheus' text format. Each level has names of its own."""
+"""Write samples in Prometheus' text format. Each level, such as queue, has its own names."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SHARED = "; what several queues share counts in each"
 
 
 def series_of(stat: Stat, level: Level, backend: str = "") -> Series:
-    """A stat's series at a level, under its full name. Only a card's name has the backend in it."""
+    """Return a stat's series at a level, fully named. Only a card's name has the backend in it."""
     series = stat.series or Series(stat.key)
     if level is Level.CARD:
         return series._replace(name=f"batch_{backend}_{series.name}")
@@ -79,7 +79,7 @@ class _Families(Collector):
 
 
 def _labels(sample: Sample) -> dict[str, str]:
-    """The labels that say what a sample is about."""
+    """Return the labels that say what a sample is about."""
     if sample.level is Level.CARD:
         return {"gpu": sample.subject} if sample.subject else {}
     if sample.level not in _SUBJECTS:

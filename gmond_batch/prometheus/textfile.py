@@ -21,7 +21,7 @@ class TextFile:
         self._exposition = Exposition()
 
     def write(self) -> None:
-        """Raises `errors.Error`, for instance on a full disk."""
+        """Replace the file. Raises `errors.Error`, for instance on a full disk."""
         try:
             # node_exporter runs as another user, so the umask is ignored.
             files.replace(self._path, self._exposition.text(), 0o644)

@@ -1,11 +1,11 @@
-"""Setting up, and finding out what is wrong with a set-up."""
+"""Install and remove the module, the service and the pages; and the findings that checks yield."""
 
 from collections.abc import Iterator
 from typing import Union
 
 from gmond_batch.errors import Error
 
-#: In each file of ours whose name another package could also use.
+#: The mark in each file of ours whose name another package could also use.
 MARK = "Written by gmond-batch install"
 
 
@@ -22,6 +22,6 @@ class Note(str):
     """A line of `doctor` that is neither a fault nor a check that passed."""
 
 
-#: What was found in order, a note, or a fault.
+#: The result of a check: a line that says it passed, a `Note`, or a `Fault`.
 Finding = Union[str, Fault]
 Findings = Iterator[Finding]

@@ -1,4 +1,4 @@
-"""The params that `install` writes: its flags, and what a service cannot find by itself."""
+"""Choose the params that `install` writes: its flags, and what a service cannot find itself."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PROGRAMS = ("PROGRAM", "INTERPRETER")
 
 
 def absolute(flags: Mapping[str, str]) -> dict[str, str]:
-    """The flags with their paths made absolute, as a service starts in another folder."""
+    """Return the flags with absolute paths, as a service starts in another folder."""
     changed = dict(flags)
     for name, text in flags.items():
         kind = SETTINGS[name].kind.metavar
@@ -38,7 +38,7 @@ def _is_path(text: str, kind: str) -> bool:
 
 
 def own_command() -> str:
-    """The gmond-batch that is running."""
+    """Return the path of the gmond-batch that is running."""
     if os.path.basename(sys.argv[0]) == "gmond-batch":
         return os.path.realpath(sys.argv[0])
     prefix = package.prefix()
@@ -53,7 +53,7 @@ def is_own(command: str) -> bool:
 
 
 def backends_here(settings: Settings, notes: list[str], install: str) -> str:
-    """The cards of this host, and the schedulers whose primary controller it is."""
+    """Choose this host's cards, and the schedulers of which it is the primary controller."""
     chosen, elsewhere = [], []
     for name, evidence in backends.in_use(settings).items():
         try:
@@ -81,7 +81,7 @@ def backends_here(settings: Settings, notes: list[str], install: str) -> str:
 
 
 def surroundings(settings: Settings) -> dict[str, str]:
-    """`path` and `env`, extended by what this shell has and a service would lack."""
+    """Extend `path` and `env` by what this shell has and a service would lack."""
     if settings.replay or settings.demo:
         return {}
     ours, bare = Live(settings), Live(settings, {"PATH": SERVICE_PATH})

@@ -15,7 +15,7 @@ from gmond_batch.system import files
 
 
 def of_module(layout: Layout) -> list[Fault]:
-    """gmond reads its files and starts its modules before it gives up root."""
+    """Check the module's files, which gmond reads and runs before it gives up root."""
     cache = f"{layout.modules}/__pycache__"
     ours = [layout.pyconf, layout.loader_conf, layout.loader_file, layout.module]
     # A new file in one of these folders is loaded too, so even a sticky one is open.

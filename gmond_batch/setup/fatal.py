@@ -1,4 +1,4 @@
-"""Mistakes that `gmond -m` passes, and that gmond meets only when it really starts."""
+"""Find the mistakes that `gmond -m` passes, and that gmond meets only when it really starts."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from gmond_batch.ganglia.syntax import Section
 from gmond_batch.setup.layout import Layout
 
-#: Each as its cause and its fix.
+#: A mistake is a pair of its cause and its fix.
 Mistakes = Iterator[tuple[str, str]]
 
 

@@ -164,7 +164,7 @@ def _changes(
     install: str,
     fresh: bool,
 ) -> dict[str, str]:
-    """The flags, and whatever else must be set for them to work."""
+    """Return the params to change: the flags, and whatever else they need in order to work."""
     changes, before = dict(flags), Settings().with_params(old)
     if not (settings := before.with_params(changes)).names_a_source:
         changes["backend"] = choose.backends_here(settings, plan.notes, install)
@@ -244,7 +244,7 @@ def _check_outputs(settings: Settings, trial: Trial, plan: Plan, *, service: boo
 
 @contextlib.contextmanager
 def _unless_staging(layout: Layout, plan: Plan) -> Iterator[None]:
-    """A fault refuses the install, except under `--root`, where it is a note."""
+    """Let the block's fault refuse the install, or under `--root` turn it into a note."""
     try:
         yield
     except Fault as fault:
@@ -264,7 +264,7 @@ def _sources(settings: Settings, install: str) -> Iterator[str]:
 
 
 def _refuse_overlap(ours: Settings, other: Mapping[str, str], *, other_is_module: bool) -> None:
-    """The module and the service may share the work, but no backend, port or file."""
+    """Refuse a backend, port or file that both the module and the service would use."""
     theirs = Settings().with_params(sift(other)[0])
     who, service = ("module", ours) if other_is_module else ("service", theirs)
     both = [name for name in ours.backends if name in theirs.backends]

@@ -1,4 +1,4 @@
-"""Where things are, or belong, in one system's Ganglia."""
+"""Find where one system's Ganglia keeps its files, and where ours belong."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gmond_batch.ganglia.syntax import Section
 from gmond_batch.setup import MARK, Fault
 
 RPM_LOADER = "python3-ganglia-gmond"
-#: What is left of a file that gmond.conf includes by its name.
+#: The text that replaces a removed file of ours, if gmond.conf includes that by its name.
 EMPTIED = (
     b"# Emptied by gmond-batch uninstall. Delete it together with the line that includes it.\n"
 )
@@ -25,7 +25,7 @@ _LOADER_FILE = "modpython.so"
 
 
 class Layout:
-    """Its paths are those that gmond sees; `real` puts `--root` before one."""
+    """One system's files, by the paths that gmond sees. `real` puts `--root` before a path."""
 
     def __init__(self, gmond_conf: str, root: Path = Path("/"), *, tolerant: bool = False) -> None:
         """With `tolerant`, files that cannot be parsed are passed over."""
@@ -51,13 +51,13 @@ class Layout:
         return os.path.exists(self.real(path))
 
     def text(self, path: str) -> str:
-        """Of one of gmond's files. `syntax.encode` gives the same bytes back."""
+        """Read one of gmond's files. `syntax.encode` gives the same bytes back."""
         if not self.real(path).is_file():
             raise SettingError(f"cannot read {self.real(path)}: it is not a regular file")
         return syntax.read(self.real(path))
 
     def afresh(self) -> Layout:
-        """The layout after a change."""
+        """Read the layout again, after a change."""
         return Layout(self.gmond_conf, self.root, tolerant=True)
 
     def is_ours(self, path: str) -> bool:
@@ -102,7 +102,7 @@ class Layout:
 
     @property
     def loader_file(self) -> str:
-        """The loader that gmond has, or else the place for ours."""
+        """The path of gmond's loader, or the place for ours if it has none."""
         named = self.loader.get("path", _LOADER_FILE) if self.loader else _LOADER_FILE
         multiarch = sorted(self.real("/usr/lib").glob("*/ganglia"))
         folders = [self.conf.globals.get("module_dir"), self.library]
@@ -133,7 +133,7 @@ class Layout:
 
     @property
     def own_files(self) -> list[str]:
-        """All that `install` may write for the module."""
+        """The files that `install` may write for the module."""
         loaders = [self.loader_file, self.own_loader_file]
         return [*loaders, self.loader_conf, self.module, self.pyconf]
 
@@ -147,7 +147,7 @@ class Layout:
 
     @property
     def params(self) -> dict[str, str]:
-        """The module's, even if it is disabled or nothing includes its file."""
+        """The module's params, even if it is disabled or nothing includes its file."""
         if conf.MODULE in self.conf.modules or not self.has_pyconf:
             return self.conf.params
         return pyconf.params(self.text(self.pyconf), self.pyconf)
@@ -195,7 +195,7 @@ class Layout:
         return Fault(cause, reinstall)
 
     def _appending(self, line: str) -> str:
-        """The command that adds a line to gmond.conf, on its own and outside any section."""
+        """Return a shell command that adds a line to gmond.conf, outside any section."""
         file = shlex.quote(str(self.real(self.gmond_conf)))
         closers = "}" * len(self.conf.tree.open_sections())
         text = self.text(self.gmond_conf) if self.has_gmond_conf else "\n"
@@ -211,7 +211,7 @@ class Layout:
             return b""
 
     def _included(self, name: str, otherwise: str = "") -> str:
-        """Where gmond would read a file of that name; else the usual place."""
+        """Return a path where gmond would read a file of that name, or else the usual one."""
         usual = f"{otherwise or os.path.dirname(self.gmond_conf) + '/conf.d'}/{name}"
         if not self.conf.reads(usual):
             for folder, wanted in map(os.path.split, self.conf.includes):

@@ -1,4 +1,4 @@
-"""Giving gmond a loader, where it has none and its system offers none."""
+"""Give gmond a Python loader, where it has none and its system offers none."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def plan_repointing(layout: Layout, plan: Plan, file: str) -> None:
 
 
 def _plan_file(layout: Layout, plan: Plan) -> str:
-    """See to modpython.so, and return where it will be."""
+    """Plan to build or copy modpython.so if that is needed, and return where it will be."""
     file, present = layout.loader_file, layout.exists(layout.loader_file)
     if layout.uses_rpm:
         if not present and not (layout.is_staging and layout.loader):
@@ -70,7 +70,7 @@ def _plan_file(layout: Layout, plan: Plan) -> str:
 
 
 def _use_packaged(layout: Layout, plan: Plan, packaged: str) -> str:
-    """In its place if we can, so that an upgrade for a new Python renews it."""
+    """Use the package's loader where it lies if we can, so that an upgrade renews it."""
     file = layout.loader_file
     if layout.loader and not (layout.is_ours(layout.loader.file) and layout.loader.get("path")):
         if not package.owns(file):

@@ -1,4 +1,4 @@
-"""The text file, the HTTP port and the state: whether the collector can have them, and has."""
+"""Check the collector's text file, HTTP port and state folder, before and after it starts."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def check_purpose(settings: Settings) -> None:
-    """For the service. A module with `push = no` still has the metrics that it registers."""
+    """Refuse a service with no output. The module always has the metrics that it registers."""
     if not (settings.push or settings.textfile or settings.listen):
         raise SettingError(
             "with push = no, and neither --textfile nor --listen, the service has nothing to do"
@@ -49,7 +49,7 @@ def state_faults(settings: Settings, trial: Trial) -> Iterator[Fault]:
 
 
 def check_port(settings: Settings, trial: Trial) -> None:
-    """For the module. The service's unit is given the right to a low port."""
+    """Refuse a port that the module's user cannot open. The service's unit gets that right."""
     port = split_address(settings.listen)[1] if settings.listen else None
     first = int(_FIRST_FREE_PORT.read_text()) if _FIRST_FREE_PORT.exists() else 1024
     if port and port < first and trial.uid != 0:

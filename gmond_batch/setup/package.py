@@ -1,4 +1,4 @@
-"""What differs when we come from the deb or the rpm, rather than from a venv."""
+"""Tell whether this code came from the deb or the rpm, and not from a venv, and what follows."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ _VENV_LINK = "/usr/local/sbin/gmond-batch"
 
 
 def prefix() -> Optional[Path]:
-    """/usr, or wherever the package was unpacked; `None` if this code is from no package."""
+    """Return /usr, or wherever the package was unpacked; `None` if this code is from no package."""
     code = Path(gmond_batch.__file__).resolve().parent
     return code.parents[2] if code.match(_CODE) else None
 
 
 def loader(root: Path = Path("/")) -> Optional[str]:
-    """The loader that came with this code, as a gmond under `root` sees it."""
+    """Return the path of the package's loader, as a gmond under `root` sees it."""
     top = prefix()
     if top is None or not (top / _LOADER).exists():
         return None
@@ -42,7 +42,7 @@ def supersedes(command: str) -> bool:
 
 
 def takeover_note(command: str) -> str:
-    """What to say once the package has taken over from that command."""
+    """Say that the package has taken over from a venv's command."""
     old = [str(_venv_of(command)), *filter(os.path.lexists, [_VENV_LINK])]
     return (
         f"this package takes over from {command}. Once nothing else runs it (a cron job, or a "
@@ -52,7 +52,7 @@ def takeover_note(command: str) -> str:
 
 
 def shadowed() -> Iterator[str]:
-    """A line if typing our name runs a venv's command, and not the package's."""
+    """Yield a warning if typing gmond-batch runs a venv's command, and not the package's."""
     if supersedes(_VENV_LINK):
         yield f"{_VENV_LINK} hides this package's command; remove it"
 

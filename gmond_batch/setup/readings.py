@@ -1,4 +1,4 @@
-"""See that the head node gets the nodes' readings, and can keep them in the archive."""
+"""Check that the head node gets the nodes' readings from gmetad."""
 
 from __future__ import annotations
 

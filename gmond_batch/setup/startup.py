@@ -52,7 +52,7 @@ class _Answer(NamedTuple):
 
 
 def verdict(layout: Layout) -> Finding:
-    """On the files as they now are. A `Note` says why gmond was not asked."""
+    """Judge gmond's files as they are now. A `Note` says why gmond could not be asked."""
     # Under --root the includes would lead out of the tree, so only our own file is judged.
     path = str(layout.real(layout.pyconf)) if layout.is_staging else layout.gmond_conf
     gmond = shutil.which("gmond", path=os.pathsep.join([*os.get_exec_path(), SERVICE_PATH]))
@@ -135,7 +135,7 @@ def _fix_for(words: str, layout: Layout, path: str) -> str:
 
 
 def _where(word: str, suspects: Sequence[str]) -> Optional[str]:
-    """The lines on which that word stands, if they are few."""
+    """Name the lines on which a word stands, if they are few."""
     places = []
     for file in dict.fromkeys(suspects):
         with contextlib.suppress(Error):
@@ -150,7 +150,7 @@ def _fatal_setting(layout: Layout) -> Optional[Fault]:
 
 
 def _lost_loader(answer: _Answer, layout: Layout) -> Optional[Fault]:
-    """gmond goes on without a loader that it cannot load, such as one for an earlier Python."""
+    """Report a loader that gmond could not load, as after Python's upgrade. gmond goes on."""
     file, fix = layout.loader_file, layout.no_loader().fix
     for line in answer.said if layout.exists(file) else ():
         if line.startswith("Cannot load") and os.path.basename(file) in line:

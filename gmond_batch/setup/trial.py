@@ -32,7 +32,7 @@ class TrialPoll(NamedTuple):
 
 
 def identity(account: pwd.struct_passwd) -> dict[str, Any]:
-    """The arguments with which `subprocess` runs a program as that user."""
+    """Return the arguments with which `subprocess` runs a program as that user."""
     groups = os.getgrouplist(account.pw_name, account.pw_gid)
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
 
@@ -53,7 +53,7 @@ class Trial:
             self.uid = os.geteuid()
 
     def check_command(self) -> str:
-        """The collector's version. Raises `Fault` if it cannot be run."""
+        """Run the collector and return its version. Raises `Fault` if it cannot be run."""
         command = self._settings.command
         if not os.path.exists(command):
             raise Fault(f"there is no {command}", f"{self._reinstall} --command PROGRAM")

@@ -114,7 +114,7 @@ def _plan_loader(layout: Layout, plan: Plan, *, module_goes: bool, package_goes:
 
 
 def _plan_removal(layout: Layout, plan: Plan, path: str) -> None:
-    """gmond does not start without a file that is included by its name, so that one is emptied."""
+    """Plan to remove a file, or to empty it if gmond.conf includes it by name and so needs it."""
     if not os.path.lexists(layout.real(path)) or layout.is_emptied(path):
         return
     includer = layout.conf.includer(path)

@@ -1,4 +1,4 @@
-"""The systemd unit of `gmond-batch run`. Its command line is where its settings are kept."""
+"""Write and read the systemd unit of `gmond-batch run`. Its settings are its command line."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ ProtectControlGroups=yes
 [Install]
 WantedBy=multi-user.target
 """
-# With User=, each of these implies the first, which disables setuid programs.
+# With User=, each of these implies NoNewPrivileges, which disables setuid programs.
 _WITHOUT_SETUID = """\
 NoNewPrivileges=yes
 ProtectKernelTunables=yes

@@ -10,7 +10,7 @@ from gmond_batch.errors import SettingError
 
 
 def find(name: str) -> pwd.struct_passwd:
-    """The user of that name. Without one it is ganglia, else nobody, as in the module."""
+    """Look up a user. An empty name means ganglia, or else nobody, as in the module."""
     for candidate in [name] if name else ["ganglia", "nobody"]:
         try:
             return pwd.getpwnam(candidate)

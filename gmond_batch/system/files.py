@@ -74,7 +74,7 @@ class Folder:
         return True
 
     def open(self, name: str, flags: int = os.O_RDONLY, mode: int = 0o644) -> int:
-        """The descriptor of a regular file. One that is to be changed may have no other name."""
+        """Open a regular file. One that is to be changed must have no second hard link."""
         cautious = (flags & ~os.O_TRUNC) | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
         descriptor = self._open(name, cautious, mode)
         try:
@@ -91,7 +91,7 @@ class Folder:
         return descriptor
 
     def read(self, name: str, limit: int = limits.CONFIG_BYTES) -> tuple[bytes, os.stat_result]:
-        """A regular file's bytes, and the status of the very file that they came from."""
+        """Return a regular file's bytes, and the status of the very file that they came from."""
         with open(self.open(name), "rb") as file:
             data = file.read(limit + 1)
             if len(data) > limit:
@@ -165,7 +165,7 @@ class Folder:
             self.remove(draft)
 
     def _file_to_imitate(self, name: str) -> Optional[os.stat_result]:
-        """The status of the regular file of that name, unless a stranger may have planted it."""
+        """Return the status of the regular file of that name, unless a stranger may own it."""
         old = self.status(name) if self.has(name) else None
         if old is None or not stat.S_ISREG(old.st_mode):
             return None
@@ -196,7 +196,7 @@ class Folder:
 
 
 def open_folder(path: Path, *, create: bool = False) -> Folder:
-    """Raises `OSError`. On the way, root follows only the links that root has made."""
+    """Open a folder, or raise `OSError`. Root follows only the links that root has made."""
     names, links = list(path.parts), 0
     folder = _start("/" if path.is_absolute() else ".")
     try:
@@ -221,7 +221,7 @@ def open_folder(path: Path, *, create: bool = False) -> Folder:
 
 
 def resolve(path: Path) -> Path:
-    """Where a link at `path` leads, by the rule of `open_folder`. Raises `OSError`."""
+    """Follow a link at `path`, by the rule of `open_folder`. Raises `OSError`."""
     for _ in range(_MOST_LINKS):
         with open_folder(path.parent) as folder:
             if not _is_link(folder, path.name):
@@ -237,7 +237,7 @@ def open_regular(path: Path, flags: int = os.O_RDONLY, mode: int = 0o644) -> int
 
 
 def read(path: Path, limit: int = limits.CONFIG_BYTES) -> bytes:
-    """The bytes of a regular file, which is no link."""
+    """Read a regular file, and refuse a link."""
     with failing_to("read", path), open_folder(path.parent) as folder:
         return folder.read(path.name, limit)[0]
 
@@ -294,7 +294,7 @@ class Opening(NamedTuple):
 
 
 def openings(path: Path) -> list[Opening]:
-    """The ways in which another user could change what is at `path`, which need not exist."""
+    """Yield each way in which another user could change `path`, which need not exist."""
     path = path.absolute()
     # A link can be replaced where it stands, and its target where that stands.
     targets = [Path(os.path.realpath(step)) for step in (*reversed(path.parents), path)]

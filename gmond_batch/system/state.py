@@ -1,4 +1,4 @@
-"""What the collector remembers through a restart: small files that may be lost at any time."""
+"""Keep what the collector remembers through a restart, in small files that may be lost."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class State:
         self._gmond = f"{zlib.crc32(os.fsencode(os.path.abspath(settings.gmond_conf))):08x}"
 
     def load(self, name: str) -> Any:
-        """What was saved under that name, or `None` if it is missing, damaged or not trusted."""
+        """Load the data saved under a name; `None` if it is missing, damaged or not trusted."""
         try:
             with self._opened() as folder:
                 saved = json.loads(folder.read(self._file(name))[0])
@@ -45,7 +45,7 @@ class State:
             return None
 
     def save(self, name: str, data: Any) -> None:
-        """Raises `errors.Error`."""
+        """Save data under a name. Raises `errors.Error`."""
         file = self._file(name)
         text = json.dumps({"format": FORMAT, "data": data}, separators=(",", ":"))
         with failing_to("write", self.folder / file):
