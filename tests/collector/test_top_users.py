@@ -1,29 +1,37 @@
 """Which users and accounts are published, and how their figures end."""
 
 import dataclasses
+import threading
+from types import SimpleNamespace
 
 import pytest
 
 from gmond_batch.collector.closing import LASTS, ClosingZeros
+from gmond_batch.collector.log import Log
+from gmond_batch.collector.loop import Loop
+from gmond_batch.collector.publisher import Publisher
 from gmond_batch.errors import JobsHidden
 from gmond_batch.model import Job, JobState, Node, NodeState, Snapshot
 from gmond_batch.model.server import Share
 from gmond_batch.poller import Poller
 from tests.poller.test_poller import Scripted
-from tests.support import settings
+from tests.support import settings, wait_for
 
 #: The CPUs and GPUs that each user holds.
 HELD = {"ann": (16, 0), "bob": (8, 1), "cat": (3, 6), "dan": (2, 0)}
 
 
-def polled(*users, at=0, top=2, **changes):
+def snapshot_of(*users):
     jobs = [
         Job(user, JobState.RUNNING, user, ("q",), HELD[user][0], gpus=HELD[user][1], account=user)
         for user in users
     ]
     nodes = [Node("n", NodeState.BUSY, 32, 29, 3, 8, 7, 1)]
-    snapshot = Snapshot(0, jobs=jobs, nodes=nodes, shares={"cat": Share(25, 70)})
-    backend = Scripted(0, dataclasses.replace(snapshot, **changes))
+    return Snapshot(0, jobs=jobs, nodes=nodes, shares={"cat": Share(25, 70)})
+
+
+def polled(*users, at=0, top=2, **changes):
+    backend = Scripted(0, dataclasses.replace(snapshot_of(*users), **changes))
     outcome = Poller("x", backend, settings(top_users=top, top_accounts=top)).poll()
     return dataclasses.replace(outcome, ended=at)
 
@@ -82,3 +90,26 @@ def test_jobs_that_went_during_a_restart_end_with_a_0_while_the_setting_is_on(to
     closing = ClosingZeros()
     closing.note(polled("cat").samples)
     assert gpus(closing.added_to(polled("bob", top=top))) == expected
+
+
+def test_the_0_reaches_a_running_collectors_outputs(monkeypatch):
+    # A loop that starts sets both for its whole process.
+    monkeypatch.setattr("threading.excepthook", threading.excepthook)
+    monkeypatch.setattr("gc.freeze", lambda: None)
+    backend, log, told = Scripted(0, snapshot_of("bob", "cat")), Log(print), []
+    backend.per_host = False
+    loop = Loop({"x": backend}, settings(top_users=2, refresh_rate=1), log)
+    publisher = Publisher(loop, 1, log)
+    publisher.add("list", SimpleNamespace(publish=told.append))
+
+    def has_told(expected):
+        publisher.step(1)
+        return told and told[-1].standing and gpus(told[-1].standing) == expected
+
+    loop.start()
+    try:
+        wait_for(lambda: has_told({"bob": 1, "cat": 6}), "both users")
+        backend.result = snapshot_of("bob")
+        wait_for(lambda: has_told({"bob": 1, "cat": 0}), "the closing 0")
+    finally:
+        loop.paused.add("x")
