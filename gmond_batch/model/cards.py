@@ -45,3 +45,19 @@ class NodeCards(NamedTuple):
     poll_fails: bool = False
     #: The indexes of the faulty cards. If the poll fails, these are all the node's cards.
     faulty: tuple[int, ...] = ()
+
+
+class GangliaName(NamedTuple):
+    """The cluster and the host under which gmetad lists one of the scheduler's nodes."""
+
+    cluster: str
+    name: str
+
+
+class DeviceOrder(NamedTuple):
+    """The order in which a scheduler's configuration numbers one node's cards."""
+
+    #: Whether it takes the driver's order, which is nvidia-smi's.
+    by_index: bool = False
+    #: Otherwise, the minor number of the device file that each of its numbers stands for.
+    minors: tuple[int, ...] = ()
