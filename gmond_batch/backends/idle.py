@@ -1,4 +1,4 @@
-"""When a card is busy, and for how long it has not been."""
+"""Tell whether a card is busy, and keep the clocks of its idle and its busy time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ NOISE = 5
 
 
 def is_busy(utilization: float, computing: Optional[bool] = None) -> bool:
-    """Above 0 with a compute process, or above the noise. A process that is not known may run."""
+    """A card is busy above the noise, and above 0 unless it is known to have no process."""
     return utilization >= NOISE or (utilization > 0 and computing is not False)
 
 
@@ -40,6 +40,29 @@ class IdleClock:
             self.cards[card] = Watch(0 if busy[card] else idle + gap, watched + gap)
 
 
+class BusyClock:
+    """Sums utilisation times time for the cards of one host."""
+
+    def __init__(self, longest_gap: float) -> None:
+        self.seconds: dict[str, float] = {}
+        #: For how long the same cards have been sampled without a gap. The sums leave gaps out, so
+        #: only within this time does their growth give a mean.
+        self.watched = 0.0
+        self._sampled = 0.0
+        self._cards: set[str] = set()
+        self._longest_gap = longest_gap
+
+    def note(self, percents: Mapping[str, float], now: float) -> None:
+        """Take a sample of each card whose utilisation is known."""
+        gap = now - self._sampled
+        earlier = self._cards if 0 <= gap <= self._longest_gap else set()
+        for card, percent in percents.items():
+            busy = gap * min(percent, 100) / 100 if card in earlier else 0
+            self.seconds[card] = self.seconds.get(card, 0) + busy
+        self.watched = self.watched + gap if earlier and earlier == percents.keys() else 0
+        self._cards, self._sampled = set(percents), now
+
+
 def longest_gap(refresh_rate: float) -> float:
-    """Enough for a poll that fails and one that is slow."""
+    """The longest time between two samples that is no gap: a failed poll, and then a slow one."""
     return 3 * refresh_rate + 60

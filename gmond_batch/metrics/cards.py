@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Optional, Union
 
 from gmond_batch.limits import MIB
@@ -20,7 +20,7 @@ _LARGEST = 2**32 - 1
 
 
 def _varying(key: str, unit: str, meaning: str, series: str, group: str = "gpu") -> Stat:
-    """Prometheus gets a ratio for a percentage, hertz for MHz and bytes for MB."""
+    """Declare a reading. Prometheus gets a ratio for percent, hertz for MHz and bytes for MB."""
     times = 10**6 if unit == "MHz" else MEGABYTE.get(key, 1)
     scaled = Series(series, times=times, over=100 if series.endswith("_ratio") else 1)
     return Stat(key, unit, meaning, (Level.CARD,), group, "uint32", series=scaled)
@@ -28,6 +28,11 @@ def _varying(key: str, unit: str, meaning: str, series: str, group: str = "gpu")
 
 def _constant(key: str, unit: str, meaning: str, series: str) -> Stat:
     return _varying(key, unit, meaning, series)._replace(slope="zero")
+
+
+def _clock(key: str, meaning: str, series: str) -> Stat:
+    """Seconds with their fractions, since the head node divides the growth of one by another's."""
+    return _varying(key, "seconds", meaning, series)._replace(type="double", digits=3)
 
 
 def _string(key: str, meaning: str) -> Stat:
@@ -40,6 +45,8 @@ HOST_STATS = {stat.key: stat for stat in [
     _constant("num", "GPUs", "Cards in this host", "cards"),
     _constant("use_num", "GPUs", "Cards that run a compute process", "busy_cards"),
     _string("driver", "Version of the driver"),
+    _clock("watched_seconds", "Time for which the cards have been sampled without a gap",
+           "watched_seconds"),
 ]}
 
 #: Named `gpu<index>_<key>`. The old module's graphs open the `_report` files by name.
@@ -52,6 +59,10 @@ CARD_STATS = {stat.key: stat for stat in [
     _constant("minor", "", "Minor number of its device file", "minor_number"),
     _varying("util", "%", "Share of the time that the processor was busy", "utilization_ratio"),
     _varying("idle_seconds", "seconds", "Time since it was last seen busy", "idle_seconds"),
+    _clock("busy_seconds", "Utilisation times time, summed since the collector started",
+           "busy_seconds_total"),
+    _varying("health", "", "0 no fault reported, 1 degraded, 2 faulty", "health"),
+    _string("health_reason", "What is wrong with a card whose health is not 0"),
     _varying("mem_util", "%", "Share of the time that the memory was busy",
              "memory_utilization_ratio"),
     _varying("encoder_util", "%", "Share of the time that the video encoder was busy",
@@ -96,14 +107,36 @@ def card_samples(backend: str, snapshot: Snapshot) -> Iterator[Sample]:
         "num": len(snapshot.cards),
         "use_num": None if None in computing else computing.count(True),
         "driver": snapshot.version,
+        "watched_seconds": _watched(snapshot.cards),
     }
     yield from _samples(backend, "", HOST_STATS, host)
     for card in snapshot.cards:
-        yield from _samples(backend, str(card.index), CARD_STATS, _readings(card))
+        for sample in _samples(backend, str(card.index), CARD_STATS, _readings(card)):
+            is_health = sample.stat.key == "health"
+            yield sample._replace(labels=(("reason", card.health_reason),)) if is_health else sample
+
+
+def _watched(cards: Sequence[Gpu]) -> Optional[Union[float, str]]:
+    """Every card that gives a utilisation carries the same figure."""
+    figures = (card.readings.get("watched_seconds") for card in cards)
+    return next((figure for figure in figures if figure is not None), None)
 
 
 def _readings(card: Gpu) -> _Readings:
-    return {**card.readings, "util": card.utilization, "mem_util": card.memory_utilization}
+    return {
+        **card.readings,
+        "util": card.utilization,
+        "mem_util": card.memory_utilization,
+        "health": card.health,
+        "health_reason": _whole_reasons(card.health_reason) or None,
+    }
+
+
+def _whole_reasons(text: str) -> str:
+    """Drop the least serious reasons until the rest fits in a string of gmond's."""
+    while len(text) > MAX_TEXT and ", " in text:
+        text = text.rpartition(", ")[0]
+    return text
 
 
 def _samples(
@@ -111,14 +144,14 @@ def _samples(
 ) -> Iterator[Sample]:
     for key, stat in stats.items():
         if (reading := readings.get(key)) is not None:
-            value, exact = _value(key, reading)
+            value, exact = _value(stat, reading)
             yield Sample(f"gpu{index}_{key}", value, stat, backend, Level.CARD, index, exact)
 
 
-def _value(key: str, reading: Union[float, str]) -> tuple[Union[int, str], Optional[float]]:
+def _value(stat: Stat, reading: Union[float, str]) -> tuple[Union[float, str], Optional[float]]:
     """What Ganglia gets, and the exact number if that differs."""
     if isinstance(reading, str):
         return _UNSAFE.sub("_", reading[:MAX_TEXT]), None
-    exact = reading / MEGABYTE.get(key, 1)
-    whole = min(int(exact), _LARGEST)
-    return whole, None if whole == exact else exact
+    exact = reading / MEGABYTE.get(stat.key, 1)
+    shown = round(exact, stat.digits) if stat.digits else min(int(exact), _LARGEST)
+    return shown, None if shown == exact else exact

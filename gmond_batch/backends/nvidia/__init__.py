@@ -10,7 +10,7 @@ import re
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.idle import IdleClock, is_busy, longest_gap
+from gmond_batch.backends.idle import BusyClock, IdleClock, is_busy, longest_gap
 from gmond_batch.backends.nvidia import report
 from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.model import Gpu, Snapshot
@@ -34,9 +34,10 @@ class Nvidia(Backend):
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
         #: The cards of the last good poll, and when that was.
-        self._previous: dict[str, report.Card] = {}
+        self._previous: dict[str, report.ListedCard] = {}
         self._previous_time = 0.0
         self._idle = IdleClock(longest_gap(settings.refresh_rate))
+        self._busy = BusyClock(longest_gap(settings.refresh_rate))
 
     def programs(self) -> tuple[str, ...]:
         return (report.PROGRAM,)
@@ -63,6 +64,7 @@ class Nvidia(Backend):
         found = report.parse(_document(result))
         self._refuse_if_fewer(found.cards)
         self._idle.note(_busy(found.cards), now)
+        self._busy.note({c.address: c.load for c in found.cards if c.load is not None}, now)
         cards = [self._with_history(card, now) for card in found.cards]
         self._previous = {card.address: card for card in found.cards}
         self._previous_time = now
@@ -82,31 +84,33 @@ class Nvidia(Backend):
             return False
 
     def _lists_cards(self) -> bool:
-        """For a container, which may have cards and no /proc/driver."""
+        """Ask nvidia-smi, since a container may have cards and no /proc/driver."""
         try:
             listing = self.runner.attempt(Command("list", [report.PROGRAM, "-L"], timeout=10))
         except Error:
             return False
         return bool(re.search(rb"(?m)^GPU \d+:", listing.stdout))
 
-    def _refuse_if_fewer(self, cards: list[report.Card]) -> None:
-        """The cards after a lost one move up, and would be drawn in their neighbours' graphs."""
+    def _refuse_if_fewer(self, cards: list[report.ListedCard]) -> None:
+        """Fail if a card has gone: those after it would move into their neighbours' graphs."""
         if gone := self._previous.keys() - {card.address for card in cards}:
             raise ReplyError(
                 f"a card is lost: nvidia-smi no longer lists {', '.join(sorted(gone))}; "
                 "if it was removed on purpose, restart gmond or the service"
             )
 
-    def _with_history(self, card: report.Card, now: float) -> Gpu:
+    def _with_history(self, card: report.ListedCard, now: float) -> Gpu:
         """Add the readings that take more than one poll."""
         readings = dict(card.gpu.readings)
         if card.address in self._idle.cards:
             readings["idle_seconds"] = self._idle.cards[card.address].idle
+            readings["busy_seconds"] = self._busy.seconds[card.address]
+            readings["watched_seconds"] = self._busy.watched
         if (percent := self._violation(card, now)) is not None:
             readings["power_violation_report"] = percent
         return dataclasses.replace(card.gpu, readings=readings)
 
-    def _violation(self, card: report.Card, now: float) -> Optional[float]:
+    def _violation(self, card: report.ListedCard, now: float) -> Optional[float]:
         """The percentage of the time since the last poll that the power limit slowed it."""
         before, seconds = self._previous.get(card.address), now - self._previous_time
         if before is None or before.capped is None or card.capped is None:
@@ -117,11 +121,11 @@ class Nvidia(Backend):
         return min(100 * (card.capped - before.capped) / seconds, 100)
 
 
-def _busy(cards: list[report.Card]) -> dict[str, bool]:
+def _busy(cards: list[report.ListedCard]) -> dict[str, bool]:
     return {
-        address: is_busy(gpu.utilization, gpu.computing)
-        for address, gpu, _ in cards
-        if gpu.utilization is not None
+        card.address: is_busy(card.load, card.gpu.computing)
+        for card in cards
+        if card.load is not None
     }
 
 

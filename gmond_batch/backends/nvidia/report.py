@@ -1,4 +1,4 @@
-"""The XML of `nvidia-smi -q -x`.
+"""Parse the XML of `nvidia-smi -q -x`.
 
 Its DTD's version does not tell the layout, so each reading is looked for wherever a driver has put
 it. Paths are spelt out in full: MIG devices and module power reuse the card's element names.
@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Optional, Union
 
+from gmond_batch.backends.nvidia import health
 from gmond_batch.backends.parsing.xmlstream import Element, elements
 from gmond_batch.errors import LimitError, ReplyError
 from gmond_batch.limits import MIB
@@ -76,44 +77,42 @@ _NUMBERS = {
 #: The counts that add up to a card's errors: up to Pascal, from Turing on, and from driver 570 on.
 _ECC = {
     "ecc_sb_error": ("single_bit/total", "sram_correctable", "dram_correctable"),
-    "ecc_db_error": (
-        "double_bit/total",
-        "sram_uncorrectable",
-        "dram_uncorrectable",
-        "sram_uncorrectable_parity",
-        "sram_uncorrectable_secded",
-    ),
+    "ecc_db_error": health.UNCORRECTED,
 }
+#: The engines that can work while the processor reads 0: video, JPEG and optical flow.
+_ENGINES = ("encoder", "decoder", "jpeg", "ofa")
 _ECC_MODES = {"Enabled": "ON", "Disabled": "OFF"}
 _CAPPED = "clocks_event_reasons_counters/clocks_event_reasons_counters_sw_power_cap"
 
 
-class Card(NamedTuple):
+class ListedCard(NamedTuple):
     #: On the PCI bus.
     address: str
     gpu: Gpu
     #: The seconds for which the power limit has slowed it since the driver was loaded.
     capped: Optional[float]
+    #: The utilisation of its busiest engine, in percent. `None` if the processor's is not given.
+    load: Optional[float]
 
 
-class Report(NamedTuple):
+class CardList(NamedTuple):
     driver: Optional[str]
     attached: Optional[int]
-    cards: list[Card]
+    cards: list[ListedCard]
 
 
 def without_process_names(output: bytes) -> bytes:
     return _PROCESS_NAME.sub(b"<process_name/>", output)
 
 
-def parse(document: bytes) -> Report:
+def parse(document: bytes) -> CardList:
     """Read a document that has no process names."""
     pieces = (document[start : start + MIB] for start in range(0, len(document), MIB))
     driver = attached = None
-    cards: list[Card] = []
+    cards: list[ListedCard] = []
     for element in elements(pieces, "nvidia_smi_log", "gpu", PROGRAM):
         if not cards:
-            # From driver 610 on the second is deprecated in favour of the first.
+            # Driver 610 deprecates driver_version in favour of kmd_version.
             driver = _word(element, _VERSION, "../kmd_version", "../driver_version")
             attached = _number(element, "", "../attached_gpus")
         if len(cards) == MAX_CARDS:
@@ -122,10 +121,10 @@ def parse(document: bytes) -> Report:
         cards.append(_card(element, index=len(cards)))
     if not cards:
         raise ReplyError(f"{PROGRAM} lists no card")
-    return Report(driver, None if attached is None else int(attached), cards)
+    return CardList(driver, None if attached is None else int(attached), cards)
 
 
-def _card(gpu: Element, index: int) -> Card:
+def _card(gpu: Element, index: int) -> ListedCard:
     readings: dict[str, Union[float, str, None]] = {
         "type": _text(gpu, "product_name"),
         "uuid": _word(gpu, _IDENTIFIER, "uuid"),
@@ -135,14 +134,20 @@ def _card(gpu: Element, index: int) -> Card:
         "pci_id": _device_id(gpu),
         "ecc_mode": _ECC_MODES.get(_text(gpu, "ecc_mode/pending_ecc") or ""),
     }
+    level, reason = health.judge(gpu)
     card = Gpu(
         index,
         computing=_computing(gpu),
         utilization=_number(gpu, "%", "utilization/gpu_util"),
         memory_utilization=_number(gpu, "%", "utilization/memory_util"),
         readings={key: value for key, value in readings.items() if value is not None},
+        health=level,
+        health_reason=reason,
     )
-    return Card(gpu.get("id") or f"card {index}", card, _number(gpu, "us", _CAPPED))
+    load = card.utilization
+    if load is not None:
+        load = max(load, *(_number(gpu, "%", f"utilization/{e}_util") or 0 for e in _ENGINES))
+    return ListedCard(gpu.get("id") or f"card {index}", card, _number(gpu, "us", _CAPPED), load)
 
 
 def _text(parent: Element, path: str) -> Optional[str]:
@@ -164,20 +169,20 @@ def _number(parent: Element, unit: str, *paths: str) -> Optional[float]:
 
 
 def _errors(gpu: Element, paths: Iterable[str]) -> Optional[float]:
-    """A kind of memory that has no ECC says N/A, and adds nothing."""
+    """Add up the lifetime counts. A kind of memory that has no ECC says N/A."""
     counts = (_number(gpu, "", f"ecc_errors/aggregate/{path}") for path in paths)
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
 
 
 def _device_id(gpu: Element) -> Optional[str]:
-    """In decimal, as the driver's library gives it."""
+    """The PCI device id in decimal, as the driver's library gives it."""
     match = re.fullmatch(r"(?:0x)?([0-9A-Fa-f]{8})", _text(gpu, "pci/pci_device_id") or "")
     return str(int(match[1], 16)) if match else None
 
 
 def _computing(gpu: Element) -> Optional[bool]:
-    """A process's type has C for compute, M for MPS, G for graphics."""
+    """Whether a process computes on it. Its type has C for compute, M for MPS, G for graphics."""
     processes = gpu.find("processes")
     if processes is None or (processes.text or "").strip() not in ("", "None"):
         return None
