@@ -8,6 +8,9 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.model.jobs import Job
 
+#: The keys of `Snapshot.errors` for the parts of a poll that read and judge the nodes' readings.
+PARTS = GMETAD, CARD_NUMBERS, WASTE = "gmetad", "card numbers", "waste"
+
 
 class IdleJob(NamedTuple):
     """A job that holds idle cards. Each figure is the least that the readings allow."""

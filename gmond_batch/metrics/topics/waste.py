@@ -1,4 +1,4 @@
-"""What is booked and not used."""
+"""The stats that need the nodes' readings: what is booked and not used, and faulty cards."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import Callable, Optional
 
 from gmond_batch.metrics.stat import WITH_OWNERS, Colour, Level, Series, Stat
 from gmond_batch.metrics.subject import Found, Subject
-from gmond_batch.model import Job
-from gmond_batch.model.waste import Waste
+from gmond_batch.model import Job, Snapshot
+from gmond_batch.model.waste import GMETAD, Waste
 
 # fmt: off
 STATS = [
@@ -17,6 +17,8 @@ STATS = [
          colour=Colour.SET_ASIDE, series=Series("unjudged_gpus")),
     Stat("cpus_wasted", "CPUs", "Booked CPUs less the busy ones, node by node", digits=3,
          colour=Colour.BROKEN, series=Series("wasted_cpus")),
+    Stat("gpus_faulty", "GPUs", "GPUs that report a fault, or whose node cannot read its cards",
+         colour=Colour.BROKEN, series=Series("faulty_gpus")),
 ]
 # fmt: on
 
@@ -29,15 +31,25 @@ _BELONGS: dict[Level, Callable[[Job, str], bool]] = {
 
 def compute(subject: Subject) -> Found:
     waste = subject.snapshot.waste
-    if waste is None:
-        return {}
     if subject.level is not Level.CLUSTER:
-        return {"gpus_wasted": _part(waste, subject)}
+        return {"gpus_wasted": _part(waste, subject)} if waste else {}
+    if waste is None:
+        return {"gpus_faulty": _faulty(subject.snapshot)}
     return {
+        "gpus_faulty": _faulty(subject.snapshot),
         "gpus_wasted": waste.gpus_wasted,
         "gpus_unjudged": waste.gpus_unjudged,
         "cpus_wasted": waste.cpus_wasted,
     }
+
+
+def _faulty(snapshot: Snapshot) -> Optional[int]:
+    """0 is claimed only if gmetad was read whole, and some card tells its health."""
+    nodes = (snapshot.node_cards or {}).values()
+    if count := sum(len(node.faulty) for node in nodes):
+        return count
+    is_told = any(card.health is not None for node in nodes for card in node.cards)
+    return 0 if is_told and GMETAD not in snapshot.errors else None
 
 
 def _part(waste: Waste, subject: Subject) -> Optional[float]:
