@@ -117,7 +117,10 @@ def join(snapshot: Snapshot, history: History, wanted: JobFilter, task_id: str) 
             record = record._replace(state=Standing.UNKNOWN)
         jobs.append(record)
     queues = tuple(queue.name for queue in snapshot.queues)
-    return JobList(wanted, snapshot.taken, tuple(jobs), tuple(history.missing), known_queues=queues)
+    # An earlier run matters only where it can be the reason to list its job.
+    needs_all_runs = wanted.nodes or wanted.until is not None
+    missing = tuple(lack for lack in history.missing if lack.lacks_jobs or needs_all_runs)
+    return JobList(wanted, snapshot.taken, tuple(jobs), missing, known_queues=queues)
 
 
 def _merged(snapshot: Snapshot, past: Sequence[Run]) -> list[Run]:

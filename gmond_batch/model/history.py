@@ -56,6 +56,8 @@ class Measurement(NamedTuple):
     is_virtual: bool = False
     #: Whether processes may have gone uncounted, such as ranks that ssh started on other nodes.
     partial: bool = False
+    #: For how many seconds a running job had run when its CPU time was read, if that was earlier.
+    cpu_measured_after: Optional[int] = None
 
 
 class Run(NamedTuple):
@@ -177,6 +179,8 @@ class Missing(NamedTuple):
     cause: str
     #: The setting or command that would supply it, as a whole sentence.
     remedy: Optional[str] = None
+    #: Whether whole jobs may be missing, and not only the earlier runs of jobs that are there.
+    lacks_jobs: bool = True
 
 
 class ClusterSize(NamedTuple):

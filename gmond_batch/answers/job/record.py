@@ -127,7 +127,7 @@ def busy_cpus(run: Run) -> Optional[float]:
     """Return how many CPUs a run kept busy on average."""
     if run.cpu_seconds is None or not run.wall_seconds:
         return None
-    return run.cpu_seconds / run.wall_seconds
+    return run.cpu_seconds / (run.measurement.cpu_measured_after or run.wall_seconds)
 
 
 def cpu_efficiency(run: Run) -> Optional[float]:

@@ -215,4 +215,5 @@ def earlier_runs_lost(start_counts: Iterable[Optional[str]]) -> Optional[Missing
         MissingKind.NOT_KEPT,
         "A job was started more than once, and qstat keeps only its last run.",
         "Earlier runs are in the accounting log, which root can read on the server.",
+        lacks_jobs=False,
     )
