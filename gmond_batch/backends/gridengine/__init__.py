@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import glob
 import os
+import stat
 from collections.abc import Sequence
 from functools import partial
 from types import MappingProxyType
@@ -20,6 +21,7 @@ from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.errors import CommandError, SettingError
 from gmond_batch.model import Job, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
 
@@ -59,11 +61,20 @@ class GridEngine(Backend):
         return "sge_queue_" if self.settings.sge_queue_names else None
 
     def controller(self) -> Optional[str]:
-        # Debian's wrappers supply this root.
-        root = self._root() or "/var/lib/gridengine"
-        cell = self.runner.variable("SGE_CELL") or "default"
-        with self.runner.open("qmaster", f"{root}/{cell}/common/act_qmaster") as reply:
+        with self.runner.open("qmaster", self._common("act_qmaster")) as reply:
             return b"".join(reply).decode(errors="replace").strip() or None
+
+    def privacy(self) -> Privacy:
+        """qstat and qhost hide nothing. Ended jobs are as private as the accounting file."""
+        try:
+            is_public = bool(os.stat(self._common("accounting")).st_mode & stat.S_IROTH)
+        except OSError:
+            is_public = False
+        return Privacy() if is_public else Privacy(history=True, setting="common/accounting's mode")
+
+    def drain_command(self, host: str, reason: str) -> list[str]:
+        """Grid Engine keeps no reason."""
+        return ["qmod", "-d", f"*@{host}"]
 
     def poll(self, scope: Scope) -> Snapshot:
         host_tally, queue_tally, job_tally = Tally("qhost"), Tally("qstat"), Tally("qstat")
@@ -129,7 +140,7 @@ class GridEngine(Backend):
             arguments.append("-j")
         arguments += ["-F", f"{gpu.name},slots" if gpu else "slots"]
         with self.runner.start(self._command("qhost", "hosts", *arguments)) as reply:
-            return hosts.parse_cell(reply, gpu.name if gpu else "", tally)
+            return hosts.parse(reply, gpu.name if gpu else "", tally)
 
     def _with_queue_gpus(
         self, snapshot: Snapshot, found: Sequence[hosts.Host], gpu: Optional[Consumable]
@@ -200,5 +211,7 @@ class GridEngine(Backend):
                     return path
         return name
 
-    def _root(self) -> Optional[str]:
-        return self.settings.sgeroot or self.runner.variable("SGE_ROOT")
+    def _common(self, name: str) -> str:
+        """Return the path of a file in the cell's `common`. Debian's wrappers have this root."""
+        root = self.settings.sgeroot or self.runner.variable("SGE_ROOT") or "/var/lib/gridengine"
+        return f"{root}/{self.runner.variable('SGE_CELL') or 'default'}/common/{name}"

@@ -40,13 +40,7 @@ class Host(NamedTuple):
         return sum(instance.used for instance in self.instances)
 
 
-def parse(pieces: Iterable[bytes], gpu: str, tally: Tally) -> list[Host]:
-    return parse_cell(pieces, gpu, tally)[0]
-
-
-def parse_cell(
-    pieces: Iterable[bytes], gpu: str, tally: Tally
-) -> tuple[list[Host], Optional[float]]:
+def parse(pieces: Iterable[bytes], gpu: str, tally: Tally) -> tuple[list[Host], Optional[float]]:
     """The hosts, and the GPUs that `global` has left, if it has an amount of them."""
     found = tally.parse(lambda host: _host(host, gpu), elements(pieces, "qhost", "host", "qhost"))
     left = next((host.left.get(gpu) for host in found if host.name == GLOBAL), None)

@@ -12,9 +12,11 @@ from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
 from gmond_batch.backends.htcondor.tables import queue_command
 from gmond_batch.backends.parsing.records import Tally
+from gmond_batch.backends.parts import Part
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Job, NodeState, Queue, Server, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.privacy import HIDES_ALL, Privacy
 from gmond_batch.runner import Command, NotRecorded, Runner
 from gmond_batch.settings import Settings
 
@@ -36,7 +38,6 @@ class HtCondor(Backend):
     telltale = "condor_q"
     queue_word = "schedd"
     task_id = "{id}.{task}"
-    state_words = MappingProxyType({NodeState.OFFLINE: "drained", NodeState.DOWN: "absent"})
     no_glue = "its queues are schedds, which have none of the states and limits that GLUE describes"
     variables = ("CONDOR_CONFIG",)
 
@@ -44,6 +45,7 @@ class HtCondor(Backend):
         super().__init__(runner, settings)
         self._negotiators = self.part("negotiator", self._read_negotiators, _NEGOTIATOR_AGE)
         self._devices = self.part("GPU types", self._read_devices, _CARDS_AGE, keep=True)
+        self._readers = Part("ALLOW_READ", self._read_readers, 600, clock=runner.elapsed)
         #: The cards that there were when their names were last read, as machine and key.
         self._asked_about: set[tuple[str, str]] = set()
 
@@ -101,6 +103,24 @@ class HtCondor(Backend):
         from gmond_batch.backends.htcondor import why as explain
 
         return explain.details(self.runner, job)
+
+    def privacy(self) -> Privacy:
+        """Whoever `ALLOW_READ` admits sees everything, so only its value can hide anything."""
+        allowed = self._readers.get()
+        if allowed is None:
+            return HIDES_ALL
+        if any(entry.partition("/")[0].startswith("*") or "@" not in entry for entry in allowed):
+            return Privacy()
+        return HIDES_ALL._replace(setting="ALLOW_READ")
+
+    def drain_command(self, host: str, reason: str) -> list[str]:
+        return ["condor_drain", "-graceful", "-reason", reason, host]
+
+    def _read_readers(self) -> list[str]:
+        reply = self.runner.attempt(Command("readers", ["condor_config_val", "ALLOW_READ"]))
+        if b"Not defined" in reply.stdout + reply.stderr:
+            return ["*"]
+        return reply.checked().decode(errors="replace").replace(",", " ").split() or ["*"]
 
     def redact(self, name: str, reply: bytes) -> bytes:
         # The hold reason of a program that could not be started quotes its arguments.

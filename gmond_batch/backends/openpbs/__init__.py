@@ -11,7 +11,7 @@ from typing import Optional
 
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.openpbs import jobs, listing, nodes, subjobs
+from gmond_batch.backends.openpbs import jobs, listing, nodes, reservations, subjobs
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.pbs import blocks, queues, server
 from gmond_batch.backends.pbs.blocks import Record
@@ -19,6 +19,7 @@ from gmond_batch.errors import Error
 from gmond_batch.limits import STREAM_BYTES
 from gmond_batch.model import Job, Limits, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
 
@@ -31,7 +32,6 @@ _OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
 class OpenPbs(Backend):
     title = "OpenPBS"
     telltale = "qstat"
-    state_words = MappingProxyType({NodeState.DRAINING: "offline but busy"})
     task_id = "{id}[{task}]"
     variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
     recorded_settings = ("gpu_resource",)
@@ -44,7 +44,9 @@ class OpenPbs(Backend):
         self._at_server = f"@{settings.server}" if settings.server else ""
         self._format = listing.Format(self._gpu_resource)
         self._short_format = listing.Format(self._gpu_resource, with_details=False)
-        self._subjobs = subjobs.Subjobs(self._subjob_records)
+        self._subjobs = subjobs.Subjobs(self._subjob_records, runner.elapsed)
+        self._reservations = self.part("reservations", self._read_reservations, every=0)
+        self._last_server: Optional[Record] = None
         #: The numbers of the arrays in the last list of jobs.
         self._arrays: set[str] = set()
 
@@ -57,7 +59,16 @@ class OpenPbs(Backend):
     def controller(self) -> Optional[str]:
         return server.host(self._server())
 
+    def privacy(self) -> Privacy:
+        return server.privacy(lambda: self._last_server or self._server())
+
+    def drain_command(self, host: str, reason: str) -> list[str]:
+        at_server = ["-s", self.settings.server] if self.settings.server else []
+        return ["pbsnodes", *at_server, "-o", "-C", reason, host]
+
     def redact(self, name: str, reply: bytes) -> bytes:
+        if name == "reservations":
+            return reservations.redact(reply)
         return self._format.redact(reply) if name in ("jobs", "subjobs") else reply
 
     def poll(self, scope: Scope) -> Snapshot:
@@ -65,7 +76,9 @@ class OpenPbs(Backend):
         vnodes, in_utc = self._vnodes(node_tally)
         with self.runner.start(_qstat("queues", "-Q", "-f", "-w", self._at_server)) as reply:
             queue_records = queues.listed(blocks.records(reply, "Queue: ", "qstat"))
-        reader = jobs.Reader(queue_records, vnodes, self._format.gpu_key, with_usage=scope.usage)
+        reader = jobs.Reader(
+            queue_records, vnodes, self._format.gpu_key, self.runner.now(), with_usage=scope.usage
+        )
         found = None
         if scope.jobs:
             form = (
@@ -76,7 +89,7 @@ class OpenPbs(Backend):
             with self.runner.start(_qstat("jobs", "-f", "-w", self._at_server)) as reply:
                 found = reader.read(form.records(reply), job_tally)
             self._arrays = reader.arrays
-        about = self._server()
+        about = self._last_server = self._server()
         server.check_queues(queue_records, about)
         hosts = nodes.hosts(vnodes, in_utc=in_utc)
         if found and not node_tally.skipped:
@@ -88,7 +101,11 @@ class OpenPbs(Backend):
         listed = found.jobs if found and (scope.narrow or not missing) else None
         if listed:
             listed = self._subjobs.split(
-                listed, vnodes, reader, each_running=scope.hosts or scope.usage
+                listed,
+                vnodes,
+                reader,
+                each_running=scope.hosts or scope.usage or scope.job in reader.arrays,
+                with_usage=scope.usage,
             )
         limits = queues.LimitReader(about, cpus="ncpus", word=nodes.WORD)
         lasting = [
@@ -96,6 +113,7 @@ class OpenPbs(Backend):
             for record in queue_records
             if not _is_reservation(record)
         ]
+        reserved = self._reservations.get(reader) if scope.plans else None
         snapshot = Snapshot(
             taken=self.runner.now(),
             version=about.attributes.get("pbs_version") or None,
@@ -105,6 +123,8 @@ class OpenPbs(Backend):
             skipped=node_tally.skipped + job_tally.skipped,
             jobs_failure=missing or None,
             warnings=tuple(limits.complaints) if scope.limits else (),
+            windows=None if reserved is None else [each.window for each in reserved],
+            errors=self.part_errors() if scope.plans else {},
         )
         # A cluster without the usual resource has no GPUs; one without the named one is misread.
         if self._gpu_resource != _USUAL_GPU_RESOURCE and all(v.gpus is None for v in vnodes):
@@ -138,6 +158,13 @@ class OpenPbs(Backend):
 
     def _server(self) -> Record:
         return server.ask(self.runner, _qstat("server", "-B", "-f", "-w", self.settings.server))
+
+    def _read_reservations(self, reader: jobs.Reader) -> list[reservations.Reservation]:
+        environment = dict(_ENVIRONMENT)
+        if self.settings.server:
+            environment["PBS_DEFAULT"] = self.settings.server
+        reply = self.runner.run(Command("reservations", ["pbs_rstat", "-f"], environment))
+        return list(reservations.parse(reply, reader.hosts))
 
     def _subjob_records(self, names: Sequence[str]) -> Iterator[Record]:
         options = ["-f", "-w"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from gmond_batch.backends.openpbs import times
 from gmond_batch.backends.openpbs.nodes import WORD, Vnode
@@ -18,6 +18,7 @@ from gmond_batch.backends.pbs.values import cpu_use, job_id, job_state, optional
 from gmond_batch.errors import LimitError
 from gmond_batch.limits import HOSTS
 from gmond_batch.model import Cause, Job, JobState, Placement
+from gmond_batch.system.words import HORIZON
 
 #: Finished, moved to another server, and a subjob that has ended.
 _FINISHED = ("F", "M", "X")
@@ -47,6 +48,7 @@ class Reader:
         queues: Sequence[Record],
         vnodes: Sequence[Vnode],
         gpu_key: str,
+        now: float,
         *,
         with_usage: bool = False,
     ) -> None:
@@ -60,6 +62,7 @@ class Reader:
         self._jobs: list[Job] = []
         self._finished = 0
         self._gpu_key = gpu_key
+        self._now = now
         self._with_usage = with_usage
         self._host_of = {vnode.name: vnode.host for vnode in vnodes}
         self._causes = causes.Causes(queues, _QUEUED)
@@ -131,17 +134,19 @@ class Reader:
         throttled: bool = False,
     ) -> Job:
         get, queue = values.get, values["queue"]
-        cause = reason = started = None
+        is_held = values["job_state"] in ("H", "W")
+        cause = reason = started = planned = None
         hosts: tuple[str, ...] = ()
         if state is not JobState.PENDING:
             hosts, started = self.hosts[get("exec_vnode", "")], self.times[get("stime")]
         else:
             comment = get("comment")
             reason = self._causes.reason(values)
-            if values["job_state"] in ("H", "W"):
+            if is_held:
                 cause = self._holds[comment] or Cause.HELD
             else:
                 cause = self._causes.of(queue, comment, throttled=throttled)
+                planned = self._planned_start(get("estimated.start_time"))
         return Job(
             id=number,
             state=state,
@@ -157,13 +162,21 @@ class Reader:
             # Until it is placed only its chunks are known, and several may share a host.
             node_count=len(hosts) or self._numbers[get("Resource_List.nodect")],
             hosts=hosts,
-            submitted=self.times[get("qtime")],
-            eligible=self.times[get("etime")],
+            # qtime starts anew when a job is moved to another queue.
+            submitted=self.times[get("ctime") or get("qtime")],
+            eligible=self.times[get("etime") or (None if is_held else get("qtime"))],
             started=started,
             time_limit=self._durations[get("Resource_List.walltime")],
             memory=self._sizes[get("Resource_List.mem")],
             reason=reason,
+            planned_start=planned,
+            planned_hosts=self.hosts[get("estimated.exec_vnode", "")] if planned else (),
         )
+
+    def _planned_start(self, estimate: Optional[str]) -> Optional[int]:
+        """An estimate stays after its time, and lies years ahead behind a job without walltime."""
+        start = self.times[estimate]
+        return start if start and self._now < start < self._now + HORIZON else None
 
     def _hosts(self, exec_vnode: str) -> tuple[str, ...]:
         """Those of `(a:ncpus=2)+(b[0]:ncpus=4+b[1]:ncpus=2)`."""

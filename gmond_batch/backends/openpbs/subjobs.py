@@ -15,14 +15,16 @@ from typing import Callable, NamedTuple, Optional
 from gmond_batch.backends.openpbs.jobs import Reader
 from gmond_batch.backends.openpbs.nodes import Vnode
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.pbs.values import job_id
+from gmond_batch.backends.pbs.values import cpu_use, job_id
 from gmond_batch.errors import Error
-from gmond_batch.model import Job, JobState, Placement
+from gmond_batch.model import CpuUse, Job, JobState, Placement
 
 #: How many running subjobs are asked about in one poll. The others follow at later ones.
 _MOST_SUBJOBS = 2000
 #: The same for whole arrays, each of which can have 10,000 subjobs.
 _MOST_ARRAYS = 5
+#: The seconds after which a subjob's CPU time is read again. Waste is judged no more often.
+_USAGE_AGE = 300
 
 
 class _Run(NamedTuple):
@@ -30,13 +32,19 @@ class _Run(NamedTuple):
     hosts: tuple[str, ...]
     started: Optional[int] = None
     placements: Optional[tuple[Placement, ...]] = None
+    cpu_use: Optional[CpuUse] = None
+    #: When the server was asked, by the runner's clock.
+    read_at: float = 0
 
 
 class Subjobs:
     """`ask` gives the records of some subjobs by their full ids, and for `7[]` all of an array."""
 
-    def __init__(self, ask: Callable[[Sequence[str]], Iterable[Record]]) -> None:
+    def __init__(
+        self, ask: Callable[[Sequence[str]], Iterable[Record]], clock: Callable[[], float]
+    ) -> None:
         self._ask = ask
+        self._clock = clock
         self._known: dict[str, _Run] = {}
         #: For each array that was asked about, the indices of its suspended subjobs.
         self._suspended: dict[str, list[str]] = {}
@@ -48,13 +56,14 @@ class Subjobs:
         reader: Reader,
         *,
         each_running: bool = True,
+        with_usage: bool = False,
     ) -> list[Job]:
         """The jobs, with suspended subjobs apart. With `each_running`, so is each that runs."""
         if not reader.arrays:
             return list(jobs)
         placed = {k: v for k, v in _placed(vnodes).items() if job_id(k)[0] in reader.arrays}
         absent = _absent(jobs, placed, reader)
-        self._learn(placed if each_running else {}, absent, reader)
+        self._learn(placed if each_running else {}, absent, reader, with_usage)
         runs: defaultdict[str, dict[str, _Run]] = defaultdict(dict)
         for name, hosts in placed.items():
             number, index = job_id(name)
@@ -78,7 +87,11 @@ class Subjobs:
         return split
 
     def _learn(
-        self, placed: dict[str, tuple[str, ...]], absent: Counter[str], reader: Reader
+        self,
+        placed: dict[str, tuple[str, ...]],
+        absent: Counter[str],
+        reader: Reader,
+        with_usage: bool,
     ) -> None:
         # One that has moved was requeued, and has a new start.
         self._known = {
@@ -87,7 +100,12 @@ class Subjobs:
             if set(run.hosts) == set(placed.get(name, ()))
         }
         self._suspended = {n: found for n, found in self._suspended.items() if absent[n]}
-        new = [name for name in placed if name not in self._known][:_MOST_SUBJOBS]
+        now = self._clock()
+        new = [name for name in placed if name not in self._known]
+        if with_usage:
+            oldest_first = sorted(self._known, key=lambda name: self._known[name].read_at)
+            new += [name for name in oldest_first if now - self._known[name].read_at >= _USAGE_AGE]
+        new = new[:_MOST_SUBJOBS]
         # A subjob that started after the nodes were asked is absent too, so the server must tell.
         doubtful = [
             n for n, count in absent.most_common() if count != len(self._suspended.get(n, ()))
@@ -115,6 +133,8 @@ class Subjobs:
                         hosts=reader.hosts[values.get("exec_vnode", "")] or placed[name],
                         started=reader.times[values.get("stime")],
                         placements=reader.placements[values.get("exec_vnode")],
+                        cpu_use=cpu_use(values),
+                        read_at=now,
                     )
             self._suspended.update(suspended)
 
@@ -147,6 +167,7 @@ def _each_subjob(array: Job, runs: dict[str, _Run]) -> Iterator[Job]:
             node_count=len(run.hosts),
             started=run.started,
             placements=run.placements,
+            cpu_use=run.cpu_use,
         )
     if array.tasks > len(runs):
         yield array._replace(tasks=array.tasks - len(runs))

@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
-from typing import NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.base import only_own_jobs
 from gmond_batch.backends.pbs.blocks import Record, records
 from gmond_batch.errors import CommandError, Error, JobsHidden, ReplyError
 from gmond_batch.model import Job
+from gmond_batch.model.privacy import HIDES_ALL, Privacy
 from gmond_batch.runner import Command, Reply, Runner
 from gmond_batch.system.text import printable
 
 _UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting|Begun):(-?\d{1,12})")
+_HIDING = "query_other_jobs = False"
 
 
 class Listing(NamedTuple):
@@ -40,6 +42,23 @@ def only(servers: Iterable[Record], program: str) -> Record:
 
 def host(server: Record) -> str:
     return server.attributes.get("server_host") or server.name.partition(":")[0]
+
+
+def privacy(read_server: Callable[[], Record]) -> Privacy:
+    """Tell what the server hides. Its lists of who may ask at all are not ours to apply."""
+    try:
+        server = read_server()
+    except Error:
+        return HIDES_ALL
+    if server.attributes.get("acl_user_enable") == "True":
+        return HIDES_ALL._replace(setting="acl_user_enable = True")
+    if _hides_jobs(server):
+        return Privacy(jobs=True, history=True, owners=True, setting=_HIDING)
+    return Privacy()
+
+
+def _hides_jobs(server: Record) -> bool:
+    return server.attributes.get("query_other_jobs") != "True"
 
 
 def node_list(reply: Reply, listed: Iterable[Record]) -> Iterator[Record]:
@@ -96,9 +115,12 @@ def why_incomplete(
     # Torque 2.5 counts completed jobs as running.
     unfinished = counted if "Complete:" in _state_count(server) else counted - listing.others
     total = tasks + unfinished - entries
-    hides = server.attributes.get("query_other_jobs") != "True"
-    if hides and only_own_jobs(listing.jobs, user, cpus_booked=cpus_booked, total=total):
-        return JobsHidden("the server", user, remedy='qmgr -c "set server query_other_jobs = True"')
+    if _hides_jobs(server) and only_own_jobs(
+        listing.jobs, user, cpus_booked=cpus_booked, total=total
+    ):
+        return JobsHidden(
+            "the server", user, _HIDING, 'qmgr -c "set server query_other_jobs = True"'
+        )
     if 2 * listed < counted:
         return ReplyError(
             f"the job list is incomplete: it has {listed} of the server's {counted} jobs"

@@ -16,6 +16,7 @@ from gmond_batch.backends.pbs import blocks, queues, server
 from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, slots
 from gmond_batch.model import Job, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
 
@@ -23,7 +24,6 @@ from gmond_batch.settings import Settings
 class Torque(Backend):
     title = "Torque"
     telltale = "qstat"
-    state_words = MappingProxyType({NodeState.DRAINING: "offline but busy"})
     lists_cards = True
     remedies = MappingProxyType({"Maui": "make {user} a Maui ADMIN3, or keep a fresh maui_file"})
     task_id = "{id}[{task}]"
@@ -36,6 +36,7 @@ class Torque(Backend):
         super().__init__(runner, settings)
         # Its figures must agree with the nodes', so it is asked in every poll.
         self._maui = self.part("Maui", partial(maui.reservations, runner, settings), every=0)
+        self._last_server: Optional[blocks.Record] = None
 
     def programs(self) -> tuple[str, ...]:
         settings = self.settings
@@ -48,8 +49,14 @@ class Torque(Backend):
         return qstat.owned_by("torque", self.runner)
 
     def controller(self) -> Optional[str]:
-        with self._source(["server"]) as source:
-            return server.host(source.server())
+        return server.host(self._server())
+
+    def privacy(self) -> Privacy:
+        return server.privacy(lambda: self._last_server or self._server())
+
+    def drain_command(self, host: str, reason: str) -> list[str]:
+        at_server = ["-s", self.settings.server] if self.settings.server else []
+        return ["pbsnodes", *at_server, "-o", "-N", reason, host]
 
     def redact(self, name: str, reply: bytes) -> bytes:
         # The bridge prints nothing private.
@@ -57,6 +64,8 @@ class Torque(Backend):
 
     def poll(self, scope: Scope) -> Snapshot:
         snapshot = self._ask_torque(scope)
+        if scope.plans and self.settings.reads_maui:
+            snapshot = maui.with_plans(self.runner, self.settings, snapshot)
         if not self.settings.reads_maui or not scope.extras:
             return snapshot
         found = self._maui.get(snapshot.nodes or ())
@@ -89,7 +98,7 @@ class Torque(Backend):
             reader = jobs.Reader(queue_records, with_usage=scope.usage, brief=scope.brief)
             if scope.jobs:
                 listing = reader.read(source.jobs(with_usage=scope.usage), job_tally)
-            about = source.server()
+            about = self._last_server = source.server()
         server.check_queues(queue_records, about)
         booked = sum(host.node.cpus_used for host in hosts)
         missing = listing and server.why_incomplete(
@@ -111,11 +120,16 @@ class Torque(Backend):
             jobs_failure=missing or None,
             warnings=tuple(limits.complaints) if scope.limits else (),
         )
-        kept_for = ended.kept_for(queue_records, about)
-        readable = [job for job in reader.ended if job]
-        if listed is None or not kept_for or len(readable) < len(reader.ended):
+        if listed is None:
             return snapshot
-        return dataclasses.replace(snapshot, ended=readable, ended_within=kept_for)
+        kept_for = ended.kept_for(queue_records, about, lists_ended=bool(reader.ended))
+        if not kept_for and not reader.ended:
+            return snapshot
+        return dataclasses.replace(snapshot, ended=reader.ended, ended_within=kept_for)
+
+    def _server(self) -> blocks.Record:
+        with self._source(["server"]) as source:
+            return source.server()
 
     @contextlib.contextmanager
     def _source(self, parts: Sequence[str]) -> Iterator[Union[clients.Clients, pbs_python.Bridged]]:

@@ -22,12 +22,15 @@ JOB_ATTRIBUTES = (
     "Resource_List",
     "comment",
     "comp_time",
+    "ctime",
     "depend",
+    "egroup",
     "etime",
     "exec_gpus",
     "exec_host",
     "exit_status",
     "job_state",
+    "mtime",
     "qtime",
     "queue",
     "req_information",
@@ -35,7 +38,17 @@ JOB_ATTRIBUTES = (
     "resources_used",
     "start_time",
 )
-NODE_ATTRIBUTES = ("gpu_status", "gpus", "jobs", "note", "np", "power_state", "state", "status")
+NODE_ATTRIBUTES = (
+    "gpu_status",
+    "gpus",
+    "jobs",
+    "note",
+    "np",
+    "power_state",
+    "properties",
+    "state",
+    "status",
+)
 #: The error of a server that has no nodes. pbs_python can give it another error's text.
 NO_NODES = 15066
 #: For each part, PBSQuery's method and the attributes to print, if not all.

@@ -7,11 +7,11 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.errors import ReplyError
 
-_TIME = r"(-?(?:INFINITY|INFINITE|\d{1,9}(?::\d{1,9}){1,3}))"
+TIME = r"(-?(?:INFINITY|INFINITE|\d{1,9}(?::\d{1,9}){1,3}))"
 _COUNT = r"(\d{1,9})"
 #: Id, type, partition, start, end, duration, nodes, tasks and slots. A long id shifts the rest.
 _ROW = re.compile(
-    " +".join([r"^ *(\S+)", r"\w+", r"\S+", _TIME, _TIME, r"\S+", _COUNT, r"\d+", _COUNT + " *$"]),
+    " +".join([r"^ *(\S+)", r"\w+", r"\S+", TIME, TIME, r"\S+", _COUNT, r"\d+", _COUNT + " *$"]),
     re.I | re.M,
 )
 # No line is looked for by its start: "Accounting Creds:" lacks its line break.
@@ -51,7 +51,7 @@ def standing(report: str, source: str, age: float = 0) -> list[Standing]:
     found = []
     for row, block in zip(rows, blocks):
         name, start, end, nodes, slots = row.groups()
-        if not _STANDING.search(block) or not _seconds(start) <= age < _seconds(end):
+        if not _STANDING.search(block) or not seconds(start) <= age < seconds(end):
             continue
         if queues := _queues(_first(_ACL, block)):
             free = min(kept_back.get(name, int(slots)), int(slots))
@@ -65,7 +65,7 @@ def _first(pattern: re.Pattern[str], block: str) -> str:
     return match[1] if match else ""
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     """A time from now: `[-][D:]HH:MM:SS` or `INFINITY`."""
     sign, parts = -1 if text.startswith("-") else 1, text.lstrip("-").split(":")
     if len(parts) == 1:

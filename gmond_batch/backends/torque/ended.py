@@ -15,30 +15,37 @@ from gmond_batch.model import EndedJob, JobEnd
 _DELETED = 271
 #: Torque's own statuses for a job that passed its limit on wall time, and on CPU time.
 _OUT_OF_TIME = (-11, -12)
+#: Torque 6 keeps ended jobs this long where `keep_completed` is not set.
+_KEPT_BY_DEFAULT = "300"
 
 
-def kept_for(queues: Iterable[Record], server: Record) -> int:
-    """The seconds for which every queue keeps its ended jobs. A queue overrides the server."""
-    default = server.attributes.get("keep_completed")
+def kept_for(queues: Iterable[Record], server: Record, *, lists_ended: bool) -> int:
+    """Return the seconds for which every queue keeps ended jobs. A queue overrides the server."""
+    major = or_none(natural, server.attributes.get("pbs_version", "").partition(".")[0]) or 0
+    unset = _KEPT_BY_DEFAULT if major >= 6 or lists_ended else None
+    default = server.attributes.get("keep_completed", unset)
     texts = [q.attributes.get("keep_completed", default) for q in queues if not queue(q).routing]
     return min((or_none(natural, text) or 0 for text in texts), default=0)
 
 
-def job(number: str, task: Optional[str], values: Mapping[str, str]) -> Optional[EndedJob]:
-    """`None` if the record does not say when, how or whose."""
-    ended, started = epoch(values.get("comp_time")), epoch(values.get("start_time"))
+def job(number: str, task: Optional[str], values: Mapping[str, str]) -> EndedJob:
+    """Read a completed job. Raises `ValueError` or `KeyError` if it has no time or no owner."""
+    submitted = epoch(values.get("ctime") or values.get("qtime"))
+    started, completed = epoch(values.get("start_time")), epoch(values.get("comp_time"))
+    # A job that was deleted in the queue has no comp_time. Its last change is the deletion.
+    ended = completed or epoch(values.get("mtime")) or submitted
+    if ended is None:
+        raise ValueError("a completed job has no time")
     status = or_none(integer, values.get("exit_status"))
-    if ended is None or "Job_Owner" not in values:
-        return None
     limit = or_none(duration, values.get("Resource_List.walltime"))
-    overran = bool(started and limit and ended - started >= limit)
+    overran = bool(started and completed and limit and completed - started >= limit)
     hosts = {item.partition("/")[0] for item in values.get("exec_host", "").split("+") if item}
     return EndedJob(
         id=number,
         end=_end(status, overran),
         user=owner(values["Job_Owner"]),
         ended=ended,
-        submitted=epoch(values.get("qtime")),
+        submitted=submitted,
         started=started,
         host=hosts.pop() if len(hosts) == 1 else None,
         task=task,

@@ -33,8 +33,7 @@ class Reader:
     ) -> None:
         #: For each host, the cards that jobs hold. A node without `gpu_status` does not say.
         self.cards_held: defaultdict[str, set[str]] = defaultdict(set)
-        #: The completed jobs. One whose end cannot be told is `None`.
-        self.ended: list[Optional[EndedJob]] = []
+        self.ended: list[EndedJob] = []
         self._with_usage, self._brief = with_usage, brief
         self._causes = Causes(queues)
         self._users = Memo(owner)
@@ -106,8 +105,9 @@ class Reader:
             account=self._texts[get("Account_Name")],
             node_count=node_count,
             hosts=hosts,
-            submitted=epoch(get("qtime")),
-            eligible=epoch(get("etime")),
+            # qtime starts anew when a job is moved to another queue.
+            submitted=epoch(get("ctime") or get("qtime")),
+            eligible=epoch(get("etime") or (get("qtime") if letter == "Q" else None)),
             started=started,
             time_limit=time_limit,
             memory=memory,

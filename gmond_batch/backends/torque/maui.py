@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +12,8 @@ from typing import Optional
 from gmond_batch.backends.torque import diagnose
 from gmond_batch.backends.torque.diagnose import Standing
 from gmond_batch.errors import Error, ReplyError
-from gmond_batch.model import Node, Reservation
+from gmond_batch.model import Job, Node, Reservation, Snapshot
+from gmond_batch.model.nodes import Window
 from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
 from gmond_batch.system.text import decode, printable
@@ -19,6 +22,10 @@ from gmond_batch.system.text import decode, printable
 OLDEST_FILE = 15 * 60
 #: Maui's clients give up after 30 s. Torque's figures wait for them, so one that hangs must too.
 _TIMEOUT = 35
+#: A row of `showres -n`: node, type, reservation, job state, tasks, start and duration.
+_RESERVED = re.compile(
+    rf"(?m)^ *(\S+) +(User|Job) +(\S+) +(\S+) +\d+ +{diagnose.TIME} +{diagnose.TIME} "
+)
 
 
 def reservations(runner: Runner, settings: Settings, nodes: Sequence[Node]) -> list[Reservation]:
@@ -38,6 +45,34 @@ def reservations(runner: Runner, settings: Settings, nodes: Sequence[Node]) -> l
     return [_less_out(s, placed.get(s.name) or _matching(s, nodes), out) for s in standing]
 
 
+def with_plans(runner: Runner, settings: Settings, snapshot: Snapshot) -> Snapshot:
+    """Add the reservations of `showres -n` as windows, and those of idle jobs as planned starts."""
+    listing = _showres(runner, settings)
+    if listing is None:
+        return snapshot
+    hosts = defaultdict(list)
+    for node, kind, name, state, start, length in _RESERVED.findall(listing):
+        if kind == "User" or state == "Idle":
+            hosts[kind, name, diagnose.seconds(start), diagnose.seconds(length)].append(node)
+    windows, plans = [], {}
+    for (kind, name, start, length), nodes in hosts.items():
+        if math.isinf(start):
+            continue
+        begins = int(snapshot.taken + start)
+        ends = None if math.isinf(length) else begins + int(length)
+        if kind == "User":
+            windows.append(Window(name, begins, ends, tuple(nodes)))
+        else:
+            plans[name] = begins, tuple(nodes)
+
+    def planned(job: Job) -> Job:
+        plan = plans.get(f"{job.id}[{job.task}]" if job.task else job.id)
+        return job._replace(planned_start=plan[0], planned_hosts=plan[1]) if plan else job
+
+    jobs = snapshot.jobs and list(map(planned, snapshot.jobs))
+    return dataclasses.replace(snapshot, windows=windows, jobs=jobs)
+
+
 def _from_file(runner: Runner, path: str) -> list[Standing]:
     with runner.open("reservations", path) as reply:
         report = b"".join(reply)
@@ -55,16 +90,20 @@ def _command(name: str, argv: list[str], settings: Settings) -> Command:
     return Command(name, [*argv, f"--host={host}"] if host else argv, timeout=_TIMEOUT)
 
 
-def _placements(runner: Runner, settings: Settings) -> Mapping[str, Collection[str]]:
-    """Each reservation's nodes from `showres -n`, which anyone may run. Empty if that fails."""
+def _showres(runner: Runner, settings: Settings) -> Optional[str]:
+    """Run `showres -n`, as anyone may. Return `None` if it fails or is cut short."""
     try:
         text = decode(runner.run(_command("reserved-nodes", ["showres", "-n"], settings)))
     except Error:
-        return {}
+        return None
+    return text if re.search(r"(?m)^ *\d+ nodes? reserved", text) else None
+
+
+def _placements(runner: Runner, settings: Settings) -> Mapping[str, Collection[str]]:
+    """Return each reservation's nodes, or nothing if Maui does not tell."""
     placed = defaultdict(set)
-    if re.search(r"(?m)^ *\d+ nodes? reserved", text):
-        for node, name in re.findall(r"(?m)^ *(\S+) +User +(\S+) ", text):
-            placed[name].add(node)
+    for node, name in re.findall(r"(?m)^ *(\S+) +User +(\S+) ", _showres(runner, settings) or ""):
+        placed[name].add(node)
     return placed
 
 
