@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
@@ -14,7 +13,7 @@ from gmond_batch.backends.htcondor.tables import queue_command
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.parts import Part
 from gmond_batch.errors import Error, ReplyError
-from gmond_batch.model import Job, NodeState, Queue, Server, Snapshot
+from gmond_batch.model import Job, Queue, Server, Snapshot
 from gmond_batch.model.explanation import Details
 from gmond_batch.model.privacy import HIDES_ALL, Privacy
 from gmond_batch.runner import Command, NotRecorded, Runner

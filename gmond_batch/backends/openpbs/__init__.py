@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
-from types import MappingProxyType
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.openpbs import jobs, listing, nodes, reservations, subjobs
+from gmond_batch.backends.openpbs import jobs, listing, nodes, reservations, shapes, subjobs
 from gmond_batch.backends.parsing.records import Tally
-from gmond_batch.backends.pbs import blocks, queues, server
+from gmond_batch.backends.pbs import blocks, queues, run_limits, server
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.errors import Error
+from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.limits import STREAM_BYTES
-from gmond_batch.model import Job, Limits, NodeState, Snapshot
-from gmond_batch.model.explanation import Details
+from gmond_batch.model import Job, Limits, Snapshot
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
@@ -26,6 +24,8 @@ from gmond_batch.settings import Settings
 #: The clients print times in their own zone, without naming it.
 _ENVIRONMENT = {"TZ": "UTC"}
 _USUAL_GPU_RESOURCE = "ngpus"
+#: The resources by which PBS Cloud and Azure CycleCloud add nodes on demand.
+_CLOUD = re.compile(r"\.(cloud_|ungrouped$)")
 _OVERALL = re.compile(r"\[o:PBS_ALL *= *([0-9]{1,20})\]")
 
 
@@ -33,6 +33,7 @@ class OpenPbs(Backend):
     title = "OpenPBS"
     telltale = "qstat"
     task_id = "{id}[{task}]"
+    array_id = "{id}[]"
     variables = ("PBS_CONF_FILE", "PBS_SERVER", "PBS_DEFAULT")
     recorded_settings = ("gpu_resource",)
     # Clients authenticate through pbs_iff.
@@ -49,6 +50,8 @@ class OpenPbs(Backend):
         self._last_server: Optional[Record] = None
         #: The numbers of the arrays in the last list of jobs.
         self._arrays: set[str] = set()
+        #: The hosts that had several vnodes at the last poll.
+        self._split_hosts: set[str] = set()
 
     def programs(self) -> tuple[str, ...]:
         return ("qstat", "pbsnodes")
@@ -113,7 +116,7 @@ class OpenPbs(Backend):
             for record in queue_records
             if not _is_reservation(record)
         ]
-        reserved = self._reservations.get(reader) if scope.plans else None
+        reserved = self._reservations.get(reader.hosts) if scope.plans else None
         snapshot = Snapshot(
             taken=self.runner.now(),
             version=about.attributes.get("pbs_version") or None,
@@ -126,25 +129,46 @@ class OpenPbs(Backend):
             windows=None if reserved is None else [each.window for each in reserved],
             errors=self.part_errors() if scope.plans else {},
         )
+        vnodes_of = Counter(vnode.host for vnode in vnodes)
+        self._split_hosts = {host for host, count in vnodes_of.items() if count > 1}
+        if listed:
+            shape_of = self._cluster(about, snapshot).shape
+            listed = reader.review.corrected(snapshot, shape_of, self._run_limits(about, snapshot))
+            snapshot = dataclasses.replace(snapshot, jobs=listed)
         # A cluster without the usual resource has no GPUs; one without the named one is misread.
         if self._gpu_resource != _USUAL_GPU_RESOURCE and all(v.gpus is None for v in vnodes):
             return snapshot.without_gpus(f"gpu_resource: no node has {self._gpu_resource}")
         return snapshot
 
-    def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.openpbs import why as details
+    def evidence(self, job: Job, snapshot: Snapshot) -> Evidence:
+        from gmond_batch.backends.openpbs import why  # No poll needs it.
 
         name = f"{job.id}[]" if job.id in self._arrays else job.id
         # A recording answers with its whole list of jobs.
         with self.runner.start(_qstat("jobs", "-f", "-w", name + self._at_server)) as reply:
-            record = blocks.pick(self._format.records(reply), name)
-        reservations = b""
+            attributes = blocks.pick(self._format.records(reply), name).attributes
+        reserved = None
         if job.queues[0] not in (queue.name for queue in snapshot.queues):
-            argv = ["pbs_rstat", "-f", job.queues[0] + self._at_server]
-            with contextlib.suppress(Error):
-                reservations = self.runner.run(Command("reservations", argv, _ENVIRONMENT))
-        about = self._server()
-        return details.explain(job, record, about, snapshot, self._gpu_resource, reservations)
+            reserved = self._reservations.get(defaultdict(tuple))
+        about = self._last_server or self._server()
+        shape = self._cluster(about, snapshot).shape(shapes.Ask.of(attributes))
+        limits = self._run_limits(about, snapshot)
+        case = why.Case(job, attributes, about.attributes, snapshot, shape, limits)
+        return why.evidence(case, reserved or ())
+
+    def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
+        """Holds and limits belong to a whole array."""
+        number = records[0].id
+        return [f"{number}[]" if number in self._arrays else number]
+
+    def _cluster(self, about: Record, snapshot: Snapshot) -> shapes.Cluster:
+        settings = [*about.attributes, *(key for q in snapshot.queues for key in q.attributes)]
+        can_grow = any(map(_CLOUD.search, settings))
+        return shapes.Cluster(snapshot, self._gpu_resource, self._split_hosts, can_grow=can_grow)
+
+    def _run_limits(self, about: Record, snapshot: Snapshot) -> run_limits.RunLimits:
+        known = run_limits.resources(self._gpu_resource, nodes.WORD)
+        return run_limits.RunLimits(about.attributes, snapshot, known)
 
     def _vnodes(self, tally: Tally) -> tuple[list[nodes.Vnode], bool]:
         """The vnodes, and whether their times are in UTC, as an older recording's need not be."""
@@ -159,12 +183,14 @@ class OpenPbs(Backend):
     def _server(self) -> Record:
         return server.ask(self.runner, _qstat("server", "-B", "-f", "-w", self.settings.server))
 
-    def _read_reservations(self, reader: jobs.Reader) -> list[reservations.Reservation]:
+    def _read_reservations(
+        self, hosts_of: Mapping[str, tuple[str, ...]]
+    ) -> list[reservations.Reservation]:
         environment = dict(_ENVIRONMENT)
         if self.settings.server:
             environment["PBS_DEFAULT"] = self.settings.server
         reply = self.runner.run(Command("reservations", ["pbs_rstat", "-f"], environment))
-        return list(reservations.parse(reply, reader.hosts))
+        return list(reservations.parse(reply, hosts_of))
 
     def _subjob_records(self, names: Sequence[str]) -> Iterator[Record]:
         options = ["-f", "-w"]

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.openpbs import times
+from gmond_batch.backends.openpbs import shapes, times
 from gmond_batch.backends.openpbs.nodes import WORD, Vnode
 from gmond_batch.backends.parsing.records import Memo, Tally
 from gmond_batch.backends.parsing.values import duration, natural, range_size
 from gmond_batch.backends.pbs import causes
 from gmond_batch.backends.pbs.blocks import Record
+from gmond_batch.backends.pbs.review import Review
 from gmond_batch.backends.pbs.server import Listing
 from gmond_batch.backends.pbs.values import cpu_use, job_id, job_state, optional, owner, size
 from gmond_batch.errors import LimitError
@@ -25,7 +26,7 @@ _FINISHED = ("F", "M", "X")
 _VNODE = re.compile(r"(?:^|\+)\(?([^:+()]+)")
 
 #: The comments of a queued job. Any other is about room.
-_QUEUED: causes.Table = [
+QUEUED: causes.Table = [
     (Cause.BROKEN, r"^(Not Running: *)?(PBS Error:|Internal Scheduling Error|Invalid Job/Resv)"),
     *causes.COMMON,
     (Cause.POLICY, r"Queue not (started|an execution queue)"),
@@ -35,7 +36,7 @@ _QUEUED: causes.Table = [
     (Cause.POLICY, r"Insufficient amount of queue resource"),
 ]
 #: Those of a job in H or W. The server holds a job that it cannot start.
-_HELD: causes.Table = [
+HELD: causes.Table = [
     (Cause.BROKEN, r"^Can Never Run|too many failed attempts to run|failed to start|bad password"),
 ]
 
@@ -56,6 +57,7 @@ class Reader:
         self.arrays: set[str] = set()
         #: How many the jobs are in the server's totals, where an array stands for its queued part.
         self.entries = 0
+        self.review = Review(shapes.Ask.of)
         self.times = optional(times.epoch)
         self.hosts = Memo(self._hosts)
         self.placements = optional(self._placements)
@@ -65,8 +67,8 @@ class Reader:
         self._now = now
         self._with_usage = with_usage
         self._host_of = {vnode.name: vnode.host for vnode in vnodes}
-        self._causes = causes.Causes(queues, _QUEUED)
-        self._holds = Memo(partial(causes.from_comment, _HELD))
+        self._causes = causes.Causes(queues, QUEUED)
+        self._holds = Memo(partial(causes.from_comment, HELD))
         self._users = Memo(owner)
         self._queues = Memo[str, tuple[str]](lambda name: (name,))
         self._counts = Memo(natural)
@@ -140,6 +142,7 @@ class Reader:
         if state is not JobState.PENDING:
             hosts, started = self.hosts[get("exec_vnode", "")], self.times[get("stime")]
         else:
+            self.review.note(number, None, values)
             comment = get("comment")
             reason = self._causes.reason(values)
             if is_held:

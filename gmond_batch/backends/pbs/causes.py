@@ -20,7 +20,7 @@ COMMON: Table = [(Cause.BROKEN, "^Can Never Run"), (Cause.POLICY, r"\blimits?\b"
 
 
 class Causes:
-    def __init__(self, queues: Iterable[Record], table: Table = COMMON) -> None:
+    def __init__(self, queues: Iterable[Record], table: Table) -> None:
         self._reasons = Memo(_reason)
         self._idle_queues = {q.name for q in map(queue, queues) if q.routing or not q.started}
         self._comments = Memo(partial(from_comment, table))

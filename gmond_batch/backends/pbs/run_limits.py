@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Callable, NamedTuple, Optional
 
+from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.pbs.values import size
 from gmond_batch.model import Job, JobState, Snapshot
@@ -22,6 +25,10 @@ _OLDER = {
     "max_group_res": ("g", "PBS_GENERIC"),
 }
 _KINDS = {"u": "user", "g": "group", "p": "project"}
+_NAMED_GROUP = re.compile(r"for group (\S+)|group (\S+)'s limit")
+
+#: What running jobs hold of one resource, by queue and user. `None` stands for all of either.
+_Use = defaultdict[tuple[Optional[str], Optional[str]], float]
 
 
 class Resource(NamedTuple):
@@ -38,7 +45,7 @@ class Reached(NamedTuple):
 
 
 def resources(gpu_resource: str, word: int) -> dict[str, Resource]:
-    """Those that we can count, by name. A limit that names none counts jobs."""
+    """Return the resources that we can count, by name. A limit that names none counts jobs."""
     return {
         "": Resource(lambda _: 1, natural, lambda n: words.count(n, "running job")),
         "ncpus": Resource(lambda job: job.cpus, natural, lambda n: words.count(n, "CPU")),
@@ -51,85 +58,135 @@ def resources(gpu_resource: str, word: int) -> dict[str, Resource]:
     }
 
 
-class Judge:
-    """`record` is the job's attributes."""
+class Owner(NamedTuple):
+    """What decides which limits apply to a job, besides its user and its queue."""
+
+    #: OpenPBS shows a job's group only to managers, but its comment may name the group.
+    group: Optional[str]
+    project: Optional[str]
+    #: The scheduler's comment, if it blames a limit.
+    blame: str
+
+    @classmethod
+    def of(cls, job: Mapping[str, str]) -> Owner:
+        comment = job.get("comment", "")
+        if "limit" not in comment:
+            return cls(job.get("egroup"), job.get("project"), "")
+        named = _NAMED_GROUP.search(comment)
+        group = job.get("egroup") or (named and (named[1] or named[2]))
+        return cls(group, job.get("project"), comment.lower())
+
+
+class _Rule(NamedTuple):
+    """The entries of one attribute for one kind of owner."""
+
+    key: str
+    kind: str
+    #: `None` for the server's.
+    queue: Optional[str]
+    #: The amounts by the owner's name.
+    entries: Mapping[str, str]
+
+    @property
+    def resource(self) -> str:
+        return self.key.partition(".")[2]
+
+
+class RunLimits:
+    """The limits of a server and its queues. `known` has the resources that we can count."""
 
     def __init__(
-        self, job: Job, record: Mapping[str, str], snapshot: Snapshot, known: Mapping[str, Resource]
+        self, server: Mapping[str, str], snapshot: Snapshot, known: Mapping[str, Resource]
     ) -> None:
-        self._job = job
         self._snapshot = snapshot
         self._known = known
-        self._comment = record.get("comment", "").lower()
-        self._names = {"u": job.user, "g": record.get("egroup"), "p": record.get("project")}
+        self._use = Memo(self._count_use)
+        common = list(_rules(server, None))
+        # A reservation's queue is not listed, and no limit applies to its jobs.
+        self._rules = {q.name: [*_rules(q.attributes, q.name), *common] for q in snapshot.queues}
 
-    def reached(self, settings: Mapping[str, str], queue: Optional[str]) -> Iterator[Reached]:
-        """Those among a queue's settings, or with `queue` as `None` among the server's."""
-        for key, text in settings.items():
-            attribute, _, resource = key.partition(".")
-            if attribute in _OLDER:
-                entries = {_OLDER[attribute]: text}
-            elif attribute in ("max_run", "max_run_res"):
-                entries = {(kind, name): value for kind, name, value in _ENTRY.findall(text)}
-            else:
-                continue
-            for kind in "ougp":
-                # An entry that names someone overrides the generic one.
-                names = (self._names.get(kind), "PBS_GENERIC", "PBS_ALL")
-                value = next((entries[kind, n] for n in names if n and (kind, n) in entries), None)
-                if value and (found := self._judge(key, kind, resource, value, queue)):
-                    yield found
+    def apply_in(self, queue: str) -> bool:
+        return bool(self._rules.get(queue))
+
+    def reached(self, job: Job, owner: Owner) -> Iterator[Reached]:
+        for rule in self._rules.get(job.queues[0], ()):
+            name = {"u": job.user, "g": owner.group, "p": owner.project}.get(rule.kind)
+            is_blamed = _is_blamed(rule, owner.blame)
+            allowed = _allowance(rule, name, is_blamed)
+            if allowed and (found := self._judge(job, rule, name, allowed, is_blamed)):
+                yield found
 
     def _judge(
-        self, key: str, kind: str, name: str, value: str, queue: Optional[str]
+        self, job: Job, rule: _Rule, name: Optional[str], value: str, is_blamed: bool
     ) -> Optional[Reached]:
-        whom = "all users together"
-        if kind in _KINDS:
-            whom = (
-                f"{_KINDS[kind]} {self._names[kind]}" if self._names[kind] else f"a {_KINDS[kind]}"
-            )
-        setter = f"Queue {queue}" if queue else "The server"
-        rule = f"{setter} limits {whom} to"
-        resource = self._known.get(name)
+        setter = f"Queue {rule.queue}" if rule.queue else "The server"
+        limits = f"{setter} limits {_whom(rule.kind, name)} to"
+        resource = self._known.get(rule.resource)
         allowed = resource and or_none(resource.parse, value)
-        asked = resource and resource.held(self._job)
+        asked = resource and resource.held(job)
         if resource is None or allowed is None or asked is None:
-            text = f"{rule} {value} of {name or 'its jobs'} ({key})."
-            return Reached(text) if self._is_named(kind, name, queue) else None
-        rule = f"{rule} {resource.spell(allowed)} ({key})"
-        request = (
-            f"this job asks for {resource.spell(asked)}" if name else "this job would be one more"
-        )
+            text = f"{limits} {value} of {rule.resource or 'its jobs'} ({rule.key})."
+            return Reached(text) if is_blamed else None
+        limits = f"{limits} {resource.spell(allowed)} ({rule.key})"
+        request = "this job would be one more"
+        if rule.resource:
+            request = f"this job asks for {resource.spell(asked)}"
         if asked > allowed:
-            # A limit of no jobs at all is how a queue is paused.
-            return Reached(f"{rule}, and {request}.", for_good=bool(name))
-        used = self._used(resource, kind, queue)
-        if used is None:
-            text = f"{rule}; {request}, and what the others use is not known."
-            return Reached(text) if self._is_named(kind, name, queue) else None
+            return Reached(f"{limits}, and {request}.", for_good=True)
+        # The list of jobs tells no groups or projects, and may lack other users' jobs.
+        if rule.kind in "gp" or (rule.kind == "o" and self._snapshot.jobs_failure):
+            text = f"{limits}; {request}, and what the others use is not known."
+            return Reached(text) if is_blamed else None
+        used = self._use[rule.resource][rule.queue, name]
         if not asked or used + asked <= allowed:
             return None
-        return Reached(f"{rule}; in use: {resource.spell(used)}, and {request}.")
+        return Reached(f"{limits}; in use: {resource.spell(used)}, and {request}.")
 
-    def _used(self, resource: Resource, kind: str, queue: Optional[str]) -> Optional[float]:
-        """The list of jobs tells no groups or projects, and may lack other users' jobs."""
-        if kind in "gp" or (kind == "o" and self._snapshot.jobs_error):
-            return None
-        return sum(
-            (resource.held(other) or 0) * other.tasks
-            for other in self._snapshot.jobs or ()
-            if other.state is JobState.RUNNING
-            and (queue is None or queue in other.queues)
-            and (kind == "o" or other.user == self._job.user)
-        )
+    def _count_use(self, resource: str) -> _Use:
+        use: _Use = defaultdict(float)
+        for job in self._snapshot.jobs or ():
+            if job.state is JobState.RUNNING:
+                held = (self._known[resource].held(job) or 0) * job.tasks
+                for key in product((job.queues[0], None), (job.user, None)):
+                    use[key] += held
+        return use
 
-    def _is_named(self, kind: str, resource: str, queue: Optional[str]) -> bool:
-        """Whether the scheduler's comment blames such a limit."""
-        said = set(re.findall(r"[\w-]+", self._comment.replace("per-", "")))
-        blamed = next((letter for letter, word in _KINDS.items() if word in said), "o")
-        return (
-            "limit" in said
-            and blamed == kind
-            and ("queue" in said) == (queue is not None)
-            and (resource.lower() in said if resource else "resource" not in said)
-        )
+
+def _rules(settings: Mapping[str, str], queue: Optional[str]) -> Iterator[_Rule]:
+    for key, text in settings.items():
+        attribute = key.partition(".")[0]
+        if attribute in _OLDER:
+            kind, name = _OLDER[attribute]
+            # Torque's schedulers take 0 as no limit.
+            if text != "0":
+                yield _Rule(key, kind, queue, {name: text})
+        elif attribute in ("max_run", "max_run_res"):
+            found = _ENTRY.findall(text)
+            for kind in dict.fromkeys(kind for kind, _, _ in found):
+                yield _Rule(key, kind, queue, {n: value for k, n, value in found if k == kind})
+
+
+def _allowance(rule: _Rule, name: Optional[str], is_blamed: bool) -> Optional[str]:
+    """An entry that names the owner overrides the generic one, so an unknown owner has neither."""
+    if name in rule.entries:
+        return rule.entries[name or ""]
+    if name is None and not is_blamed and rule.entries.keys() - {"PBS_GENERIC", "PBS_ALL"}:
+        return None
+    return rule.entries.get("PBS_GENERIC") or rule.entries.get("PBS_ALL")
+
+
+def _whom(kind: str, name: Optional[str]) -> str:
+    if kind not in _KINDS:
+        return "all users together"
+    return f"{_KINDS[kind]} {name}" if name else f"a {_KINDS[kind]}"
+
+
+def _is_blamed(rule: _Rule, comment: str) -> bool:
+    said = set(re.findall(r"[\w-]+", comment.replace("per-", "")))
+    kind = next((letter for letter, word in _KINDS.items() if word in said), "o")
+    return (
+        "limit" in said
+        and kind == rule.kind
+        and ("queue" in said) == (rule.queue is not None)
+        and (rule.resource.lower() in said if rule.resource else "resource" not in said)
+    )

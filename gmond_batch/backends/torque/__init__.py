@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import Optional, Union
@@ -12,10 +12,10 @@ from typing import Optional, Union
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.parsing.records import Tally
-from gmond_batch.backends.pbs import blocks, queues, server
-from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, slots
-from gmond_batch.model import Job, NodeState, Snapshot
-from gmond_batch.model.explanation import Details
+from gmond_batch.backends.pbs import blocks, queues, run_limits, server
+from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, shapes, slots
+from gmond_batch.backends.why.evidence import Evidence
+from gmond_batch.model import Job, Snapshot
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -27,6 +27,7 @@ class Torque(Backend):
     lists_cards = True
     remedies = MappingProxyType({"Maui": "make {user} a Maui ADMIN3, or keep a fresh maui_file"})
     task_id = "{id}[{task}]"
+    array_id = "{id}[]"
     variables = ("PBS_DEFAULT", "PBS_SERVER", "MAUIHOMEDIR", "MOABHOMEDIR")
     recorded_settings = ("pbs_python", "maui", "maui_file")
     # Before Torque 4, clients authenticate through pbs_iff.
@@ -37,6 +38,8 @@ class Torque(Backend):
         # Its figures must agree with the nodes', so it is asked in every poll.
         self._maui = self.part("Maui", partial(maui.reservations, runner, settings), every=0)
         self._last_server: Optional[blocks.Record] = None
+        #: Each node's properties at the last poll.
+        self._properties: dict[str, tuple[str, ...]] = {}
 
     def programs(self) -> tuple[str, ...]:
         settings = self.settings
@@ -64,8 +67,6 @@ class Torque(Backend):
 
     def poll(self, scope: Scope) -> Snapshot:
         snapshot = self._ask_torque(scope)
-        if scope.plans and self.settings.reads_maui:
-            snapshot = maui.with_plans(self.runner, self.settings, snapshot)
         if not self.settings.reads_maui or not scope.extras:
             return snapshot
         found = self._maui.get(snapshot.nodes or ())
@@ -76,14 +77,24 @@ class Torque(Backend):
             errors=self.part_errors(),
         )
 
-    def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.torque import why as details
+    def evidence(self, job: Job, snapshot: Snapshot) -> Evidence:
+        from gmond_batch.backends.torque import why  # No poll needs it.
 
         name = f"{job.id}[{job.task}]" if job.task else job.id
         with self._source(["jobs", "server"]) as source:
-            record = blocks.pick(source.job(name), name)
+            attributes = blocks.pick(source.job(name), name).attributes
             about = source.server()
-        return details.explain(job, record, about, snapshot, has_maui=self.settings.reads_maui)
+        shape = self._cluster(snapshot).shape(shapes.Ask.of(attributes))
+        limits = _run_limits(about, snapshot)
+        case = why.Case(job, attributes, about.attributes, snapshot, shape, limits)
+        return why.evidence(case, has_maui=self.settings.reads_maui)
+
+    def likeness(self, job: Job, snapshot: Snapshot) -> Hashable:
+        """The elements of an array share its request."""
+        return job.id, job.queues, job.cpus, job.gpus, job.memory, job.node_count
+
+    def _cluster(self, snapshot: Snapshot) -> shapes.Cluster:
+        return shapes.Cluster(snapshot, self._properties)
 
     def _ask_torque(self, scope: Scope) -> Snapshot:
         bridged = self.settings.pbs_python and pbs_python.NAME
@@ -95,7 +106,7 @@ class Torque(Backend):
         with self._source(parts) as source:
             hosts = node_tally.parse(partial(nodes.host, with_readings=scope.usage), source.nodes())
             queue_records = queues.listed(source.queues())
-            reader = jobs.Reader(queue_records, with_usage=scope.usage, brief=scope.brief)
+            reader = jobs.Reader(queue_records, scope)
             if scope.jobs:
                 listing = reader.read(source.jobs(with_usage=scope.usage), job_tally)
             about = self._last_server = source.server()
@@ -120,8 +131,14 @@ class Torque(Backend):
             jobs_failure=missing or None,
             warnings=tuple(limits.complaints) if scope.limits else (),
         )
+        self._properties = {host.node.name: host.properties for host in hosts}
+        if scope.plans and self.settings.reads_maui:
+            snapshot = maui.with_plans(self.runner, self.settings, snapshot)
         if listed is None:
             return snapshot
+        shape_of = self._cluster(snapshot).shape
+        corrected = reader.review.corrected(snapshot, shape_of, _run_limits(about, snapshot))
+        snapshot = dataclasses.replace(snapshot, jobs=corrected)
         kept_for = ended.kept_for(queue_records, about, lists_ended=bool(reader.ended))
         if not kept_for and not reader.ended:
             return snapshot
@@ -140,3 +157,9 @@ class Torque(Backend):
         else:
             with contextlib.ExitStack() as running:
                 yield clients.Clients(self.runner, host, running)
+
+
+def _run_limits(about: blocks.Record, snapshot: Snapshot) -> run_limits.RunLimits:
+    return run_limits.RunLimits(
+        about.attributes, snapshot, run_limits.resources("gpus", slots.WORD)
+    )

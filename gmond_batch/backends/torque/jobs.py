@@ -7,18 +7,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Optional
 
+from gmond_batch.backends.base import Scope
 from gmond_batch.backends.parsing.records import Memo, Tally
 from gmond_batch.backends.parsing.values import duration, natural, or_none
+from gmond_batch.backends.pbs import causes
 from gmond_batch.backends.pbs.blocks import Record
-from gmond_batch.backends.pbs.causes import Causes
+from gmond_batch.backends.pbs.review import Review
 from gmond_batch.backends.pbs.server import Listing
 from gmond_batch.backends.pbs.values import cpu_use, epoch, job_id, job_state, optional, owner, size
-from gmond_batch.backends.torque import ended, slots
+from gmond_batch.backends.torque import ended, shapes, slots
 from gmond_batch.model import Cause, EndedJob, Job, JobState, Placement
 
 _COMPLETED = "C"
-#: The `request_version` of a job that was submitted with `-L`.
-_BY_TASK = "2"
+#: The comments of a queued job. pbs_sched also reports passing faults as a "PBS Error".
+QUEUED: causes.Table = [
+    (Cause.BROKEN, r"PBS Error:.*(Unknown node-attribute|cannot locate feasible nodes)"),
+    *causes.COMMON,
+]
 #: What decides the size of a job that has not started. `mpp` is a Cray's.
 _REQUEST = ("nodes", "procs", "ncpus", "gpus", "gres", "mppwidth", "mppnodect")
 _REQUEST_KEYS = tuple(f"Resource_List.{name}" for name in _REQUEST)
@@ -26,16 +31,13 @@ _TASK_REQUEST = ("task_count", "lprocs", "gpus", "memory")
 
 
 class Reader:
-    """With `with_usage`, running jobs get their `cpu_use`."""
-
-    def __init__(
-        self, queues: Sequence[Record], *, with_usage: bool = False, brief: bool = False
-    ) -> None:
+    def __init__(self, queues: Sequence[Record], scope: Scope) -> None:
+        self.review = Review(shapes.Ask.of)
         #: For each host, the cards that jobs hold. A node without `gpu_status` does not say.
         self.cards_held: defaultdict[str, set[str]] = defaultdict(set)
         self.ended: list[EndedJob] = []
-        self._with_usage, self._brief = with_usage, brief
-        self._causes = Causes(queues)
+        self._scope = scope
+        self._causes = causes.Causes(queues, QUEUED)
         self._users = Memo(owner)
         self._queues = Memo[str, tuple[str]](lambda name: (name,))
         self._placements = Memo(slots.placement)
@@ -59,7 +61,7 @@ class Reader:
             self.ended.append(ended.job(number, task, values))
             return None
         state = job_state(letter, placed="exec_host" in values)
-        by_task = get("request_version") == _BY_TASK
+        by_task = get("request_version") == shapes.BY_TASK
         if by_task:
             node_count, cpus, gpus, memory = _task_request(values)
         else:
@@ -70,6 +72,7 @@ class Reader:
         if state is JobState.PENDING:
             # A job that was requeued keeps the hosts and the start of its earlier run.
             cause, reason = self._cause(letter, task, values), self._causes.reason(values)
+            self.review.note(number, task, values)
         else:
             started = epoch(get("start_time"))
             if get("exec_host"):
@@ -84,14 +87,18 @@ class Reader:
                 self.cards_held[hosts[0]].add(f"{record.name}/0-{gpus - 1}")
             if state is JobState.RUNNING:
                 placements = _placements(gpus, hosts, get("exec_gpus")) if gpus else ()
-                usage = cpu_use(values) if self._with_usage else None
+                usage = cpu_use(values) if self._scope.usage else None
         time_limit = None
-        if not self._brief:
+        if not self._scope.brief:
             time_limit = self._durations[get("Resource_List.walltime")]
             if not by_task:
                 memory = self._sizes[get("Resource_List.mem")]
             if memory is None and (per_process := self._sizes[get("Resource_List.pmem")]):
                 memory = per_process * cpus
+        name = get("Job_Name") or None
+        if name and task and cause and not self._scope.hosts:
+            # Waiting elements are spoken of together, so they go by their array's name.
+            name = name.removesuffix(f"-{task}")
         return Job(
             id=number,
             state=state,
@@ -101,7 +108,7 @@ class Reader:
             gpus=gpus,
             cause=cause,
             task=task,
-            name=get("Job_Name") or None,
+            name=name,
             account=self._texts[get("Account_Name")],
             node_count=node_count,
             hosts=hosts,
@@ -117,8 +124,7 @@ class Reader:
         )
 
     def _cause(self, letter: str, task: Optional[str], values: Mapping[str, str]) -> Cause:
-        # Beyond an array's `%N` limit the hold is "l", or before Torque 6 has no type.
-        if letter == "H" and task and values.get("Hold_Types", "") in ("l", ""):
+        if is_beyond_array_limit(task, values):
             return Cause.POLICY
         if letter in ("H", "W"):
             return Cause.HELD
@@ -130,6 +136,11 @@ class Reader:
             for item in text.split("+"):
                 self.cards_held[item.partition("/")[0].removesuffix("-gpu")].add(item)
         return count
+
+
+def is_beyond_array_limit(task: Optional[str], job: Mapping[str, str]) -> bool:
+    """Beyond an array's `%N` limit the hold is "l", or before Torque 6 has no type."""
+    return bool(task) and job["job_state"] == "H" and job.get("Hold_Types", "") in ("l", "")
 
 
 def _placements(

@@ -40,6 +40,7 @@ class Host(NamedTuple):
     gpus_offered: int
     #: The product name of its cards, if they are all alike.
     product: Optional[str] = None
+    properties: tuple[str, ...] = ()
 
     def with_jobs(self, cards_held: Optional[Mapping[str, Collection[str]]]) -> Node:
         node, used = self.node, self.node.gpus_used
@@ -92,7 +93,8 @@ def host(record: Record, *, with_readings: bool = False) -> Host:
         aliases=_aliases(record),
     )
     product = products.pop() if len(products) == 1 else None
-    return Host(node, gpus - broken if is_open else 0, product)
+    properties = tuple(values.get("properties", "").replace(",", " ").split())
+    return Host(node, gpus - broken if is_open else 0, product, properties)
 
 
 def _status(values: Mapping[str, str], key: str) -> str:

@@ -4,51 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gmond_batch.backends.pbs import run_limits
-from gmond_batch.backends.pbs import why as details
-from gmond_batch.backends.pbs.blocks import Record
+from gmond_batch.backends.pbs import causes, why
 from gmond_batch.backends.pbs.values import epoch
 from gmond_batch.backends.pbs.why import Case
-from gmond_batch.backends.torque import slots
-from gmond_batch.backends.why.findings import Finding
-from gmond_batch.model import Cause, Job, JobState, Snapshot
-from gmond_batch.model.explanation import Details
+from gmond_batch.backends.torque import jobs
+from gmond_batch.backends.why.evidence import Evidence, Finding, Proof, Remedy
+from gmond_batch.model import Cause, JobState
 from gmond_batch.system import words
 
+#: Maui needs no scheduling = True, and tells Torque nothing of its own limits.
+_MAUI_KNOWS = "Maui knows more: its checkjob has its own limits, and its showstart a forecast."
+#: How the reason of a job in H or W begins.
+_HOLD_REASONS = ("Hold_Types = ", "job_state = ", "depend = ")
 
-def explain(
-    job: Job, record: Record, server: Record, snapshot: Snapshot, *, has_maui: bool
-) -> Details:
-    case = Case.of(job, record, server, snapshot, epoch(record.attributes.get("Execution_Time")))
-    findings = [
-        *_array_limit(case),
-        *details.common(case, run_limits.resources("gpus", slots.WORD)),
-    ]
-    found = details.conclude(case, findings)
-    if has_maui and (found.cause or case.job.cause) is Cause.CAPACITY:
-        # Maui needs no scheduling = True, and tells Torque nothing of its own limits.
-        note = (
-            f"Maui knows more: checkjob {case.shell_name} has its own limits, and "
-            f"showstart {case.shell_name} its forecast."
-        )
-        return found._replace(notes=(note,))
+
+def evidence(case: Case, *, has_maui: bool) -> Evidence:
+    own = [*_comment(case), *_array_limit(case)]
+    found = why.evidence(case, own, epoch(case.attributes.get("Execution_Time")))
+    if has_maui and case.job.cause is Cause.CAPACITY:
+        return found._replace(notes=(_MAUI_KNOWS,), unweighed=(*found.unweighed, "Maui's limits"))
     return found
+
+
+def _comment(case: Case) -> Iterator[Finding]:
+    if causes.from_comment(jobs.QUEUED, case.job.reason) is Cause.BROKEN:
+        meaning = "the server refuses to run it with this request"
+        remedy = Remedy("Submit it anew with a smaller request, or for other nodes")
+        yield Finding(Cause.BROKEN, meaning, (), (remedy,), proof=Proof.SCHEDULER, reveals=())
 
 
 def _array_limit(case: Case) -> Iterator[Finding]:
     job = case.job
-    if case.attributes.get("job_state") != "H" or job.cause is not Cause.POLICY:
+    if not jobs.is_beyond_array_limit(job.task, case.attributes):
         return
     # The server releases as many elements as the limit allows, and does not print the limit.
-    released = [
-        other
-        for other in case.snapshot.jobs or ()
-        if other.id == job.id and other.cause in (None, Cause.CAPACITY)
-    ]
-    running = sum(other.state is JobState.RUNNING for other in released)
-    text = (
-        f"Its array lets {words.count(len(released), 'element')} go at a time (qsub -t with %), "
-        f"and {running} of those run."
+    elements = [other for other in case.snapshot.jobs or () if other.id == job.id]
+    released = [each for each in elements if not (each.reason or "").startswith(_HOLD_REASONS)]
+    running = sum(each.state is JobState.RUNNING for each in released)
+    most = words.count(len(released), "element")
+    if not released or any(each.cause is Cause.HELD for each in elements):
+        most = "only so many elements"
+    lift = ("qalter", "-t", f"%{len(elements)}", f"{job.id}[]")
+    yield Finding(
+        Cause.POLICY,
+        "its array has a limit on running elements",
+        (f"Its array lets {most} go at a time (qsub -t with %), and runs {running}.",),
+        (Remedy("Its owner can raise the limit", lift),),
+        wait="for its other elements to end" if running else None,
+        reveals=(),
     )
-    advice = f"Wait, or raise the limit: qalter -t %N '{job.id}[]'"
-    yield Finding(Cause.POLICY, "its array has a limit on running elements", (text,), advice)

@@ -31,8 +31,8 @@ def job_11(busy, *lines, limit=None):
     ("job", "cause", "said"),
     [
         ("11", Cause.CAPACITY, "It asks for 8 GPUs; the cluster has 4 free of 8"),
-        ("16[3].head", Cause.CAPACITY, "ngpus=8; when the scheduler last looked, the nodes had 4"),
-        ("17", Cause.CAPACITY, "select=1:ncpus=1:host=node003"),
+        ("16[3].head", Cause.BROKEN, "It asks for 8 GPUs on one node, but the most"),
+        ("17", Cause.CAPACITY, "It asks for all of node003"),
         ("12", Cause.BROKEN, "It asks for ncpus=72, and the nodes can offer 56 in all."),
         ("7[9]", Cause.POLICY, "limits user user2 to 3 running jobs (max_run); in use: 3"),
         ("15", Cause.POLICY, "Queue router is stopped"),

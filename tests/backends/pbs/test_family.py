@@ -1,11 +1,9 @@
 """What holds for Torque, Maui and OpenPBS alike."""
 
-import contextlib
+import random
 import shutil
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from gmond_batch.backends import Scope
 from gmond_batch.errors import Error, ReplyError
@@ -36,18 +34,23 @@ def test_no_output_is_not_zero_queues_on_a_server_that_has_jobs(fixture, tmp_pat
 
 
 @pytest.mark.parametrize("fixture", CLUSTERS)
-@given(data=st.data())
-def test_damage_ends_in_sound_figures_or_our_own_error(fixture, tmp_path, data):
-    cluster = Cluster(fixture, tmp_path)
-    name = data.draw(st.sampled_from(sorted(cluster.recording.replies)))
-    reply, chance = bytearray(cluster.reply(name)), data.draw(st.randoms(use_true_random=True))
-    for _ in range(chance.randint(1, 8)):
-        start = chance.randrange(len(reply))
-        junk = chance.choice([*"-,+:/[]=^\n0", "", "\n\n", "²", "9" * 30])
-        reply[start : start + chance.randint(0, 3)] = junk.encode()
-    with contextlib.suppress(Error):
-        snapshot = cluster.poll(Scope(hosts=True, usage=True), **{name: bytes(reply)})
+def test_damage_ends_in_sound_figures_or_our_own_error(fixture, tmp_path):
+    cluster, chance = Cluster(fixture, tmp_path), random.Random(fixture)
+    survived = 0
+    for name in sorted(cluster.recording.replies) * 20:
+        reply = bytearray(cluster.reply(name))
+        for _ in range(chance.randint(1, 8)):
+            start = chance.randrange(len(reply))
+            junk = chance.choice([*"-,+:/[]=^\n0", "", "\n\n", "²", "9" * 30])
+            reply[start : start + chance.randint(0, 3)] = junk.encode()
+        try:
+            snapshot = cluster.poll(Scope(hosts=True, usage=True), **{name: bytes(reply)})
+        except Error:
+            continue
+        survived += 1
         assert min(values(cluster.recording.backend, snapshot).values()) >= 0
+    # Most damage falls on attributes that no figure needs, and must not cost the poll.
+    assert survived >= 5 * len(cluster.recording.replies)
 
 
 @pytest.mark.needs("ganglia")

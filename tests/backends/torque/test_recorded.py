@@ -295,16 +295,21 @@ def test_how_a_job_ended(idle, status, ran, end):
     assert (job.end, job.host) == (end, None)
 
 
-def test_ended_jobs_are_unknown_unless_every_queue_keeps_them(busy):
+def test_rates_are_unknown_unless_every_queue_keeps_ended_jobs(busy):
     def in_short(seconds):
         line = b"Queue: short\n    keep_completed = %d\n" % seconds
         return busy.poll(queues=busy.edited("queues", b"Queue: short\n", line))
 
     assert in_short(60).ended_within == 60
-    assert in_short(0).ended is None
-    assert busy.poll(server=busy.edited("server", b"keep_completed", b"other")).ended is None
-    assert busy.poll(jobs=busy.edited("jobs", b"comp_time>", b"other>")).ended is None
     assert "rate_failed" not in values("torque", in_short(0))
+
+
+def test_ended_jobs_count_without_keep_completed_and_without_comp_time(busy):
+    ended = [job.id for job in busy.poll().ended]
+    unset = busy.poll(server=busy.edited("server", b"keep_completed", b"other"))
+    assert ([job.id for job in unset.ended], unset.ended_within) == (ended, 300)
+    undated = busy.poll(jobs=busy.edited("jobs", b"comp_time>", b"other>"))
+    assert [job.id for job in undated.ended] == ended
 
 
 # Limits
@@ -534,7 +539,7 @@ def test_ids_without_a_server(idle):
 
 def test_an_arrays_own_entry_is_not_a_job():
     listing = (FIXTURES / "torque-6.1.3/big-array/qstat-x.xml").read_bytes()
-    assert jobs.Reader([]).read(clients.job_records([listing]), Tally("qstat")) == ([], 1)
+    assert jobs.Reader([], Scope()).read(clients.job_records([listing]), Tally("qstat")) == ([], 1)
 
 
 def test_one_bad_record_is_skipped(busy):
@@ -574,7 +579,8 @@ def test_a_booking_that_outlasts_its_job_is_no_hidden_job(busy, idle):
 
 def test_drifted_counts_are_no_hidden_jobs_if_all_are_listed(idle):
     counts = b"    total_jobs = 1\n    state_count = Queued:3 Running:0 Complete:1 \n\n"
-    done = b"<Data><Job><Job_Id>1.s</Job_Id><job_state>C</job_state></Job></Data>"
+    fields = b"<Job_Owner>ann@s</Job_Owner><job_state>C</job_state><mtime>9</mtime>"
+    done = b"<Data><Job><Job_Id>1.s</Job_Id>%s</Job></Data>" % fields
     replies = {"server": b"Server: s\n" + counts, "queues": b"Queue: q\n" + counts, "jobs": done}
     assert idle.poll(user="root", **replies).jobs == []
 

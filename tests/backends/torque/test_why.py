@@ -97,7 +97,7 @@ def test_several_holds_and_dependencies(busy):
 
 
 def test_maui_is_pointed_to(busy):
-    assert "checkjob 13" in why(busy.backend({"maui": "yes"}), "13")[1]
+    assert "checkjob" in why(busy.backend({"maui": "yes"}), "13")[1]
     assert "scheduling = False" in why(busy.backend(), "13")[1]
 
 
