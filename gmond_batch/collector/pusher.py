@@ -31,7 +31,7 @@ class Pusher:
         """Raises `errors.Error` if gmond.conf names no channel that we could use."""
         gmond = conf.read(gmond_conf)
         if not gmond.channels:
-            cause = f" ({gmond.unread[0]})" if gmond.unread else ""
+            cause = next((f" ({why})" for why in gmond.unread.values()), "")
             raise SettingError(f"{gmond_conf} has no udp_send_channel{cause}")
         self._sender = sender.Sender(gmond.channels, gmond.spoof)
         self._registered = registered

@@ -37,8 +37,8 @@ class GmondConf:
     tree: Section
     #: Each pattern that is included, and the file that includes it.
     includes: dict[str, str] = field(default_factory=dict)
-    #: Why an included file could not be read. gmond, which starts as root, may have read it.
-    unread: list[str] = field(default_factory=list)
+    #: Each file that could not be read, and why. gmond, which starts as root, may have read it.
+    unread: dict[str, str] = field(default_factory=dict)
     #: gmond.conf and the files that it includes, in order.
     files: list[str] = field(default_factory=list)
 
@@ -147,7 +147,7 @@ class _Reader:
         except SettingError as error:
             if not self._tolerant:
                 raise
-            self._conf.unread.append(str(error))
+            self._conf.unread[name] = str(error)
             for section in into.open_sections():
                 section.is_open = False
         self._reading.pop()
@@ -163,13 +163,18 @@ class _Reader:
             self._conf.files.append(name)
             file = under(self._root, name)
             try:
-                if os.path.exists(file) and file.is_fifo():
+                if is_fifo(file):
                     raise SettingError(f"cannot read {file}: it is a FIFO")
                 text = syntax.read(file)
             except SettingError as error:
-                self._conf.unread.append(str(error))
+                self._conf.unread[name] = str(error)
             else:
                 self._parse(name, text, into)
+
+
+def is_fifo(file: Path) -> bool:
+    """Whether a file is a FIFO. Reading one would wait for a writer."""
+    return os.path.exists(file) and file.is_fifo()
 
 
 def has_wildcard(pattern: str) -> bool:

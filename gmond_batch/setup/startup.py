@@ -18,7 +18,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Optional
 
 from gmond_batch.errors import Error
-from gmond_batch.ganglia import syntax
+from gmond_batch.ganglia import conf, syntax
 from gmond_batch.setup import Fault, Finding, Note, exposure, fatal, package
 from gmond_batch.setup.layout import Layout
 from gmond_batch.setup.trial import SERVICE_PATH, identity
@@ -60,8 +60,9 @@ def verdict(layout: Layout) -> Finding:
         return Note(f"{_NOT_ASKED} it is not on PATH")
     if not os.path.exists(path):
         return Note(f"{_NOT_ASKED} there is no {path}")
-    for cause in () if layout.is_staging else layout.conf.unread:
-        if cause.endswith("it is a FIFO"):  # gmond would wait for it, and so would we.
+    for file, cause in layout.conf.unread.items():
+        if not layout.is_staging and conf.is_fifo(layout.real(file)):
+            # gmond would wait for a writer, and so would we.
             return WouldNotStart(cause, "remove that FIFO")
     # What another user may have written is not run as root.
     as_nobody = os.geteuid() == 0 and exposure.of_module(layout)

@@ -41,7 +41,7 @@ def uninstall_package(layout: Layout) -> Plan:
 def _plan(
     layout: Layout, *, service: bool, module: bool, web: bool, package_goes: bool = False
 ) -> Plan:
-    plan = Plan(notes=[f"passed over: {cause}" for cause in layout.conf.unread])
+    plan = Plan(notes=[f"passed over: {cause}" for cause in layout.conf.unread.values()])
     removed = {}
     if service and _plan_service(layout, plan):
         removed["the service"] = _service_params(layout)
@@ -96,7 +96,7 @@ def _plan_loader(layout: Layout, plan: Plan, *, module_goes: bool, package_goes:
     users = [section.get("name") for section in layout.other_python_modules()]
     if layout.has_module and not module_goes:
         users.append(conf.MODULE)
-    if any(layout.pyconf not in cause for cause in layout.conf.unread):
+    if layout.conf.unread.keys() - {layout.pyconf}:
         users.append("whatever is in the files that were passed over")
     if not users and layout.is_ours(layout.loader_conf) and (module_goes or packaged):
         _plan_removal(layout, plan, layout.loader_conf)

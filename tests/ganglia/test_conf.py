@@ -79,7 +79,7 @@ def test_includes_nest_and_pass_over_hidden_files(tmp_path):
 def test_an_include_that_we_cannot_read_does_not_lose_the_rest(tmp_path):
     found = read(tmp_path, f'include ("{tmp_path}/closed")' + PLAIN)
     assert len(found.channels) == 1
-    assert found.unread == [f"cannot read {tmp_path}/closed: No such file or directory"]
+    assert [*found.unread.values()] == [f"cannot read {tmp_path}/closed: No such file or directory"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_section_left_open_goes_on_in_the_next_file(tmp_path):
 def test_a_fifo_among_the_includes_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "a.inc")
     found = read(tmp_path, f'include ("{tmp_path}/*.inc")')
-    assert found.unread == [f"cannot read {tmp_path}/a.inc: it is a FIFO"]
+    assert found.unread == {f"{tmp_path}/a.inc": f"cannot read {tmp_path}/a.inc: it is a FIFO"}
 
 
 def test_a_tolerant_reading_passes_over_a_broken_file(tmp_path):
