@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import http.client
 import os
 import socket
 import stat
+from http import HTTPStatus
 
+from gmond_batch import limits
 from gmond_batch.setup import Fault, Findings, Note, exposure, pages
 from gmond_batch.setup.ganglia_web import link
 from gmond_batch.setup.layout import Layout
@@ -80,23 +83,36 @@ def _socket(layout: Layout) -> Findings:
         return
     fix = f"{unit.RESTART}, then see: journalctl -t {unit.NAME}"
     try:
-        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as reply:
-            connection.settimeout(_SECONDS)
-            connection.connect(unit.SOCKET)
-            connection.sendall(f"HEAD {unit.PREFIX}/ HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
-            answered = reply.readline(100).startswith(b"HTTP/")
+        status = _front_page_status()
         folder, file = os.stat(os.path.dirname(unit.SOCKET)), os.stat(unit.SOCKET)
     except OSError as error:
         yield Fault(f"the pages do not answer at {unit.SOCKET}: {error.strerror or error}", fix)
         return
-    if not answered:
+    except http.client.HTTPException:
         yield Fault(f"what answers at {unit.SOCKET} is not the pages", fix)
-    elif folder.st_mode & stat.S_IXOTH and file.st_mode & stat.S_IWOTH:
+        return
+    if folder.st_mode & stat.S_IXOTH and file.st_mode & stat.S_IWOTH:
         yield Fault(f"every user can open {unit.SOCKET}", f"undo that change; then {unit.RESTART}")
     elif file.st_mtime < _last_change(layout):
         yield Fault("the pages were started before their unit or secret last changed", unit.RESTART)
+    elif status != HTTPStatus.OK:
+        cause = f"the pages answer {unit.PREFIX}/ with status {status}"
+        yield Fault(cause, f"mend any fault of the scheduler's poll; else {fix}")
     else:
         yield f"the pages answer at {unit.SOCKET}"
+
+
+def _front_page_status() -> int:
+    """Ask the socket for the front page, as Apache does for a visitor who is not signed in."""
+    with socket.socket(socket.AF_UNIX) as link:
+        link.settimeout(_SECONDS)
+        link.connect(unit.SOCKET)
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = link
+        connection.request("GET", f"{unit.PREFIX}/")
+        with connection.getresponse() as reply:
+            reply.read(limits.REPLY_BYTES)
+            return reply.status
 
 
 def _last_change(layout: Layout) -> float:

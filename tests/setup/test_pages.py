@@ -130,11 +130,10 @@ STAND_IN = """
 import http.server, json, os, socketserver, sys
 class Echo(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response_only(200)
+        self.send_response_only(500 if os.path.exists("/run/broken") else 200)
         self.end_headers()
         seen = {name.lower(): ",".join(self.headers.get_all(name)) for name in self.headers}
         self.wfile.write(json.dumps({"path": self.path, **seen}).encode())
-    do_HEAD = do_GET
 server = socketserver.UnixStreamServer(sys.argv[1], Echo)
 os.chmod(sys.argv[1], 0o660)
 server.serve_forever()
@@ -219,6 +218,9 @@ def test_behind_a_real_apache(server):
         host.run(*step.split())
     server.start_pages()
     assert server.faults() == []
+    host.run("touch", "/run/broken")
+    assert server.faults() == ["the pages answer /batch/ with status 500"]
+    host.run("rm", "/run/broken")
     assert not server.can("nobody", "-w", unit.SOCKET)
     for user in ("www-data", "ganglia"):
         assert not any(server.can(user, "-r", path) for path in (unit.SECRET, apache.SECRET_CONF))

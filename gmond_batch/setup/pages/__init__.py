@@ -123,7 +123,8 @@ def _collector_params(
 
 
 def _is_inherited(name: str) -> bool:
-    if name in ("command", "state_dir"):
+    """Whether the pages share a setting. `gmond_conf` names the cluster and the state's files."""
+    if name == "command":
         return False
     return name == "gmond_conf" or SETTINGS[name].group not in (GANGLIA, PROMETHEUS)
 
