@@ -19,6 +19,7 @@ from gmond_batch.model import Snapshot
 from gmond_batch.poller.failures import describe
 from gmond_batch.poller.outcome import Outcome
 from gmond_batch.runner.live import Live
+from gmond_batch.runner.recording import Recording
 from gmond_batch.settings import Settings
 from gmond_batch.system.clock import pause
 
@@ -103,7 +104,12 @@ class Poller:
         return found
 
     def _hides_nodes(self) -> bool:
-        return isinstance(self._backend, Backend) and self._backend.privacy().nodes
+        if not isinstance(self._backend, Backend):
+            return False
+        privacy = self._backend.privacy()
+        # A recording need not hold the scheduler's settings, so it hides only by one that it has.
+        is_recorded = isinstance(self._backend.runner, Recording)
+        return privacy.nodes and (bool(privacy.setting) or not is_recorded)
 
     def _job_records(self, snapshot: Snapshot, timed: Outcome) -> tuple[Sequence[Metric], int]:
         if not self._records:

@@ -63,11 +63,17 @@ def test_a_part_that_fails_is_counted_and_named():
 def test_prometheus_gets_no_names_or_reasons_of_nodes_that_are_hidden(monkeypatch, hidden):
     chosen = settings(replay=FIXTURES / "slurm-22.05")
     slurm = backends.connect(chosen)["slurm"]
-    monkeypatch.setattr(slurm, "privacy", lambda: Privacy(nodes=hidden))
+    monkeypatch.setattr(slurm, "privacy", lambda: Privacy(nodes=hidden, setting="PrivateData"))
     polled = Poller("slurm", slurm, chosen).poll()
     text = render([*polled.samples, *polled.node_samples])
     assert ("node0" in text, "reason=" in text) == (not hidden, not hidden)
     assert 'batch_nodes{scheduler="slurm",state="down"} 1' in text
+
+
+def test_a_recording_that_lacks_the_schedulers_settings_keeps_its_nodes():
+    chosen = settings(replay=FIXTURES / "slurm-22.05")
+    polled = Poller("slurm", backends.connect(chosen)["slurm"], chosen).poll()
+    assert "reason=" in render(polled.node_samples)
 
 
 def test_health_before_a_first_good_poll():
