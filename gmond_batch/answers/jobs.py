@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Optional
 
 from gmond_batch.answers.job.record import JobRecord, records_of, run_of_ended
+from gmond_batch.answers.job.watched import with_archive
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.backends.past import on_any, run_of_listed
 from gmond_batch.errors import Error
@@ -88,7 +89,9 @@ def list_jobs(backend: Backend, wanted: JobFilter, snapshot: Optional[Snapshot] 
         cause = f"The history could not be read: {error}."
         history = History([], [Missing(MissingKind.UNREADABLE, cause)])
     answer = join(snapshot, history, wanted, backend.task_id)
-    return replace(answer, missing=tuple(dict.fromkeys([*missing, *answer.missing])))
+    jobs, notes = with_archive(backend, answer.jobs, gpus_only=True)
+    lacks = tuple(dict.fromkeys([*missing, *answer.missing]))
+    return replace(answer, jobs=tuple(jobs), missing=lacks, notes=tuple(notes))
 
 
 def with_allowances(answer: JobList, backend: Backend, user: str) -> JobList:

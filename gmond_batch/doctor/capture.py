@@ -1,12 +1,16 @@
-"""Recording one poll, so that it can be replayed elsewhere."""
+"""Record one poll, and the questions about one job, so that they can be replayed elsewhere."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Optional
 
 from gmond_batch import backends
+from gmond_batch.answers import why
+from gmond_batch.answers.job.report import report
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.poller import Outcome, Poller
 from gmond_batch.runner import Runner
@@ -27,8 +31,8 @@ def prepare(folder: Path) -> None:
         os.chmod(".", 0o700, dir_fd=opened.descriptor)
 
 
-def capture(name: str, settings: Settings, folder: Path) -> Outcome:
-    """Poll a backend and write its recording, whether or not the poll succeeds."""
+def capture(name: str, settings: Settings, folder: Path, job_id: Optional[str] = None) -> Outcome:
+    """Poll a backend, ask it about a job, and write its recording, whether or not that succeeds."""
     source: Runner = Live(settings)
     recorded = backends.recordings(settings) or {}
     if name in recorded:
@@ -37,6 +41,13 @@ def capture(name: str, settings: Settings, folder: Path) -> Outcome:
     backend = backends.create(name, recorder, settings)
     everything = backends.Scope(limits=True, hosts=True, usage=True, plans=True)
     outcome = Poller(name, backend, settings, scope=everything, records=False).poll()
+    if job_id and not backend.per_host:
+        recorder.keeps_all = True
+        # Each question gets a new backend, as it will when it is replayed.
+        with contextlib.suppress(Error):
+            why.about_job([backends.create(name, recorder, settings)], job_id)
+        with contextlib.suppress(Error):
+            report(backends.create(name, recorder, settings), job_id)
     keys = backend.recorded_settings + (() if backend.per_host else _WASTE_SETTINGS)
     recorder.save(folder / name, name, _params(settings, keys), backend.redact)
     return outcome

@@ -14,7 +14,7 @@ from typing import Any, Callable, Optional
 from gmond_batch import __version__, limits
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.runner import Command, Ending, NotRecorded, Output, Redactor, Reply, Runner
-from gmond_batch.runner.recording import FORMAT, MANIFEST
+from gmond_batch.runner.recording import FORMAT, MANIFEST, exact_name
 from gmond_batch.system import files
 
 
@@ -29,6 +29,11 @@ class Recorder(Runner):
         self._entries: dict[str, dict[str, Any]] = {}
         #: The replies that the backend does not redact, each with what does.
         self._redactors: dict[str, Redactor] = {}
+        #: Whether a reply is kept beside an earlier one of its name, and does not replace it.
+        self.keeps_all = False
+        #: The first command of each name, and the plain name of each reply that is kept beside one.
+        self._first: dict[str, str] = {}
+        self._plain_names: dict[str, str] = {}
 
     def now(self) -> float:
         self._clock = self._source.now()
@@ -44,7 +49,12 @@ class Recorder(Runner):
         return self._source.variable(name)
 
     def start(self, command: Command) -> Reply:
-        return self._copying(command.name, lambda: self._source.start(command), command.redact)
+        name, exact = command.name, exact_name(command)
+        if not self.keeps_all or name not in self._entries:
+            self._first[name] = exact
+        elif self._first.get(name) != exact:
+            name, self._plain_names[exact] = exact, name
+        return self._copying(name, lambda: self._source.start(command), command.redact)
 
     def open(self, name: str, path: str) -> Reply:
         return self._copying(name, lambda: self._source.open(name, path))
@@ -70,7 +80,8 @@ class Recorder(Runner):
         contents: dict[str, bytes] = {}
         for name, output in self._outputs.items():
             file = self._entries[name]["file"] = _file_name(name, taken=contents)
-            contents[file] = self._redactors.get(name, partial(redact, name))(bytes(output))
+            by_backend = partial(redact, self._plain_names.get(name, name))
+            contents[file] = self._redactors.get(name, by_backend)(bytes(output))
         manifest = {
             "format": FORMAT,
             "release": __version__,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -59,7 +60,8 @@ class Recording(Runner):
         return None
 
     def start(self, command: Command) -> Reply:
-        return self.open(command.name, Path(command.argv[0]).name)
+        name = exact_name(command)
+        return self.open(name if name in self.replies else command.name, Path(command.argv[0]).name)
 
     def open(self, name: str, path: str) -> Reply:
         if name not in self.replies:
@@ -68,6 +70,16 @@ class Recording(Runner):
 
     def kept(self, name: str) -> Optional[bytes]:
         return self.run(Command(name, [name])) if name in self.replies else None
+
+
+def exact_name(command: Command) -> str:
+    """Name a reply after its command's arguments too, to tell it from others of its kind."""
+    arguments = "\0".join(command.argv[1:])
+    # A note may be a separator, which is drawn anew for each run.
+    for note in command.notes.values():
+        if isinstance(note, str):
+            arguments = arguments.replace(note, "")
+    return f"{command.name} #{zlib.crc32(arguments.encode(errors='replace')):08x}"
 
 
 def _play(recorded: Recorded) -> Output:

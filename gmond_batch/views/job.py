@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import statistics
 import textwrap
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +14,7 @@ from gmond_batch.answers.job.array import ArraySummary
 from gmond_batch.answers.job.record import JobRecord
 from gmond_batch.answers.job.report import JobReport
 from gmond_batch.answers.job.use import Use
+from gmond_batch.answers.job.watched import Watched
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import Resource
 from gmond_batch.system import durations, words
@@ -20,8 +23,10 @@ from gmond_batch.views import why
 
 UNKNOWN = "?"
 _INDENT = 13
-#: How many earlier runs, and how many characters of a group's indices, fit on the screen.
-_MOST_RUNS, _LONGEST_INDICES = 8, 50
+#: How many earlier runs and cards fit on the screen, and how many characters in a line of it.
+_MOST_RUNS = _MOST_CARDS = 8
+_LONGEST_INDICES = _LONGEST_COURSE = 50
+_BLOCKS = " ▁▂▃▄▅▆▇█"
 _USED_AS = {Resource.CPUS: " on average", Resource.GPUS: " on average", Resource.MEMORY: " at most"}
 
 
@@ -34,8 +39,10 @@ def as_text(report: JobReport, width: Optional[int] = None) -> str:
     if report.waiting:
         blocks.append([why.as_text(report.waiting, width)])
     if report.array:
-        blocks += [_task_table(report.array), _spread_table(report.array)]
-    blocks.append(_use_table(report.use))
+        blocks += [table(task_rows(report.array), "<><"), table(spread_rows(report.array), "<>>>>")]
+    blocks.append(table(use_rows(report.use), "<<<><"))
+    if report.watched:
+        blocks += [_card_table(report.watched), list(_course_lines(report.watched))]
     blocks.append(list(_labelled_lines(report, width)))
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -65,7 +72,8 @@ def table(rows: Sequence[Sequence[str]], alignment: str, indent: str = "  ") -> 
     return [(indent + line).rstrip() for line in lines]
 
 
-def _use_table(uses: Sequence[Use]) -> list[str]:
+def use_rows(uses: Sequence[Use]) -> list[list[str]]:
+    """Return the cells of the table of asked against used, headings first."""
     rows = [["", "asked", "used", "share", "source"]]
     for row in uses:
         used = amount(row.resource, row.used)
@@ -73,30 +81,80 @@ def _use_table(uses: Sequence[Use]) -> list[str]:
             used += _USED_AS.get(row.resource, "")
         asked = "-" if row.asked is None else amount(row.resource, row.asked)
         share = "" if row.share is None else percent(row.share)
-        rows.append([_name(row.resource), asked, used, share, row.source or "not measured"])
-    return table(rows, "<<<><") if uses else []
+        rows.append([resource_name(row.resource), asked, used, share, row.source or "not measured"])
+    return rows if uses else []
 
 
-def _task_table(array: ArraySummary) -> list[str]:
+def task_rows(array: ArraySummary) -> list[list[str]]:
+    """Return the cells of the table of an array's tasks by their end, headings first."""
     rows = [["", "tasks", "indices"]]
     for group in array.groups:
         indices = group.indices
         if len(indices) > _LONGEST_INDICES:
             indices = indices[:_LONGEST_INDICES].rpartition(",")[0] + ",..."
         rows.append([printable(group.outcome), f"{group.tasks:,}", printable(indices)])
-    return table(rows, "<><")
+    return rows
 
 
-def _spread_table(array: ArraySummary) -> list[str]:
+def spread_rows(array: ArraySummary) -> list[list[str]]:
+    """Return the cells of the table of what an array's tasks used, headings first."""
     rows = [["Each task", "asked", "least", "median", "most"]]
     for spread in array.spreads:
         asked = "-" if spread.asked is None else amount(spread.resource, spread.asked)
         figures = (spread.least, spread.median, spread.most)
-        rows.append([_name(spread.resource), asked, *(amount(spread.resource, n) for n in figures)])
-    return table(rows, "<>>>>") if array.spreads else []
+        rows.append(
+            [resource_name(spread.resource), asked, *(amount(spread.resource, n) for n in figures)]
+        )
+    return rows if array.spreads else []
 
 
-def _name(resource: Resource) -> str:
+def card_rows(watched: Watched) -> list[list[str]]:
+    """Return the cells of the table of a run's cards, headings first."""
+    rows = [["Card", "mean use", "idle", "memory at most", ""]]
+    for host, use, unused in watched.cards:
+        place = printable(host) if host else f"node {use.node + 1}"
+        rows.append(
+            [
+                place if use.index is None else f"{place} gpu{use.index}",
+                percent(use.utilization),
+                durations.span(use.idle_seconds) if use.idle_seconds else "-",
+                amount(Resource.MEMORY, use.memory_peak),
+                "never used" if unused else "",
+            ]
+        )
+    return rows if watched.cards else []
+
+
+def blocks_of(shares: Sequence[Optional[float]], most: int = _LONGEST_COURSE) -> str:
+    """Draw shares as a line of blocks. A dot is a time that was not seen, and a gap is no use."""
+    size = math.ceil(len(shares) / most) or 1
+    line = ""
+    for first in range(0, len(shares), size):
+        seen = [share for share in shares[first : first + size] if share is not None]
+        if not seen:
+            line += "."
+            continue
+        eighths = math.ceil(round(8 * statistics.fmean(seen), 1))
+        line += _BLOCKS[min(eighths, 8)]
+    return line
+
+
+def _card_table(watched: Watched) -> list[str]:
+    rows = card_rows(watched)
+    if len(rows) <= _MOST_CARDS + 1:
+        return table(rows, "<>>><")
+    laziest = sorted(watched.cards, key=lambda card: card.use.utilization or 0)[:_MOST_CARDS]
+    lines = table(card_rows(watched._replace(cards=tuple(laziest))), "<>>><")
+    return [*lines, f"  These are the least used of its {len(watched.cards):,} cards."]
+
+
+def _course_lines(watched: Watched) -> Iterator[str]:
+    for resource, shares, whole in watched.courses:
+        scale = f" of {amount(resource, whole)}" if whole else ""
+        yield f"{_lead(resource_name(resource))}|{blocks_of(shares)}|{scale}"
+
+
+def resource_name(resource: Resource) -> str:
     return resource.value[0].upper() + resource.value[1:]
 
 
@@ -109,12 +167,17 @@ def _labelled_lines(report: JobReport, width: Optional[int]) -> Iterator[str]:
             yield from _wrapped(advice.line, _lead(""), None)
         else:
             yield from _wrapped(advice.sentence, lead, width)
-    sections = _job_sections(report.records[0]) if report.records and not report.array else {}
-    lacks = [" ".join(filter(None, [lack.cause, lack.remedy])) for lack in report.missing]
-    sections["Note"] = [*report.notes, *lacks]
-    for label, texts in sections.items():
+    for label, texts in sections(report).items():
         for position, text in enumerate(texts):
             yield from _wrapped(text, _lead("" if position else label), width)
+
+
+def sections(report: JobReport) -> dict[str, list[str]]:
+    """Return the sentences that follow the advice, by their label. Some labels have none."""
+    seen = list(report.watched.findings) if report.watched else []
+    of_job = _job_sections(report.records[0]) if report.records and not report.array else {}
+    lacks = [" ".join(filter(None, [lack.cause, lack.remedy])) for lack in report.missing]
+    return {"Seen": seen, **of_job, "Note": [*report.notes, *lacks]}
 
 
 def _job_sections(record: JobRecord) -> dict[str, list[str]]:

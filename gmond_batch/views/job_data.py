@@ -12,6 +12,7 @@ from gmond_batch.answers.job import ending
 from gmond_batch.answers.job.array import ArraySummary
 from gmond_batch.answers.job.record import JobRecord, cpu_efficiency
 from gmond_batch.answers.job.report import JobReport
+from gmond_batch.answers.job.watched import Watched
 from gmond_batch.answers.jobs import JobList
 from gmond_batch.model import JobEnd
 from gmond_batch.model.explanation import Standing
@@ -40,6 +41,7 @@ def report_object(report: JobReport) -> dict[str, Any]:
         "cause": waiting.cause.value if waiting and waiting.cause else None,
         "runs": [_run_object(run) for run in attempts],
         "sources": {row.resource.value.lower(): row.source or None for row in report.use},
+        **_watched_keys(report.watched),
         "advice": [advice.sentence for advice in report.advice],
         "notes": list(report.notes),
         "missing": _missing(report.missing),
@@ -87,8 +89,9 @@ def job_object(record: JobRecord) -> dict[str, Any]:
         "cpu_efficiency": _rounded(cpu_efficiency(run)),
         "memory_asked": run.memory_asked,
         "gpus": run.gpus,
-        "gpu_utilization": _rounded(run.gpu_utilization),
-        "gpu_idle_seconds": None,
+        "gpu_utilization": _rounded(record.gpu_utilization),
+        "gpu_idle_seconds": _rounded(record.archived.gpu_idle_seconds) if record.archived else None,
+        "gpu_coverage": _rounded(record.gpu_coverage),
         "output": run.output,
     }
 
@@ -109,6 +112,26 @@ def _run_object(run: Run) -> dict[str, Any]:
         "cpu_seconds": _rounded(run.cpu_seconds),
         "memory_peak": run.memory_peak,
     }
+
+
+def _watched_keys(watched: Optional[Watched]) -> dict[str, Any]:
+    if watched is None:
+        return {"cards": None, "timeline": None, "idle_hosts": None}
+    cards = [
+        {
+            "host": host,
+            "index": use.index,
+            "utilization": _rounded(use.utilization),
+            "seen_seconds": _rounded(use.seen_seconds),
+            "idle_seconds": _rounded(use.idle_seconds),
+            "memory_peak": use.memory_peak,
+            "unused": unused,
+        }
+        for host, use, unused in watched.cards
+    ]
+    shares = {c.resource.value.lower(): list(map(_rounded, c.shares)) for c in watched.courses}
+    timeline = {"step_seconds": watched.step_seconds, **shares}
+    return {"cards": cards, "timeline": timeline, "idle_hosts": list(watched.idle_hosts)}
 
 
 def _array_object(report: JobReport, array: ArraySummary) -> dict[str, Any]:

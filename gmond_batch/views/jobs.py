@@ -10,6 +10,7 @@ from typing import Callable, NamedTuple, Optional
 from gmond_batch.answers.job import ending
 from gmond_batch.answers.job.record import JobRecord, cpu_efficiency, memory_efficiency
 from gmond_batch.answers.jobs import JobList
+from gmond_batch.model.archive import ENOUGH_COVERAGE
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import Allowance, Run
 from gmond_batch.system import durations, hostlist, words
@@ -21,7 +22,7 @@ from gmond_batch.views.job import UNKNOWN, clock, percent, table
 _NARROWEST = 8
 
 
-class _Column(NamedTuple):
+class Column(NamedTuple):
     heading: str
     side: str
     cell: Callable[[JobRecord], str]
@@ -30,14 +31,16 @@ class _Column(NamedTuple):
 
 def as_text(answer: JobList, width: Optional[int] = None) -> str:
     """Draw a line for each job, and the totals. Without a width, no name is cut."""
-    blocks = [_job_table(answer, width), [_totals(answer)], _allowance_table(answer.allowances)]
+    blocks = [_job_table(answer, width), [totals(answer)]]
+    if answer.allowances:
+        blocks.append(["Budgets and limits:", *table(allowance_rows(answer.allowances), "><<<")])
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def _job_table(answer: JobList, width: Optional[int]) -> list[str]:
     if not answer.jobs:
         return []
-    columns = _columns(answer)
+    columns = columns_of(answer)
     rows = [[column.heading for column in columns]]
     rows += [[printable(column.cell(job)) for column in columns] for job in answer.jobs]
     if width is not None:
@@ -46,7 +49,7 @@ def _job_table(answer: JobList, width: Optional[int]) -> list[str]:
     return table(rows, "".join(column.side for column in columns), indent="")
 
 
-def _columns(answer: JobList) -> list[_Column]:
+def columns_of(answer: JobList) -> list[Column]:
     runs = [job.last for job in answer.jobs]
     oldest = min((run.started for run in runs if run.started), default=answer.now)
     date = "%Y-%m-%d %H:%M" if oldest < answer.now - 300 * DAY else "%m-%d %H:%M"
@@ -58,30 +61,35 @@ def _columns(answer: JobList) -> list[_Column]:
         known = run.wall_seconds
         return UNKNOWN if known is None else durations.span(known, compact=True)
 
-    def gpu_use(run: Run) -> str:
-        return percent(run.gpu_utilization) if run.gpus else "-"
-
-    columns = [_Column("job", "<", lambda job: job.id)]
-    columns.append(_Column("name", "<", lambda job: job.last.name or "-", may_be_cut=True))
+    columns = [Column("job", "<", lambda job: job.id)]
+    columns.append(Column("name", "<", lambda job: job.last.name or "-", may_be_cut=True))
     if len(answer.wanted.owners) != 1:
-        columns.append(_Column("user", "<", lambda job: job.last.user or UNKNOWN, may_be_cut=True))
+        columns.append(Column("user", "<", lambda job: job.last.user or UNKNOWN, may_be_cut=True))
     if len(answer.wanted.queues) != 1:
-        columns.append(_Column("queue", "<", lambda job: job.last.queue or "-", may_be_cut=True))
+        columns.append(Column("queue", "<", lambda job: job.last.queue or "-", may_be_cut=True))
     columns += [
-        _Column("state", "<", ending.outcome, may_be_cut=False),
-        _Column("started", "<", started),
-        _Column("time", ">", _once_started(ran_for)),
-        _Column("CPU", ">", _once_started(lambda run: percent(cpu_efficiency(run)))),
-        _Column("mem", ">", _once_started(_memory)),
+        Column("state", "<", ending.outcome),
+        Column("started", "<", started),
+        Column("time", ">", _once_started(ran_for)),
+        Column("CPU", ">", _once_started(lambda run: percent(cpu_efficiency(run)))),
+        Column("mem", ">", _once_started(_memory)),
     ]
     if any(run.gpus for run in runs):
-        columns.append(_Column("GPU", ">", _once_started(gpu_use)))
-    hosts = _Column("nodes", "<", lambda job: hostlist.fold(job.last.hosts) or "-", may_be_cut=True)
+        columns.append(Column("GPU", ">", _gpu_use))
+    hosts = Column("nodes", "<", lambda job: hostlist.fold(job.last.hosts) or "-", may_be_cut=True)
     return [*columns, hosts]
 
 
 def _once_started(cell: Callable[[Run], str]) -> Callable[[JobRecord], str]:
     return lambda job: "-" if job.last.started is None else cell(job.last)
+
+
+def _gpu_use(job: JobRecord) -> str:
+    """The mean use of a job's cards, marked as rough if much of the run was not seen."""
+    if not job.last.gpus or job.last.started is None:
+        return "-"
+    is_rough = job.gpu_coverage is not None and job.gpu_coverage < ENOUGH_COVERAGE
+    return ("~" if is_rough else "") + percent(job.gpu_utilization)
 
 
 def _memory(run: Run) -> str:
@@ -91,7 +99,7 @@ def _memory(run: Run) -> str:
     return percent(memory_efficiency(run))
 
 
-def _fitted(widths: list[int], columns: Sequence[_Column], width: int) -> list[int]:
+def _fitted(widths: list[int], columns: Sequence[Column], width: int) -> list[int]:
     cuttable = [i for i, column in enumerate(columns) if column.may_be_cut]
     for i in cuttable:
         widths[i] = min(widths[i], width)
@@ -106,7 +114,7 @@ def _cut(text: str, room: int) -> str:
     return text if len(text) <= room else text[: room - 1] + "~"
 
 
-def _totals(answer: JobList) -> str:
+def totals(answer: JobList) -> str:
     wanted = answer.wanted
     whose = f" of {words.listed(wanted.owners)}" if wanted.owners else ""
     where = f" in {words.listed(wanted.queues, word='or')}" if wanted.queues else ""
@@ -124,16 +132,15 @@ def _totals(answer: JobList) -> str:
         return printable(f"No{known} {noun}{whose}{where} {when}.")
     counts: Counter[str] = Counter()
     for job in answer.jobs:
-        has_end = job.state is Standing.ENDED and job.last.end
-        counts[job.last.end.value if job.last.end and has_end else job.state.value] += (
-            job.last.tasks
-        )
+        end = job.last.end if job.state is Standing.ENDED else None
+        counts[(end or job.state).value] += job.last.tasks
     kinds = [f"{n:,} {kind.replace('timeout', 'timed out')}" for kind, n in counts.most_common()]
     total = words.count(sum(counts.values()), noun)
     return printable(f"{total}{whose}{where} {when}: {words.listed(kinds, most=9)}.")
 
 
-def _allowance_table(allowances: Sequence[Allowance]) -> list[str]:
+def allowance_rows(allowances: Sequence[Allowance]) -> list[list[str]]:
+    """Return the cells of the table of budgets and limits, headings first."""
     rows = [["left", "of", "for", "setting"]]
     for each in allowances:
         if each.unit == "bytes":
@@ -141,4 +148,4 @@ def _allowance_table(allowances: Sequence[Allowance]) -> list[str]:
         else:
             left, limit = words.figure(each.left), f"{words.figure(each.limit)} {each.unit}"
         rows.append([left, printable(limit), printable(each.holder), printable(each.setting)])
-    return ["Budgets and limits:", *table(rows, "><<<")] if allowances else []
+    return rows

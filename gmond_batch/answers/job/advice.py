@@ -52,9 +52,7 @@ class Change(NamedTuple):
     because: str
 
 
-def advise(
-    records: Sequence[JobRecord], directive: Directive, unused_gpus: int = 0
-) -> list[Advice]:
+def advise(records: Sequence[JobRecord], directive: Directive) -> list[Advice]:
     """Advise on a job, or on all tasks of an array. `directive` is `Backend.directive`."""
     ran = [record for record in records if record.attempts and record.attempts[-1].started]
     if not ran:
@@ -62,12 +60,11 @@ def advise(
     is_whole = all(record.state is Standing.ENDED for record in records)
     changes = {}
     for resource, rule in _RULES.items():
-        if found := _common_change(ran, rule, may_lessen=is_whole):
+        # An unused card is waste while the job still runs.
+        may_lessen = is_whole or (resource is Resource.GPUS and len(records) == 1)
+        if found := _common_change(ran, rule, may_lessen):
             changes[resource] = found
     run = ran[-1].attempts[-1]
-    if unused_gpus and run.gpus and len(records) == 1:
-        because = f"never used {unused_gpus} of its {words.count(run.gpus, 'GPU')}"
-        changes[Resource.GPUS] = Change(run.gpus - unused_gpus, False, because), ran[-1]
 
     # A scheduler may take several resources in one statement, so each line has all the changes.
     wanted = run
@@ -78,6 +75,9 @@ def advise(
     for resource, (change, record) in changes.items():
         subject = f"task {record.last.task}" if len(records) > 1 else "it"
         text = f"Ask for {_amount_phrase(resource, change, run)}, as {subject} {change.because}"
+        if resource is Resource.CPUS and Resource.MEMORY not in changes and run.memory_asked:
+            # Memory is often given for each CPU, and would shrink with them.
+            text += f", but keep its {words.size(run.memory_asked)} of memory"
         line = directive(resource, wanted) if change.amount else None
         advice.append(Advice(resource, text, line))
     return advice
@@ -171,7 +171,22 @@ def _cpus(record: JobRecord) -> Optional[Change]:
     return Change(amount if _nodes(run) == 1 else None, False, because)
 
 
-_RULES = {Resource.MEMORY: _memory, Resource.TIME: _time, Resource.CPUS: _cpus}
+def _gpus(record: JobRecord) -> Optional[Change]:
+    held, unused = record.last.gpus, record.unused_gpus
+    if not (held and unused):
+        return None
+    if unused >= held:
+        return Change(0, False, "never used any; if it should, check that its program finds them")
+    verb = "never used" if record.state is Standing.ENDED else "has not yet used"
+    return Change(held - unused, False, f"{verb} {unused} of its {words.figure(held)}")
+
+
+_RULES = {
+    Resource.MEMORY: _memory,
+    Resource.TIME: _time,
+    Resource.CPUS: _cpus,
+    Resource.GPUS: _gpus,
+}
 
 
 def _finished_work(record: JobRecord) -> bool:

@@ -84,11 +84,17 @@ def has_index(indices: str, index: int) -> bool:
 
 
 def _spreads(records: Sequence[JobRecord]) -> Iterable[Spread]:
-    runs = [r.last for r in records if r.state is Standing.ENDED and r.last.started is not None]
+    ran = [r for r in records if r.state is Standing.ENDED and r.last.started is not None]
+    runs = [record.last for record in ran]
     figures: dict[Resource, list[tuple[Optional[float], Optional[float]]]] = {
         Resource.TIME: [(run.time_limit, run.wall_seconds) for run in runs],
         Resource.CPUS: [(run.cpus, busy_cpus(run)) for run in runs],
         Resource.MEMORY: [(run.memory_asked, run.memory_peak) for run in runs],
+        Resource.GPUS: [
+            (record.last.gpus, record.last.gpus * record.gpu_utilization)
+            for record in ran
+            if record.last.gpus and record.gpu_utilization is not None
+        ],
     }
     for resource, pairs in figures.items():
         used = [amount for _, amount in pairs if amount is not None]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.model import EndedJob, JobEnd, JobState
+from gmond_batch.model.archive import RunUse
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import Run
 from gmond_batch.system.durations import HOUR
@@ -23,6 +24,8 @@ class JobRecord(NamedTuple):
     state: Standing
     #: Oldest first. The last one has no start if the job waits, or ended while it waited.
     runs: tuple[Run, ...]
+    #: What the archive has of the last run.
+    archived: Optional[RunUse] = None
 
     @property
     def last(self) -> Run:
@@ -37,6 +40,25 @@ class JobRecord(NamedTuple):
     def failed(self) -> bool:
         """Whether it ended badly. A job that a person cancelled did not fail."""
         return self.state is Standing.ENDED and self.last.end in (JobEnd.FAILED, JobEnd.TIMEOUT)
+
+    @property
+    def gpu_utilization(self) -> Optional[float]:
+        """The mean use of the last run's cards: the archive's, or else the scheduler's."""
+        seen = self.archived.gpu_utilization if self.archived else None
+        return self.last.gpu_utilization if seen is None else seen
+
+    @property
+    def gpu_coverage(self) -> Optional[float]:
+        """The share of the last run's GPU time that the archive saw, if it saw any."""
+        if not (self.archived and self.archived.gpu_seconds_seen):
+            return None
+        return self.archived.coverage(self.last.wall_seconds or 1)
+
+    @property
+    def unused_gpus(self) -> int:
+        """How many of the last run's cards were proved never to be used."""
+        wall = self.last.wall_seconds
+        return self.archived.unused_cards(wall) if self.archived and wall else 0
 
 
 def records_of(runs: Iterable[Run], task_id: str) -> list[JobRecord]:

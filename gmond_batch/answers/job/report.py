@@ -15,6 +15,7 @@ from gmond_batch.answers.job.record import (
     run_of_ended,
     server_of,
 )
+from gmond_batch.answers.job.watched import Watched, watched, with_archive
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.backends.past import run_of_listed
 from gmond_batch.backends.why import ids
@@ -30,6 +31,7 @@ _LIVELIEST_FIRST = (
     *(Standing.RUNNING, Standing.SUSPENDED, Standing.EXITING),
     *(Standing.PENDING, Standing.ENDED),
 )
+_OF_OTHER_JOBS = (MissingKind.HIDDEN, MissingKind.PURGED)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class JobReport:
     #: One for a job, several for an array, and none for a job that was not found.
     records: tuple[JobRecord, ...] = ()
     use: tuple[use.Use, ...] = ()
+    #: What the nodes' readings showed, where the archive has the run.
+    watched: Optional[Watched] = None
     array: Optional[ArraySummary] = None
     advice: tuple[Advice, ...] = ()
     #: Why the job, or some of its tasks, wait.
@@ -83,20 +87,22 @@ def look_up(backend: Backend, job_id: str) -> Optional[JobReport]:
 def from_runs(
     backend: Backend, job_id: str, runs: Iterable[Run], missing: Sequence[Missing] = ()
 ) -> JobReport:
-    """Answer from the given runs, of which those of other jobs are ignored. Nothing is asked."""
+    """Answer from the given runs, of which those of other jobs are ignored, and the archive."""
     name, now = job_id.strip(), backend.runner.now()
     matching = records_of(_matching(ids.parse(job_id), runs), backend.task_id)
     if not matching:
         summary = f"{backend.title} knows no job {name}."
         return JobReport(name, Standing.UNKNOWN, now, (summary,), missing=tuple(missing))
     records, notes = _one_job(matching, backend.runner.user, now)
+    records, archive_notes = with_archive(backend, records, gpus_only=len(records) > 1)
+    notes += archive_notes
     advice = advise(records, backend.directive)
     if len(records) > 1 or records[0].last.tasks > 1:
         answer = _of_array(backend, records, advice)
     else:
         answer = _of_job(backend, records[0], advice)
     # What a history lacks of other jobs and periods does not matter to a job that it has.
-    relevant = tuple(lack for lack in missing if lack.kind is not MissingKind.HIDDEN)
+    relevant = tuple(lack for lack in missing if lack.kind not in _OF_OTHER_JOBS)
     return replace(answer, notes=(*answer.notes, *notes), missing=relevant)
 
 
@@ -109,7 +115,8 @@ def _of_job(backend: Backend, record: JobRecord, advice: Sequence[Advice]) -> Jo
         now=now,
         summary=ending.summary(record, now),
         records=(record,),
-        use=tuple(use.use_of(run, backend.title)) if has_run else (),
+        use=tuple(use.use_of(record, backend.title)) if has_run else (),
+        watched=watched(record),
         advice=tuple(advice),
         notes=tuple(use.caveats(run)) if has_run else (),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Optional
 
 from gmond_batch.answers.job.advice import FEWEST_SAMPLES
-from gmond_batch.answers.job.record import busy_cpus, cpu_efficiency
+from gmond_batch.answers.job.record import JobRecord, busy_cpus, cpu_efficiency
 from gmond_batch.model.history import Resource, Run
 from gmond_batch.system import durations
 
@@ -24,9 +24,9 @@ class Use(NamedTuple):
         return self.used / self.asked if self.asked and self.used is not None else None
 
 
-def use_of(run: Run, scheduler: str) -> list[Use]:
+def use_of(record: JobRecord, scheduler: str) -> list[Use]:
     """Return a row for time, CPUs and memory, and one for GPUs if the run had any."""
-    how = run.measurement
+    run, how = record.last, record.last.measurement
     busy = None if run.cpus and cpu_efficiency(run) is None else busy_cpus(run)
     rows = [
         Use(Resource.TIME, run.time_limit, run.wall_seconds, scheduler),
@@ -34,8 +34,9 @@ def use_of(run: Run, scheduler: str) -> list[Use]:
         Use(Resource.MEMORY, run.memory_asked, run.memory_peak, how.memory_source or scheduler),
     ]
     if run.gpus:
-        used = None if run.gpu_utilization is None else run.gpu_utilization * run.gpus
-        rows.append(Use(Resource.GPUS, run.gpus, used, scheduler))
+        used = None if record.gpu_utilization is None else record.gpu_utilization * run.gpus
+        source = scheduler if record.gpu_coverage is None else "the nodes' readings"
+        rows.append(Use(Resource.GPUS, run.gpus, used, source))
     return [row._replace(source="") if row.used is None else row for row in rows]
 
 
