@@ -80,6 +80,8 @@ class Backend(Witness, ABC):
     def __init__(self, runner: Runner, settings: Settings) -> None:
         self.runner = runner
         self.settings = settings
+        #: What the `backend` setting calls it.
+        self.name = type(self).__name__.lower()
         self._parts: list[Part[Any]] = []
 
     def part(self, name: str, read: Callable[..., V], every: float, keep: bool = False) -> Part[V]:
