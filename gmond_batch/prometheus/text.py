@@ -45,7 +45,8 @@ class _Families(Collector):
         texts: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for sample in samples:
             if isinstance(sample.value, str):
-                if sample.level is Level.CARD:
+                # The reason for a card's health is a label of the health's own series.
+                if sample.level is Level.CARD and sample.stat.key != "health_reason":
                     texts[sample.backend, sample.subject][sample.stat.key] = sample.value
             elif sample.level is not Level.ALIAS:
                 self._add_number(sample, sample.value if sample.exact is None else sample.exact)
