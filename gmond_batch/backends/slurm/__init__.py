@@ -32,7 +32,7 @@ from gmond_batch.backends.slurm.requeues import RequeuedRuns
 from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.model import EndedJob, Job, JobState, Node, NodeState, Placement, Queue, Snapshot
 from gmond_batch.model.explanation import Details
-from gmond_batch.model.history import History, HistoryQuery
+from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -135,6 +135,11 @@ class Slurm(Backend):
 
         read = job.history if query.job else period.history
         return read(source.Source(self.runner, query.cluster or ""), query)
+
+    def directive(self, resource: Resource, wanted: Run) -> Optional[str]:
+        from gmond_batch.backends.slurm import directives  # Not for a collector.
+
+        return directives.directive(resource, wanted)
 
     @cached_property
     def _explainer(self) -> Explainer:
