@@ -8,7 +8,7 @@ from typing import Optional
 
 from gmond_batch.backends.why import ids, settled
 from gmond_batch.backends.why.evidence import JOBS, Finding, Proof, Remedy, Source
-from gmond_batch.model import Cause, Snapshot
+from gmond_batch.model import Cause, JobState, Snapshot
 from gmond_batch.system import words
 
 #: For each letter of a hold, whose it is and who can release it. The last is PBS's alone.
@@ -67,8 +67,21 @@ def dependencies(awaited: Mapping[str, str], snapshot: Snapshot) -> Iterator[Fin
             reveals=(Source.JOBS,),
         )
     else:
-        meaning, wait = "it depends on another job", "for that job"
-        yield Finding(Cause.HELD, meaning, tuple(blockers), wait=wait, reveals=(Source.JOBS,))
+        # A job that has not started may never do so.
+        waiting = [other for other in awaited if not _has_started(other, snapshot)]
+        yield Finding(
+            Cause.HELD,
+            "it depends on another job",
+            tuple(blockers),
+            (Remedy(f"Ask why job {waiting[0]} waits"),) if waiting else (),
+            wait=None if waiting else "for that job",
+            reveals=(Source.JOBS,),
+        )
+
+
+def _has_started(job_id: str, snapshot: Snapshot) -> bool:
+    listed = ids.find_listed(ids.parse(job_id), snapshot.jobs or ())
+    return all(job.state is not JobState.PENDING for job in listed)
 
 
 def _is_broken(job_id: str, snapshot: Snapshot) -> bool:
