@@ -175,3 +175,10 @@ def test_a_planned_outage_is_told_by_a_window_or_by_the_reason():
     found = trouble.samples("x", Snapshot(NOW, nodes=nodes), [])
     counts = {s.labels[0][1]: s.value for s in found if s.stat is trouble.MAINTENANCE and s.value}
     assert counts == {"offline": 2, "down": 1}
+
+
+@pytest.mark.parametrize("jobs", [[], [Job("1", JobState.RUNNING, "ann", ("q",), 1)]])
+def test_a_backend_that_says_nothing_of_gpus_has_no_gpu_figures(jobs):
+    nodes = [Node("n", NodeState.IDLE, 4, 0, 4)]
+    snapshot = Snapshot(NOW, jobs=jobs, nodes=nodes, queues=[Queue("q")])
+    assert not [name for name in values("x", snapshot) if "gpu" in name]

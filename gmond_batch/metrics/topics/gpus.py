@@ -64,6 +64,9 @@ def compute(subject: Subject) -> Found:
         found["gpus_unavailable"] = remainder(found["gpus_total"], used, found["gpus_free"])
         found["gpus_utilization"] = percent(used, found["gpus_total"])
         found["gpus_stranded"] = subject.total("gpus_stranded")
+        # Without an active job, only the nodes show whether the backend counts GPUs at all.
+        if found["gpus_total"] is None and subject.load and not subject.load.users:
+            found["gpus_pending"] = None
     return found
 
 
