@@ -13,6 +13,7 @@ from pathlib import Path
 from gmond_batch.backends.why import ids
 from gmond_batch.cli import options
 from gmond_batch.doctor import capture
+from gmond_batch.settings import SETTINGS
 from gmond_batch.system.text import printable
 
 EXAMPLE = """gmond-batch capture /tmp/report
@@ -24,7 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DIR [options]"
     parser.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
     parser.add_argument("--job", metavar="JOB", help="also what `job` and `why` ask about this job")
-    options.add_settings(parser)
+    shown = [*options.ASKING, *options.READING_CARDS, "idle_after", "card_order", "archive"]
+    options.add_settings(parser, shown, also=SETTINGS)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -56,7 +56,7 @@ def read(backend: Backend, query: HistoryQuery) -> History:
         return History(history.joined(listed, log.runs(query, DIALECT, missing), query), missing)
     if not (query.job and listed):
         missing += filter(None, [history.hidden(about, runner.user, query)])
-        kept_for = _kept_for(backend, about, at_host)
+        kept_for = _kept_for(backend, about, at_host, any(run.ended for run in listed))
         if query.since is None or query.since < runner.now() - kept_for:
             missing.append(history.forgotten(kept_for, "keep_completed"))
     if query.job:
@@ -86,10 +86,11 @@ def directive(resource: Resource, wanted: Run) -> Optional[str]:
     return f"-l nodes=1:ppn={wanted.cpus}{gpus}{each}"
 
 
-def _kept_for(backend: Backend, about: Record, at_host: str) -> int:
+def _kept_for(backend: Backend, about: Record, at_host: str, lists_ended: bool) -> int:
     command = Command("queues", ["qstat", "-Q", "-f", "-1", *filter(None, [at_host])], _ENVIRONMENT)
     with backend.runner.start(command) as reply:
-        return ended.kept_for(list(blocks.records(reply, "Queue: ", "qstat")), about)
+        queues = list(blocks.records(reply, "Queue: ", "qstat"))
+    return ended.kept_for(queues, about, lists_ended=lists_ended)
 
 
 def _records(pieces: Iterable[bytes]) -> Iterator[Record]:
