@@ -21,6 +21,7 @@ from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.errors import CommandError, SettingError
 from gmond_batch.model import Job, NodeState, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
@@ -75,6 +76,17 @@ class GridEngine(Backend):
     def drain_command(self, host: str, reason: str) -> list[str]:
         """Grid Engine keeps no reason."""
         return ["qmod", "-d", f"*@{host}"]
+
+    def history(self, query: HistoryQuery) -> History:
+        from gmond_batch.backends.gridengine import history  # No poll needs it.
+
+        complexes = self._config.complexes()
+        return history.read(self, self._command, complexes.gpu if complexes else None, query)
+
+    def directive(self, resource: Resource, wanted: Run) -> Optional[str]:
+        from gmond_batch.backends.gridengine import history
+
+        return history.directive(resource, wanted)
 
     def poll(self, scope: Scope) -> Snapshot:
         host_tally, queue_tally, job_tally = Tally("qhost"), Tally("qstat"), Tally("qstat")

@@ -15,6 +15,7 @@ from gmond_batch.backends.parts import Part
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Job, Queue, Server, Snapshot
 from gmond_batch.model.explanation import Details
+from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import HIDES_ALL, Privacy
 from gmond_batch.runner import Command, NotRecorded, Runner
 from gmond_batch.settings import Settings
@@ -64,6 +65,16 @@ class HtCondor(Backend):
         named = self.runner.run(Command("collector", ["condor_config_val", "COLLECTOR_HOST"]))
         first = re.search(r"[\w.-]+", named.decode(errors="replace"))
         return first[0] if first else None
+
+    def history(self, query: HistoryQuery) -> History:
+        from gmond_batch.backends.htcondor import history  # No poll needs it.
+
+        return history.read(self, query)
+
+    def directive(self, resource: Resource, wanted: Run) -> Optional[str]:
+        from gmond_batch.backends.htcondor import history
+
+        return history.directive(resource, wanted)
 
     def poll(self, scope: Scope) -> Snapshot:
         tallies = {name: Tally("condor_status") for name in ("schedds", "slots")}

@@ -17,6 +17,7 @@ from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.limits import STREAM_BYTES
 from gmond_batch.model import Job, Limits, Snapshot
+from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
 from gmond_batch.settings import Settings
@@ -73,6 +74,16 @@ class OpenPbs(Backend):
         if name == "reservations":
             return reservations.redact(reply)
         return self._format.redact(reply) if name in ("jobs", "subjobs") else reply
+
+    def history(self, query: HistoryQuery) -> History:
+        from gmond_batch.backends.openpbs import history  # No poll needs it.
+
+        return history.read(self, query)
+
+    def directive(self, resource: Resource, wanted: Run) -> Optional[str]:
+        from gmond_batch.backends.openpbs import history
+
+        return history.directive(resource, wanted)
 
     def poll(self, scope: Scope) -> Snapshot:
         node_tally, job_tally = Tally("pbsnodes"), Tally("qstat")

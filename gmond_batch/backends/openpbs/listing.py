@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from gmond_batch.backends.parsing.records import too_long
 from gmond_batch.backends.pbs.blocks import Record, cut_short, garbled
@@ -49,10 +49,13 @@ _DETAILS = (
 
 
 class Format:
-    def __init__(self, gpu_resource: str, *, with_details: bool = True) -> None:
+    def __init__(
+        self, gpu_resource: str, *, with_details: bool = True, only: Sequence[str] = ()
+    ) -> None:
+        """`only` names the attributes to read in place of a poll's."""
         self.gpu_key = f"Resource_List.{gpu_resource}"
         names = (*_ATTRIBUTES, *_DETAILS) if with_details else _ATTRIBUTES
-        keys = "|".join(map(re.escape, (*names, self.gpu_key)))
+        keys = "|".join(map(re.escape, (*(only or names), self.gpu_key)))
         # qstat spells some bytes of a user's text as "^" and a line break, so what follows one is
         # no attribute. The owner's line follows only the name, which cannot hold such bytes.
         # An array's Error_Path ends in "^array_index^", and a start time or the holds follow it.

@@ -16,6 +16,7 @@ from gmond_batch.backends.pbs import blocks, queues, run_limits, server
 from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, shapes, slots
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.model import Job, Snapshot
+from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -64,6 +65,16 @@ class Torque(Backend):
     def redact(self, name: str, reply: bytes) -> bytes:
         # The bridge prints nothing private.
         return clients.redact(reply) if name == "jobs" else reply
+
+    def history(self, query: HistoryQuery) -> History:
+        from gmond_batch.backends.torque import history  # No poll needs it.
+
+        return history.read(self, query)
+
+    def directive(self, resource: Resource, wanted: Run) -> Optional[str]:
+        from gmond_batch.backends.torque import history
+
+        return history.directive(resource, wanted)
 
     def poll(self, scope: Scope) -> Snapshot:
         snapshot = self._ask_torque(scope)
