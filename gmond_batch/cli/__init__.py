@@ -51,7 +51,13 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     # A poll makes a great many objects, which the default would scan over and over.
     gc.set_threshold(200_000)
     parser = parser_of(words[0])
-    return guarded(lambda: _command(words[0]).run(parser.parse_args(words[1:])))
+    return guarded(lambda: _command(words[0]).run(_parse(parser, words[1:])))
+
+
+def _parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
+    """Take ids and hosts on both sides of a flag. Only the plain parser reads `--` rightly."""
+    args, rest = parser.parse_known_args(words)
+    return parser.parse_intermixed_args(words) if rest else args
 
 
 def parser_of(name: str) -> argparse.ArgumentParser:

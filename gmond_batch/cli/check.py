@@ -44,13 +44,14 @@ class _Late(BaseException):
 def configure(parser: argparse.ArgumentParser) -> None:
     for state, default in DEFAULTS.items():
         word = state.name.lower()
+        shown_default = default.replace(",", ", ").replace("%", "%%")
         parser.add_argument(
             f"-{word[0]}",
             f"--{word}",
             action="append",
             default=[],
             metavar="CONDITIONS",
-            help=f"{state.name} if any of these holds [{default.replace('%', '%%')}]",
+            help=f"{state.name} if any of these holds [{shown_default}]",
         )
     parser.add_argument(
         "-t", dest="timeout", metavar="DURATION", help=f"the time that a poll may take [{TIMEOUT}]"

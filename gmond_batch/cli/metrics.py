@@ -18,18 +18,18 @@ from gmond_batch.system.text import printable
 
 EXAMPLE = "gmond-batch metrics --demo\ngmond-batch metrics --backend slurm --format json"
 
-#: The settings that only a collector uses.
-_FOR_PUBLISHING = (
-    *("log_level", "command", "startup_wait", "max_registered", "push"),
-    *("archive", "listen", "textfile"),
+#: The settings that change what is printed, besides those for asking a scheduler.
+_USED = (
+    *options.READING_CARDS,
+    *("refresh_rate", "state_dir", "gmetad_rate", "idle_after", "card_order"),
+    *("top_users", "top_accounts", "job_metrics", "max_job_metrics", "detect_time_diffs"),
 )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_format(parser, *FORMATS)
     parser.add_argument("--watch", action="store_true", help="poll again and again")
-    shown = [name for name in SETTINGS if name not in _FOR_PUBLISHING]
-    options.add_settings(parser, shown, also=SETTINGS)
+    options.add_settings(parser, [*options.ASKING, *_USED], also=SETTINGS)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -62,7 +62,7 @@ def add_settings(
     for name in dict.fromkeys(shown):
         topics.setdefault(SETTINGS[name].group, []).append(SETTINGS[name])
     if not explained:
-        listing = "\n".join(_brief(topic, members) for topic, members in topics.items())
+        listing = _flag_list(setting for members in topics.values() for setting in members)
         group = parser.add_argument_group("settings (see `gmond-batch help settings`)", listing)
     for topic, members in topics.items():
         if explained:
@@ -85,14 +85,13 @@ def _add_setting(group: argparse._ActionsContainer, setting: Setting, text: str)
         group.add_argument(flag(setting.name), metavar=setting.kind.metavar, help=text)
 
 
-def _brief(topic: str, members: Sequence[Setting]) -> str:
+def _flag_list(settings: Iterable[Setting]) -> str:
     flags = []
-    for setting in members:
+    for setting in settings:
         flags.append(flag(setting.name))
         if setting.kind is SWITCH:
             flags.append(flag(f"no_{setting.name}"))
-    line = f"for {topic}: {' '.join(flags)}"
-    return textwrap.fill(line, 76, subsequent_indent="    ", break_on_hyphens=False)
+    return textwrap.fill(" ".join(flags), 76, break_on_hyphens=False)
 
 
 def add_format(parser: argparse.ArgumentParser, *formats: str, text: str = "how to print") -> None:

@@ -59,7 +59,7 @@ def test_help_lists_a_commands_own_options_first_and_names_the_settings_that_it_
     text = cli("metrics", "--help").stdout
     assert text.index("--watch") < text.index("--backend")
     assert {"--backend", "--top-users", "--no-demo"} <= set(text.split())
-    assert not {"--listen", "--push"} & set(text.split())
+    assert not {"--listen", "--push", "--web-admins"} & set(text.split())
     assert {flag(name) for name in SETTINGS} <= set(parser_of("metrics")._option_string_actions)
     assert len(text.splitlines()) < 40
     assert cli("help", "metrics").stdout == text
