@@ -17,6 +17,7 @@ from gmond_batch.model import GpuType, Job, JobEnd, JobState, Node, NodeState, P
 from gmond_batch.model.cards import CardHealth, Gpu, NodeCards
 from gmond_batch.model.history import History, KilledBy, Missing, MissingKind, Run
 from gmond_batch.model.nodes import ReservedPart, Window
+from gmond_batch.model.queues import Queue
 from gmond_batch.settings import BACKENDS
 from gmond_batch.system.hostlist import expand
 from gmond_batch.views.nodes import data, page, table
@@ -82,6 +83,24 @@ def test_ones_own_jobs_are_not_passed_off_as_all():
     found = answer([node(used=8), node("n2")], [job()], jobs_failure=JobsHidden("Slurm", "user1"))
     assert [(n.jobs, n.empty) for n in found.nodes] == [(None, Empty.UNKNOWN), (None, Empty.NOW)]
     assert "hides other users' jobs" in lines(found)[0]
+
+
+def test_an_unreadable_record_may_be_the_job_that_stays_longest():
+    nodes, jobs = [node(used=8), node("n2", used=4)], [job(), job("2", hosts=("n2",))]
+    found = answer(nodes, jobs, skipped=1)
+    assert [n.empty for n in found.nodes] == [Empty.UNKNOWN, Empty.BY_LIMITS]
+
+
+def test_free_memory_is_rounded_down():
+    assert " 61G " in lines(answer([node(memory_free=62 * GIB - 1)]))[1]
+
+
+def test_a_node_whose_queues_are_all_closed_says_so():
+    queues = [Queue("old", True, started=False, nodes=("n1", "n2")), Queue("new", nodes=("n2",))]
+    assert lines(answer([node(), node("n2")], queues=queues))[1:] == [
+        "n1 idle 16/16 64G now [old closed]",
+        "n2 idle 16/16 64G now",
+    ]
 
 
 def test_alike_nodes_share_a_line_in_the_order_of_their_numbers():
@@ -155,8 +174,10 @@ def test_free_until_the_next_reservation_or_planned_job():
     assert [n.free_until for n in found.nodes] == [NOW + HOUR, NOW + 2 * HOUR, None]
     first, second, third, last = lines(found)[1:]
     assert first.endswith(", job 9") and second.endswith(", maintenance disks")
-    assert third.endswith("nothing planned") and "scheduler alone decides" in last
-    assert "nothing planned" not in " ".join(lines(answer(nodes, [planned], Request())))
+    assert third.endswith("no plan shown") and "scheduler alone decides" in last
+    assert "no plan shown" not in " ".join(lines(answer(nodes, [planned], Request())))
+    hidden = answer(nodes, None, Request(), windows=[window], jobs_failure=JobsHidden("Slurm", "a"))
+    assert " at most " in next(line for line in lines(hidden) if "disks" in line)
 
 
 @pytest.mark.parametrize(
@@ -278,6 +299,7 @@ def test_every_schedulers_nodes_add_up_to_its_metrics(scheduler):
     ("arguments", "numbers"),
     [
         (["node[003,009],node001", "node012"], [1, 3, 9, 12]),
+        (["node001", "-p", "batch", "node002", "node009"], [1, 2]),
         (["-p", "debug"], [6, 7]),
         (["--free", "--gpus", "gpu:a100:2"], [10]),
         (["--gpus=a100", "--cpus", "14"], [10]),
@@ -312,11 +334,8 @@ def test_mistakes(arguments, status, complaint):
 
 def test_known_hosts_are_listed_beside_an_unknown_one():
     done = cli("nodes", *RECORDED, "node[012-013]")
-    assert (done.returncode, "\nnode012 " in done.stdout, "node013" in done.stderr) == (
-        1,
-        True,
-        True,
-    )
+    assert done.returncode == 1
+    assert "\nnode012 " in done.stdout and "node013" in done.stderr
 
 
 @pytest.mark.golden

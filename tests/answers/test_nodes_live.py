@@ -30,7 +30,7 @@ def test_slurm(site):
             return slurm.run("sbatch", *words, user=user).stdout.strip()
 
         def reserve(name, options):
-            slurm.run("scontrol", "create", "reservation", f"name={name}", *options.split())
+            slurm.run("scontrol", "create", "reservation", f"reservation={name}", *options.split())
 
         def status():
             return slurm.run(site.command, "status", user="user1").stdout
@@ -44,6 +44,8 @@ def test_slurm(site):
         slurm.run("scontrol", "update", "nodename=node003", "state=drain", "reason=new fan")
         reserve("course", "start=now duration=300 nodes=node005 users=user4")
         reserve("disks", "start=now+2days duration=60 nodes=node006 users=root flags=maint")
+        marked = ["sinfo", "-hn", "node005", "-o", "%T"]
+        wait_for(lambda: rows(slurm, *marked) == [["reserved"]], "Slurm to mark the node")
         listed = nodes(slurm, site)
 
         ids, ends = defaultdict(set), defaultdict(list)

@@ -32,7 +32,9 @@ class NodeList(NamedTuple):
     nodes: tuple[NodeReport, ...]
     #: What a node had to have free to be listed.
     request: Optional[Request]
-    #: Whether reservations and planned jobs are both known, so that no `free_until` means none.
+    #: Whether hosts or queues were named.
+    is_narrowed: bool
+    #: Whether the scheduler's reservations and its jobs could both be read.
     knows_plans: bool
     #: Why jobs are missing, and what else the poll or the selection had to leave out.
     errors: tuple[str, ...]
@@ -47,7 +49,7 @@ class NodeList(NamedTuple):
             size = (node.cpus, node.gpus, node.memory, node.free)
             work = (ids, node.empty, node.empty_by, windows, node.planned_job)
             sick = tuple((card.number, card.health_reason) for card in node.cards if card.health)
-            trouble = (node.reason, node.failing, node.cards_unreadable, sick)
+            trouble = (node.reason, node.queues_closed, node.failing, node.cards_unreadable, sick)
             groups[node.state, size, work, trouble].append(node)
         return list(groups.values())
 
@@ -80,7 +82,8 @@ def nodes_of(
         queue_word=backend.queue_word,
         nodes=tuple(map(reporter.report, chosen)),
         request=request,
-        knows_plans=snapshot.windows is not None and snapshot.jobs is not None,
+        is_narrowed=bool(hosts or queues),
+        knows_plans=snapshot.windows is not None and snapshot.jobs_failure is None,
         errors=(snapshot.jobs_error,) if snapshot.jobs_error else (),
         warnings=tuple(warnings),
     )
@@ -91,7 +94,7 @@ def with_details(answer: NodeList, backend: Backend, snapshot: Snapshot) -> Node
     (node,) = answer.nodes
     warnings = answer.warnings
     try:
-        jobs = JobsByHost(backend, snapshot, [node.name]).on(node.name, locate=True)
+        jobs = JobsByHost(backend, snapshot, [node.name], locate=True).on(node.name)
     except Error as error:
         jobs, warnings = node.jobs, (*warnings, f"card numbers: {error}")
     node = node._replace(jobs=jobs, past=past_of(backend, node.name, snapshot.taken))

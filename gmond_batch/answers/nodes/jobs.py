@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends import Backend
-from gmond_batch.model import Job, JobState, Node, NodeState, Placement, Snapshot
+from gmond_batch.model import Job, JobState, Node, NodeState, Snapshot
 
 
 class NodeJob(NamedTuple):
@@ -52,21 +52,49 @@ class Empty(str, Enum):
 
 
 class JobsByHost:
-    """The jobs of one Snapshot on some hosts, sorted out in a single pass."""
+    """The jobs of one Snapshot on some hosts, sorted out in a single pass.
 
-    def __init__(self, backend: Backend, snapshot: Snapshot, hosts: Collection[str]) -> None:
+    With `locate`, the scheduler is asked which cards they hold, where the poll does not tell.
+    """
+
+    def __init__(
+        self, backend: Backend, snapshot: Snapshot, hosts: Collection[str], *, locate: bool = False
+    ) -> None:
         self._backend = backend
         self._is_known = snapshot.jobs is not None and snapshot.jobs_failure is None
-        self._jobs: defaultdict[str, list[tuple[Job, int]]] = defaultdict(list)
+        self._jobs: defaultdict[str, list[NodeJob]] = defaultdict(list)
         self._planned: dict[str, PlannedJob] = {}
-        wanted, pending = set(hosts), JobState.PENDING
-        for job in snapshot.jobs or ():
-            if job.state is not pending:
-                own = list(job.hosts)
-                for host in wanted.intersection(own):
-                    self._jobs[host].append((job, len(own)))
+        wanted = set(hosts)
+        present = []
+        for job in (snapshot.jobs or ()) if self._is_known else ():
+            if job.state is not JobState.PENDING:
+                if not wanted.isdisjoint(job.hosts):
+                    present.append(job)
             elif job.planned_start is not None:
                 self._note_plan(job, job.planned_start, wanted)
+        if locate:
+            present = _with_placements(backend, present)
+        for job in present:
+            self._note_job(job, wanted)
+
+    def _note_job(self, job: Job, wanted: set[str]) -> None:
+        hosts = set(job.hosts)
+        cards = {place.host: place.cards for place in job.placements or ()}
+        whole = NodeJob(
+            id=self._id(job),
+            user=job.user,
+            state=job.state,
+            name=job.name,
+            node_count=len(hosts),
+            cpus=job.cpus,
+            gpus=job.gpus,
+            memory=job.memory,
+            started=job.started,
+            time_limit=job.time_limit,
+            ends_by=_ends_by(job),
+        )
+        for host in hosts & wanted:
+            self._jobs[host].append(whole._replace(cards=cards[host]) if host in cards else whole)
 
     def _note_plan(self, job: Job, start: int, wanted: set[str]) -> None:
         for host in wanted.intersection(job.planned_hosts):
@@ -77,46 +105,21 @@ class JobsByHost:
         """Return the job that is planned to start there first."""
         return self._planned.get(host)
 
-    def on(self, host: str, *, locate: bool = False) -> Optional[tuple[NodeJob, ...]]:
-        """Return a host's jobs, the oldest first, or `None` if not all jobs can be seen.
-
-        With `locate`, the scheduler is asked which cards they hold, where the poll does not tell.
-        """
+    def on(self, host: str) -> Optional[tuple[NodeJob, ...]]:
+        """Return a host's jobs, the oldest first, or `None` if not all jobs can be seen."""
         if not self._is_known:
             return None
-        jobs = self._jobs.get(host, [])
-        located = {}
-        if locate:
-            unplaced = [job for job, _ in jobs if job.gpus and job.placements is None]
-            located = self._backend.locate(unplaced) if unplaced else {}
-        found = []
-        for job, node_count in jobs:
-            placements = job.placements or (located.get(job) if located else None)
-            found.append(self._node_job(job, node_count, _cards_on(host, placements or ())))
-        return tuple(sorted(found, key=lambda job: (job.started or 0, len(job.id), job.id)))
-
-    def _node_job(self, job: Job, node_count: int, cards: Optional[tuple[int, ...]]) -> NodeJob:
-        return NodeJob(
-            id=self._id(job),
-            user=job.user,
-            state=job.state,
-            name=job.name,
-            node_count=node_count,
-            cpus=job.cpus,
-            gpus=job.gpus,
-            memory=job.memory,
-            started=job.started,
-            time_limit=job.time_limit,
-            ends_by=_ends_by(job),
-            cards=cards,
-        )
+        jobs = self._jobs.get(host, ())
+        return tuple(sorted(jobs, key=lambda job: (job.started or 0, len(job.id), job.id)))
 
     def _id(self, job: Job) -> str:
         return self._backend.task_id.format(id=job.id, task=job.task) if job.task else job.id
 
 
-def _cards_on(host: str, placements: Sequence[Placement]) -> Optional[tuple[int, ...]]:
-    return next((place.cards for place in placements if place.host == host), None)
+def _with_placements(backend: Backend, jobs: Sequence[Job]) -> list[Job]:
+    unplaced = [job for job in jobs if job.gpus and job.placements is None]
+    located = backend.locate(unplaced) if unplaced else {}
+    return [job._replace(placements=located.get(job, job.placements)) for job in jobs]
 
 
 def _ends_by(job: Job) -> Optional[int]:
@@ -127,11 +130,15 @@ def _ends_by(job: Job) -> Optional[int]:
     return None if job.started is None else job.started + job.time_limit
 
 
-def when_empty(node: Node, jobs: Optional[Sequence[NodeJob]]) -> tuple[Empty, Optional[int]]:
+def when_empty(
+    node: Node, jobs: Optional[Sequence[NodeJob]], *, may_lack_jobs: bool
+) -> tuple[Empty, Optional[int]]:
     """Tell what is known of when a node's present jobs will have ended, and by which time."""
     if not jobs:
         has_work = node.cpus_used > 0 or node.state in (NodeState.BUSY, NodeState.DRAINING)
         return (Empty.UNKNOWN if has_work else Empty.NOW), None
+    if may_lack_jobs and sum(job.cpus for job in jobs if job.node_count == 1) < node.cpus_used:
+        return Empty.UNKNOWN, None
     staying = [job for job in jobs if job.state is not JobState.EXITING]
     if not staying:
         return Empty.EXITING, None

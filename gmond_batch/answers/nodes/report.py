@@ -28,6 +28,8 @@ class NodeReport(NamedTuple):
     by: str
     #: `None` where queues own no nodes.
     queues: Optional[tuple[str, ...]]
+    #: Whether each of its queues accepts no jobs, or starts none.
+    queues_closed: bool
     cpus: int
     cpus_used: int
     cpus_withheld: Optional[int]
@@ -65,24 +67,28 @@ class Reporter:
         self._jobs = JobsByHost(backend, snapshot, hosts)
         self._windows = _windows_by_host(snapshot)
         self._queues = _queues_by_host(snapshot)
+        self._closed = {queue.name for queue in snapshot.queues if queue.is_open is False}
+        self._all_queues_own_nodes = all(queue.nodes is not None for queue in snapshot.queues)
         self._failing = failing_hosts(snapshot)
 
     def report(self, node: Node) -> NodeReport:
         now = int(self._snapshot.taken)
         present, planned = self._jobs.on(node.name), self._jobs.planned_on(node.name)
-        empty, empty_by = when_empty(node, present)
+        empty, empty_by = when_empty(node, present, may_lack_jobs=self._snapshot.skipped > 0)
         own_windows = None if self._windows is None else tuple(self._windows.get(node.name, ()))
         starts = [window.start for window in own_windows or () if window.start > now]
         if planned:
             starts.append(max(planned.start, now))
         published = (self._snapshot.node_cards or {}).get(node.name)
+        queues = None if self._queues is None else tuple(self._queues.get(node.name, ()))
         return NodeReport(
             name=node.name,
             state=node.state,
             reason=node.reason,
             since=node.out_since,
             by=node.out_by,
-            queues=None if self._queues is None else tuple(self._queues.get(node.name, ())),
+            queues=queues,
+            queues_closed=self._are_closed(queues),
             cpus=node.cpus,
             cpus_used=node.cpus_used,
             cpus_withheld=node.cpus_withheld,
@@ -103,6 +109,9 @@ class Reporter:
             cards_unreadable=published is not None and published.poll_fails,
             failing=None if self._failing is None else node.name in self._failing,
         )
+
+    def _are_closed(self, queues: Optional[tuple[str, ...]]) -> bool:
+        return bool(queues) and self._all_queues_own_nodes and self._closed.issuperset(queues or ())
 
 
 def _windows_by_host(snapshot: Snapshot) -> Optional[dict[str, list[Window]]]:

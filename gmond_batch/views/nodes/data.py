@@ -29,6 +29,7 @@ def _node(node: NodeReport, backend: str) -> dict[str, Any]:
         "since": node.since,
         "by": node.by or None,
         "queues": node.queues,
+        "queues_closed": node.queues_closed,
         "cpus": node.cpus,
         "cpus_used": node.cpus_used,
         "cpus_free": free.cpus,

@@ -13,13 +13,12 @@ from gmond_batch.answers.nodes.jobs import NodeJob
 from gmond_batch.answers.nodes.past import Past
 from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.stat import Colour
-from gmond_batch.model import JobState
 from gmond_batch.views.nodes import phrases
 from gmond_batch.views.status import sentences
 from gmond_batch.views.status.totals import ENDS
 from gmond_batch.views.terminal import cards, screen
 from gmond_batch.views.terminal.listing import Column, Listing, Row
-from gmond_batch.views.terminal.pen import UNKNOWN, Pen, clock_time, duration, number, size, style
+from gmond_batch.views.terminal.pen import Pen, clock_time, duration, number, size, style
 
 _LABEL = 11
 _NARROWEST, _WIDEST = 50, 100
@@ -66,7 +65,8 @@ def _state(pen: Pen, node: NodeReport, now: float) -> Text:
 def _facts(node: NodeReport, answer: NodeList) -> Iterator[tuple[str, str]]:
     now, free = answer.taken, node.free
     if node.queues:
-        yield f"{answer.queue_word.capitalize()}s", ", ".join(node.queues)
+        closed = " (closed)" if node.queues_closed else ""
+        yield f"{answer.queue_word.capitalize()}s", ", ".join(node.queues) + closed
     yield "CPUs", _split(node.cpus, node.cpus_used, free.cpus, node.cpus_withheld)
     if node.gpus != 0:
         text = _split(node.gpus, node.gpus_used, free.gpus, node.gpus_withheld)
@@ -77,25 +77,33 @@ def _facts(node: NodeReport, answer: NodeList) -> Iterator[tuple[str, str]]:
             yield " by type", "; ".join(f"{kind} free" for kind in phrases.gpus_free(node))
         if node.gpus and not node.cards and not node.cards_unreadable:
             yield " readings", "none; they come from the node's nvidia backend, through --gmetad"
-    yield (
-        "Memory",
-        f"{size(node.memory)}: {size(node.memory_used)} booked, {size(free.memory)} free",
-    )
+    memory_free = size(free.memory, round_down=True)
+    yield "Memory", f"{size(node.memory)}: {size(node.memory_used)} booked, {memory_free} free"
     yield "Empty", phrases.empty_in_full(node, now)
-    for window in (node.windows or ())[:_MOST_WINDOWS]:
-        label = "Withheld" if window.start <= now else "Planned"
-        yield label, f"{sentences.window_name(window)}, {sentences.window_times(window, now)}"
-    if planned := node.planned_job:
-        yield "Planned", f"job {planned.id}, at {clock_time(planned.start, now)}"
-    if answer.knows_plans and not node.windows and not planned:
-        yield "Planned", "no reservation and no job"
+    plans = [
+        (window.start, f"{sentences.window_name(window)}, {sentences.window_times(window, now)}")
+        for window in (node.windows or ())[:_MOST_WINDOWS]
+    ]
+    yield from (("Withheld", text) for start, text in plans if start <= now)
+    coming = [(start, text) for start, text in plans if start > now]
+    if job := node.planned_job:
+        coming.append((job.start, f"job {job.id}, at {clock_time(job.start, now)}"))
+    yield from (("Planned", text) for _, text in sorted(coming))
+    if answer.knows_plans and not plans and not coming:
+        yield "Planned", "the scheduler shows no reservation and no job"
 
 
 def _split(
     total: Optional[float], used: Optional[float], free: Optional[float], withheld: Optional[float]
 ) -> str:
-    text = f"{number(total)}: {number(used)} used, {number(free)} free"
-    return f"{text}, {number(withheld)} withheld" if withheld else text
+    parts = [f"{number(used)} used", f"{number(free)} free"]
+    if withheld:
+        parts.append(f"{number(withheld)} withheld")
+    if total is not None and used is not None and free is not None:
+        unavailable = round(total - used - free - (withheld or 0), 2)
+        if unavailable > 0:
+            parts.append(f"{number(unavailable)} unavailable")
+    return f"{number(total)}: {', '.join(parts)}"
 
 
 def _jobs(pen: Pen, jobs: Sequence[NodeJob], now: float) -> Listing:
@@ -109,20 +117,12 @@ def _jobs(pen: Pen, jobs: Sequence[NodeJob], now: float) -> Listing:
         (Column("Cards"), [",".join(map(str, job.cards or ())) for job in jobs]),
         (Column("Memory"), [size(job.memory) if job.memory else "" for job in jobs]),
         (Column("Age"), [duration(now - job.started if job.started else None) for job in jobs]),
-        (Column("Ends", "word"), [_end(job, now) for job in jobs]),
+        (Column("Ends", "word"), [phrases.job_end(job, now) for job in jobs]),
         (Column("Name", "name"), [job.name or "" for job in jobs]),
     ]
     columns = [(column, texts) for column, texts in columns if any(texts)]
     rows = [Row([pen.foreign(texts[i]) for _, texts in columns]) for i in range(len(jobs))]
     return Listing("job", [column for column, _ in columns], rows)
-
-
-def _end(job: NodeJob, now: float) -> str:
-    if job.state is not JobState.RUNNING:
-        return job.state.value
-    if job.ends_by is not None:
-        return phrases.remaining(job.ends_by, now)
-    return "no limit" if job.time_limit is None else UNKNOWN
 
 
 def _ends(past: Past) -> str:

@@ -9,7 +9,7 @@ from typing import Optional
 from gmond_batch.answers.nodes import NodeReport, Request
 from gmond_batch.answers.nodes.jobs import Empty, NodeJob
 from gmond_batch.answers.nodes.past import EndedRun
-from gmond_batch.model import JobEnd
+from gmond_batch.model import JobEnd, JobState
 from gmond_batch.model.history import KilledBy
 from gmond_batch.system import words
 from gmond_batch.views.status import sentences
@@ -46,6 +46,15 @@ def remaining(end: float, now: float) -> str:
     return f"in {duration(end - now)}" if end >= now else "overdue"
 
 
+def job_end(job: NodeJob, now: float) -> str:
+    """Say in a word or two when a job's time limit runs out."""
+    if job.state is not JobState.RUNNING:
+        return job.state.value
+    if job.ends_by is not None:
+        return remaining(job.ends_by, now)
+    return "no limit" if job.time_limit is None else UNKNOWN
+
+
 def empty(node: NodeReport, now: float) -> str:
     """Say in a word or two when a node will be empty."""
     return _EMPTY[node.empty] if node.empty_by is None else remaining(node.empty_by, now)
@@ -63,8 +72,10 @@ def empty_in_full(node: NodeReport, now: float) -> str:
 def free_until(node: NodeReport, now: float, knows_plans: bool) -> str:
     """Say what is planned next on a node, as in "17:30, maintenance disks"."""
     if node.free_until is None:
-        return "nothing planned" if knows_plans else UNKNOWN
+        return "no plan shown" if knows_plans else UNKNOWN
     moment = clock_time(node.free_until, now)
+    if not knows_plans:
+        moment = f"at most {moment}"
     for window in node.windows or ():
         if window.start == node.free_until and window.start > now:
             return f"{moment}, {sentences.window_name(window)}"
@@ -98,6 +109,8 @@ def remarks(node: NodeReport, now: float) -> list[str]:
     """List what keeps a node, or a part of it, from work."""
     found = [node.reason] if node.reason else []
     found += faults(node)
+    if node.queues_closed:
+        found.append(f"{words.listed(node.queues or (), 3)} closed")
     if node.cpus_withheld or node.gpus_withheld:
         names = [sentences.window_name(w) for w in node.windows or () if w.start <= now]
         found.append(f"withheld by {words.listed(names, 3)}" if names else "withheld")

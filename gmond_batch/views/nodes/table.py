@@ -39,12 +39,12 @@ def draw(
         lines += [Text(), *_table(pen, answer, console, width, whole)]
     if answer.request:
         need = phrases.wanted(answer.request)
-        text = f"No node has {need} free."
+        text = f"{'None of these nodes' if answer.is_narrowed else 'No node'} has {need} free."
         if answer.nodes:
             text = f"Each has {need} unbooked. The scheduler alone decides what starts there."
         lines += [Text(), *pen.foreign(text).wrap(console, width or len(text))]
     elif not answer.nodes:
-        lines += [Text(), Text("There is no such node.")]
+        lines += [Text(), Text("No node matches." if answer.is_narrowed else "There are no nodes.")]
     for line in lines:
         line.rstrip()
     return lines
@@ -91,7 +91,7 @@ def _rows(pen: Pen, answer: NodeList, *, stacked: bool, whole: bool) -> Iterator
             "State": Text(node.state.value, style(COLOURS[f"nodes_{node.state.value}"])),
             "CPUs free": tinted(f"{free.cpus}/{node.cpus}", Colour.FREE, free.cpus),
             "GPUs free": gpus[0],
-            "Mem free": tinted(size(free.memory), Colour.FREE, free.memory),
+            "Mem free": tinted(size(free.memory, round_down=True), Colour.FREE, free.memory),
         }
         if answer.request:
             cells["Free until"] = pen.foreign(phrases.free_until(node, now, answer.knows_plans))

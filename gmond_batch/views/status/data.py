@@ -8,7 +8,8 @@ from typing import Any
 
 from gmond_batch.answers.status import Status, concerns
 
-_KINDS = {
+#: The name of each kind of concern.
+KINDS = {
     concerns.FaultyGpus: "faulty_gpus",
     concerns.FailingNodes: "failing_nodes",
     concerns.SlowServer: "slow_server",
@@ -25,7 +26,7 @@ def as_object(statuses: Sequence[Status]) -> dict[str, Any]:
 
 
 def _status(status: Status) -> dict[str, Any]:
-    kinds = [{"kind": _KINDS[type(concern)], **plain(concern)} for concern in status.concerns]
+    kinds = [{"kind": KINDS[type(concern)], **plain(concern)} for concern in status.concerns]
     return {**plain(status), "concerns": kinds}
 
 

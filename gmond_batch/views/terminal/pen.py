@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple, Optional
@@ -48,7 +49,8 @@ def duration(seconds: Optional[float]) -> str:
     return UNKNOWN if seconds is None else durations.span(seconds, compact=True)
 
 
-def size(count: Optional[float]) -> str:
+def size(count: Optional[float], *, round_down: bool = False) -> str:
+    """Format bytes as "62G". What is free is rounded down, so that a request for as much fits."""
     if count is None:
         return UNKNOWN
     scaled, unit = count, ""
@@ -57,6 +59,8 @@ def size(count: Optional[float]) -> str:
             break
         scaled, unit = scaled / 1024, larger
     decimals = 1 if 0 < scaled < 10 else 0
+    if round_down:
+        scaled = math.floor(scaled * 10**decimals) / 10**decimals
     return f"{scaled:.{decimals}f}{unit}"
 
 
