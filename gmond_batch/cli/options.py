@@ -10,7 +10,7 @@ import pwd
 import re
 import sys
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Optional
 
 from gmond_batch import backends

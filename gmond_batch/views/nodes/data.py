@@ -21,7 +21,7 @@ def as_object(answers: Sequence[NodeList]) -> dict[str, Any]:
 
 def _node(node: NodeReport, backend: str) -> dict[str, Any]:
     jobs, free = node.jobs, node.free
-    found = {
+    found: dict[str, Any] = {
         "name": node.name,
         "backend": backend,
         "state": node.state,

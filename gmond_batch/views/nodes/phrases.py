@@ -49,7 +49,7 @@ def remaining(end: float, now: float) -> str:
 def job_end(job: NodeJob, now: float) -> str:
     """Say in a word or two when a job's time limit runs out."""
     if job.state is not JobState.RUNNING:
-        return job.state.value
+        return str(job.state.value)
     if job.ends_by is not None:
         return remaining(job.ends_by, now)
     return "no limit" if job.time_limit is None else UNKNOWN
