@@ -175,7 +175,7 @@ def test_free_until_the_next_reservation_or_planned_job():
     first, second, third, last = lines(found)[1:]
     assert first.endswith(", job 9") and second.endswith(", maintenance disks")
     assert third.endswith("no plan shown") and "scheduler alone decides" in last
-    assert "no plan shown" not in " ".join(lines(answer(nodes, [planned], Request())))
+    assert lines(answer(nodes, [], Request()))[1] == "n[1-3] idle 16/16 64G ?"
     hidden = answer(nodes, None, Request(), windows=[window], jobs_failure=JobsHidden("Slurm", "a"))
     assert " at most " in next(line for line in lines(hidden) if "disks" in line)
 

@@ -44,7 +44,7 @@ class NodeList(NamedTuple):
         """Group the nodes that can share a line, since they differ only in name and in detail."""
         groups: defaultdict[tuple[object, ...], list[NodeReport]] = defaultdict(list)
         for node in self.nodes:
-            ids = node.jobs and tuple((job.id, job.user) for job in node.jobs)
+            ids = tuple((job.id, job.user) for job in node.jobs or ())
             windows = tuple(window.name for window in node.windows or ())
             size = (node.cpus, node.gpus, node.memory, node.free)
             work = (ids, node.empty, node.empty_by, windows, node.planned_job)

@@ -77,8 +77,7 @@ def _facts(node: NodeReport, answer: NodeList) -> Iterator[tuple[str, str]]:
             yield " by type", "; ".join(f"{kind} free" for kind in phrases.gpus_free(node))
         if node.gpus and not node.cards and not node.cards_unreadable:
             yield " readings", "none; they come from the node's nvidia backend, through --gmetad"
-    memory_free = size(free.memory, round_down=True)
-    yield "Memory", f"{size(node.memory)}: {size(node.memory_used)} booked, {memory_free} free"
+    yield "Memory", _memory(node)
     yield "Empty", phrases.empty_in_full(node, now)
     plans = [
         (window.start, f"{sentences.window_name(window)}, {sentences.window_times(window, now)}")
@@ -91,6 +90,13 @@ def _facts(node: NodeReport, answer: NodeList) -> Iterator[tuple[str, str]]:
     yield from (("Planned", text) for _, text in sorted(coming))
     if answer.knows_plans and not plans and not coming:
         yield "Planned", "the scheduler shows no reservation and no job"
+
+
+def _memory(node: NodeReport) -> str:
+    if node.memory is None:
+        return "not known"
+    free = size(node.free.memory, round_down=True)
+    return f"{size(node.memory)}: {size(node.memory_used)} booked, {free} free"
 
 
 def _split(

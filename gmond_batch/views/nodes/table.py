@@ -22,6 +22,8 @@ _MOST_JOBS = 4
 #: With less room than this, the last column is not wrapped within its own width.
 _LEAST_NOTES = 20
 _RIGHT_ALIGNED = ("CPUs free", "Mem free")
+#: These columns are left out if they say nothing of any node.
+_OPTIONAL = ("GPUs free", "Mem free")
 _HOSTS, _NOTES = "Nodes", "Jobs"
 _BLANK = Text()
 _GAP = "  "
@@ -56,12 +58,8 @@ def _table(
     rows = list(_rows(pen, answer, stacked=width is not None, whole=whole))
     headings = {key: Text(key, "bold") for key in rows[0]}
     headings[_HOSTS] = Text(counted(len(answer.nodes), "node"), "bold")
-    # A column is left out if it says nothing of any node.
-    shown = [
-        key
-        for key in headings
-        if key != _NOTES and any(row[key].plain not in ("", UNKNOWN) for row in rows if key in row)
-    ]
+    blank = {key for key in _OPTIONAL if all(_says_nothing(row.get(key, _BLANK)) for row in rows)}
+    shown = [key for key in headings if key != _NOTES and key not in blank]
     rows.insert(0, headings)
     widths = {key: max(row[key].cell_len for row in rows if key in row) for key in shown}
     lines = []
@@ -76,6 +74,10 @@ def _table(
                 lead.append_text(cell).append(padding + _GAP)
         lines += _with_notes(lead, row.get(_NOTES, _BLANK), console, width)
     return lines
+
+
+def _says_nothing(cell: Text) -> bool:
+    return cell.plain in ("", UNKNOWN)
 
 
 def _rows(pen: Pen, answer: NodeList, *, stacked: bool, whole: bool) -> Iterator[dict[str, Text]]:
