@@ -11,7 +11,8 @@ from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 from gmond_batch.backends.parts import Part
 from gmond_batch.backends.why import ids, lookup, settled
 from gmond_batch.backends.why.witness import Witness
-from gmond_batch.model import Job, JobState, NodeState, Placement, Snapshot
+from gmond_batch.model import CpuUse, Job, JobState, Node, NodeState, Placement, Snapshot
+from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.history import (
     Allowance,
@@ -162,6 +163,16 @@ class Backend(Witness, ABC):
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         """Ask where running jobs' GPUs are. A job is left out if that cannot be told."""
         return {}
+
+    def cpu_use(self, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
+        """Ask for the CPU time of running jobs, where a poll lacks it and the caller may."""
+        return {}
+
+    def device_orders(self, nodes: Sequence[Node]) -> Optional[Mapping[str, DeviceOrder]]:
+        """The order of each node's card numbers, where the configuration proves it."""
+        if not self.lists_cards:
+            return None
+        return {node.name: DeviceOrder(by_index=True) for node in nodes}
 
     def redact(self, name: str, reply: bytes) -> bytes:
         """A reply, which may be cut short, without jobs' environments and command lines."""

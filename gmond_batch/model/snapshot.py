@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from gmond_batch.errors import Error, JobsHidden, SettingError
-from gmond_batch.model.cards import Gpu, NodeCards
+from gmond_batch.model.cards import GangliaName, Gpu, NodeCards
 from gmond_batch.model.jobs import EndedJob, Job
 from gmond_batch.model.nodes import GpuCount, Node, NodeState, Window
 from gmond_batch.model.queues import Queue, Reservation, ReservedSlots
@@ -55,6 +55,8 @@ class Snapshot:
     node_cards: Optional[Mapping[str, NodeCards]] = None
     #: How many jobs were requeued lately, after a run of which the end is not known.
     unexplained_requeues: int = 0
+    #: Where Ganglia lists each node that it has, by the node's name. Needs `gmetad`.
+    ganglia_hosts: Optional[Mapping[str, GangliaName]] = None
 
     @property
     def jobs_error(self) -> Optional[str]:

@@ -18,6 +18,7 @@ from gmond_batch.backends.slurm import (
     config,
     default_memory,
     extras,
+    gres_conf,
     jobs,
     limits,
     privacy,
@@ -30,7 +31,18 @@ from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
 from gmond_batch.backends.slurm.requeues import RequeuedRuns
 from gmond_batch.errors import CommandError, Error, ReplyError
-from gmond_batch.model import EndedJob, Job, JobState, Node, NodeState, Placement, Queue, Snapshot
+from gmond_batch.model import (
+    CpuUse,
+    EndedJob,
+    Job,
+    JobState,
+    Node,
+    NodeState,
+    Placement,
+    Queue,
+    Snapshot,
+)
+from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.explanation import Details
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
@@ -149,6 +161,14 @@ class Slurm(Backend):
 
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         return self._locator.locate(jobs)
+
+    def cpu_use(self, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
+        from gmond_batch.backends.slurm.history import job, source  # Not for a collector.
+
+        return job.cpu_use(source.Source(self.runner), jobs) if self._site().has_accounting else {}
+
+    def device_orders(self, nodes: Sequence[Node]) -> Optional[dict[str, DeviceOrder]]:
+        return gres_conf.device_orders(self.runner, self._site(), nodes)
 
     def redact(self, name: str, reply: bytes) -> bytes:
         if name.startswith(cards.REPLY):
