@@ -203,7 +203,7 @@ def test_a_cluster_in_maintenance_has_nothing_free():
 
 def test_waste_and_fair_share():
     snapshot = with_cards(shares={"proj1": Share(25, 80.4)})
-    idle = IdleJob(snapshot.jobs[0], ("node002",), 6, 4, 2 * HOUR, 8 * HOUR, False)
+    idle = IdleJob(snapshot.jobs[0], ("node002",), 6, 4, 2 * HOUR, ((1, 2 * HOUR),) * 4, False)
     snapshot = dataclasses.replace(snapshot, waste=Waste(HOUR, True, (idle,)))
     shown = screen(snapshot, height=None)
     assert shown[1] == "Wasted 4 booked GPUs idle for 1h00m or more; see gmond-batch waste"
