@@ -11,6 +11,7 @@ from typing import Any, Callable, ClassVar, NamedTuple, Optional, TypeVar
 from gmond_batch.backends.parts import Part
 from gmond_batch.backends.why import ids, lookup, settled
 from gmond_batch.backends.why.witness import Witness
+from gmond_batch.errors import Error
 from gmond_batch.model import CpuUse, Job, JobState, Node, NodeState, Placement, Snapshot
 from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.explanation import Explanation
@@ -24,7 +25,7 @@ from gmond_batch.model.history import (
     Run,
 )
 from gmond_batch.model.privacy import Privacy
-from gmond_batch.runner import Runner
+from gmond_batch.runner import NotRecorded, Runner
 from gmond_batch.settings import Settings
 
 V = TypeVar("V")
@@ -125,7 +126,13 @@ class Backend(Witness, ABC):
         snapshot = self.poll_for_why(job=number)
         if answer := lookup.explain_listed(self, snapshot, job_id, asker):
             return answer
-        history = self.history(HistoryQuery(job=number))
+        try:
+            history = self.history(HistoryQuery(job=number))
+        except NotRecorded:
+            history = History()
+        except Error as error:
+            cause = f"The history could not be read: {error}."
+            history = History(missing=[Missing(MissingKind.UNREADABLE, cause)])
         return settled.unlisted(job_id, snapshot, history, self.title, asker)
 
     def poll_for_why(self, job: Optional[str] = None, owner: Optional[str] = None) -> Snapshot:
