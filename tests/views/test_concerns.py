@@ -222,6 +222,13 @@ def test_a_dead_node_stands_above_broken_jobs_and_newer_drains():
     assert [line.split()[0] for line in shown[2:6]] == ["node001", "node002", "Broken", "CPUs"]
 
 
+def test_a_dead_node_is_shown_on_a_screen_too_small_for_the_totals():
+    nodes = [out(1, "no power", HOUR, NodeState.DOWN)]
+    shown = screen(cluster(nodes, [broken(9, "InvalidQOS")]), height=8)
+    assert [line.split()[0] for line in shown[2:4]] == ["node001", "Broken"]
+    assert shown[-1].startswith("More does not fit")
+
+
 def test_the_reservation_that_withholds_cpus_is_named():
     windows = [
         Window("course", NOW - HOUR, None, ("node001", "node002", "node003")),

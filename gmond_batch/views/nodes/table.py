@@ -62,6 +62,8 @@ def _table(
     shown = [key for key in headings if key != _NOTES and key not in blank]
     rows.insert(0, headings)
     widths = {key: max(row[key].cell_len for row in rows if key in row) for key in shown}
+    if width is not None and sum(widths.values()) + len(_GAP * len(widths) + _NOTES) > width:
+        del headings[_NOTES]
     lines = []
     for row in rows:
         lead = Text()

@@ -87,7 +87,9 @@ def _share_out(pages: Sequence[Page], console: Console, width: int, height: int)
             claims += _claims(listing, (number, position))
     shares = Counter({claim.part: 0 for claim in claims if claim.lines})
     for claim in sorted(claims, key=lambda claim: (claim.need, claim.turn)):
-        if claim.lines <= room and shares[claim.part] == claim.turn:
+        # The worst node is always shown, even if that pushes the totals off a small screen.
+        is_vital = claim.need is Need.URGENT and claim.turn == 0
+        if (is_vital or claim.lines <= room) and shares[claim.part] == claim.turn:
             shares[claim.part] += 1
             room -= claim.lines
     return shares
