@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from operator import attrgetter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Optional
@@ -22,6 +21,7 @@ from gmond_batch.backends.slurm import (
     jobs,
     limits,
     privacy,
+    reasons,
     reservations,
     scontrol,
     table,
@@ -30,27 +30,23 @@ from gmond_batch.backends.slurm import (
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
 from gmond_batch.backends.slurm.requeues import RequeuedRuns
+from gmond_batch.backends.slurm.why import broken, remedies, shape
+from gmond_batch.backends.slurm.why.accounting import Accounting
+from gmond_batch.backends.slurm.why.site import Site
+from gmond_batch.backends.why import ids
+from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.errors import CommandError, Error, ReplyError
-from gmond_batch.model import (
-    CpuUse,
-    EndedJob,
-    Job,
-    JobState,
-    Node,
-    NodeState,
-    Placement,
-    Queue,
-    Snapshot,
-)
+from gmond_batch.model import CpuUse, Job, JobState, Node, Placement, Queue, Snapshot
 from gmond_batch.model.cards import DeviceOrder
-from gmond_batch.model.explanation import Details
+from gmond_batch.model.explanation import Explanation, Standing
+from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
 
 if TYPE_CHECKING:
-    from gmond_batch.backends.slurm.why import Explainer
+    from gmond_batch.backends.slurm.why.explainer import Explainer
 
 #: For how many seconds the configuration is trusted.
 _CONFIG_AGE = 3600
@@ -75,7 +71,7 @@ class Slurm(Backend):
     title = "Slurm"
     telltale = "squeue"
     queue_word = "partition"
-    state_words = MappingProxyType({NodeState.OFFLINE: "drained"})
+    most_inquiries = 500
     remedies = MappingProxyType(
         {
             "health": "check that {user} can run sdiag",
@@ -83,6 +79,7 @@ class Slurm(Backend):
             "licences": "check that {user} can run scontrol show licenses",
             "reservations": "check that {user} can run scontrol show reservation",
             "requeued runs": "check that {user} can run sacct",
+            "job limits": "check that {user} can run scontrol show assoc_mgr",
             "configuration": "check that {user} can run scontrol show config",
             "node settings": "check that {user} can run scontrol show node",
         }
@@ -106,6 +103,13 @@ class Slurm(Backend):
         self._withheld_hosts: set[str] = set()
         self._requeued = RequeuedRuns(self)
         self._hidden_jobs = privacy.HiddenJobs(runner, self._config, self._health)
+        self._job_limits = self.part("job limits", Accounting.whole, 5 * settings.refresh_rate)
+        self._asks_newer_fields = True
+        # What the latest poll saw, for the questions of `why` that follow it.
+        self._seen: Optional[Site] = None
+        self._listed = jobs.Listing([], [])
+        self._own_limits = Accounting(runner)
+        self._explaining: Optional[Explainer] = None
 
     def programs(self) -> tuple[str, ...]:
         return ("squeue", "sinfo", "scontrol")
@@ -136,11 +140,44 @@ class Slurm(Backend):
     def drain_command(self, host: str, reason: str) -> list[str]:
         return ["scontrol", "update", f"nodename={host}", "state=drain", f"reason={reason}"]
 
-    def details(self, job: Job, snapshot: Snapshot) -> Details:
-        return self._explainer.details(job, snapshot)
+    def explain(self, job_id: str) -> Explanation:
+        answer = super().explain(job_id)
+        if (
+            answer.state is not Standing.PENDING
+            and ids.parse(job_id).number in self._listed.revoked
+        ):
+            text = f"Job {answer.id} went to another cluster of the federation. Ask about it there."
+            return Explanation(answer.id, Standing.UNKNOWN, text, reason="REVOKED")
+        return answer
 
-    def recall(self, number: str) -> Sequence[EndedJob]:
-        return self._explainer.recall(number)
+    def evidence(self, job: Job, snapshot: Snapshot) -> Evidence:
+        return self._explainer(snapshot).evidence(job)
+
+    def likeness(self, job: Job, snapshot: Snapshot) -> Optional[Hashable]:
+        return self._explainer(snapshot).likeness(job)
+
+    def place(self, job: Job, snapshot: Snapshot) -> Optional[str]:
+        return self._explainer(snapshot).place(job)
+
+    def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
+        return remedies.job_names(records, whole, self._listed.jobs)
+
+    def _explainer(self, snapshot: Snapshot) -> Explainer:
+        """The answers about the jobs of one Snapshot share their queries."""
+        from gmond_batch.backends.slurm.why import explainer, inquiry  # Not for a collector.
+
+        if self._explaining is None or self._explaining.snapshot is not snapshot:
+            if self._seen is None:
+                self.poll(Scope(jobs=False, extras=False, owner=self.runner.user))
+            site = self._seen or Site(None, {}, self._site())
+            asker = inquiry.Inquiry(self, snapshot, site, self._listed, self._whole_queue)
+            self._explaining = explainer.Explainer(asker, self._own_limits)
+        return self._explaining
+
+    def _whole_queue(self, snapshot: Snapshot) -> list[Job]:
+        """All the jobs that the caller may see, with the causes that a poll gives them."""
+        listing = self._list_jobs(snapshot, Scope(), Tally("squeue"))
+        return self._with_causes(listing, snapshot, narrow=True)
 
     def history(self, query: HistoryQuery) -> History:
         from gmond_batch.backends.slurm.history import job, period, source  # Not for a collector.
@@ -171,21 +208,27 @@ class Slurm(Backend):
         return gres_conf.device_orders(self.runner, self._site(), nodes)
 
     def redact(self, name: str, reply: bytes) -> bytes:
+        if name.startswith(shape.REPLY):
+            return shape.redact(reply)
         if name.startswith(cards.REPLY):
             return cards.redact(reply)
         return untracked.redact(reply) if name.startswith(untracked.REPLY) else reply
 
     def poll(self, scope: Scope) -> Snapshot:
         began = self.runner.now()
+        if scope.jobs:
+            self._listed, self._own_limits = jobs.Listing([], []), Accounting(self.runner)
         try:
             machine = self._machine.read()
         except CommandError as error:
             if not (scope.narrow and "permission denied" in str(error)):
                 raise
             # PrivateData hides the nodes, but a user may still ask about a job.
+            self._seen = Site(None, {}, self._site())
             snapshot = Snapshot(taken=began, errors={"nodes": str(error)})
             snapshot = self._with_some_jobs(snapshot, scope) if scope.jobs else snapshot
             return self._with_extras(snapshot, scope) if scope.extras else snapshot
+        self._seen = Site(machine.cluster, self._machine.partitions or {}, self._site())
         snapshot = Snapshot(
             taken=began,
             nodes=machine.cluster.nodes,
@@ -213,9 +256,20 @@ class Slurm(Backend):
         return self._config.get(self.runner) or Config()
 
     def _with_some_jobs(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
-        listing = self._list_jobs(snapshot, scope, Tally("squeue"))
+        listing = self._listed = self._list_jobs(snapshot, scope, Tally("squeue"))
+        listed = self._with_causes(listing, snapshot, narrow=True)
         hidden = self._hidden_jobs.notice()
-        return replace(snapshot, jobs=listing.jobs, ended=listing.ended, jobs_failure=hidden)
+        return replace(snapshot, jobs=listed, ended=listing.ended, jobs_failure=hidden)
+
+    def _with_causes(self, listing: jobs.Listing, snapshot: Snapshot, narrow: bool) -> list[Job]:
+        """Mark the broken jobs. The limits are read only while some job waits on one."""
+        accounting = None
+        if not any(reasons.is_limit(alike.shared["Reason"]) for alike in listing.requests):
+            self._job_limits.error = None
+        elif self._site().enforces_limits:
+            accounting = self._own_limits if narrow else self._job_limits.get(self.runner)
+        assert self._seen is not None
+        return broken.mark(listing, self._seen, accounting, snapshot.taken)
 
     def _with_reservations(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
         """Most polls ask only while some node is reserved, and seldom while that stays so."""
@@ -235,7 +289,7 @@ class Slurm(Backend):
 
     def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
         tally = Tally("squeue")
-        listing = self._list_jobs(snapshot, scope, tally)
+        listing = self._listed = self._list_jobs(snapshot, scope, tally)
         listed, ended = listing.jobs, listing.ended
         if not snapshot.nodes and any(job.state is JobState.RUNNING for job in listed):
             raise ReplyError("sinfo's output is cut short: it lists no node, although jobs run")
@@ -256,6 +310,7 @@ class Slurm(Backend):
         ):
             # An account's coordinator sees some of the hidden jobs.
             return replace(snapshot, jobs_failure=self._hidden_jobs.notice() or cut)
+        listed = self._with_causes(listing, snapshot, narrow=False)
         if site.omits_gpus and machine.cluster.whole_gpus:
             just_ended = [job for job in ended or () if job.ended >= snapshot.taken - 1]
             listed = self._untracked.count(listed, just_ended, machine.cluster)
@@ -285,15 +340,23 @@ class Slurm(Backend):
             argv.append(f"--jobs={scope.job}")
         elif scope.owner:
             argv.append(f"--user={scope.owner}")
-        command = table.command("jobs", argv, jobs.BRIEF_FIELDS if scope.brief else jobs.FIELDS)
+        release = self._site().release if self._asks_newer_fields else ""
+        newer = [field for field, since in jobs.NEWER_FIELDS.items() if release >= since]
+        fields = jobs.BRIEF_FIELDS if scope.brief else jobs.FIELDS
+        command = table.command("jobs", argv, [*fields, *newer])
         in_service = {node.name for node in snapshot.nodes or () if node.state.in_service}
         with self.runner.start(command) as reply:
             try:
                 return jobs.read(reply, int(snapshot.taken), tally, in_service)
-            except CommandError:
+            except CommandError as error:
                 if scope.narrow and any(words in reply.ending.stderr for words in _NO_SUCH):
                     return jobs.Listing([], [])
-                raise
+                if not (newer and isinstance(error, table.UnknownField)):
+                    raise
+        # This squeue is older than the controller.
+        self._asks_newer_fields = False
+        tally.read = tally.skipped = 0
+        return self._list_jobs(snapshot, scope, tally)
 
     def _with_limits(self, queues: Sequence[Queue], machine: Machine) -> list[Queue]:
         if self._config.error and not self._config.value:

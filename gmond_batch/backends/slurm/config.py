@@ -20,10 +20,19 @@ class Config(dict[str, str]):
         return self.get("SLURM_VERSION")
 
     @property
+    def release(self) -> str:
+        """The year and month of the version, as in "24.11". It is empty if that is not known."""
+        found = re.match(r"\d\d\.\d\d", self.version or "")
+        return found[0] if found else ""
+
+    @property
     def hides_cloud_nodes(self) -> bool:
         """Whether cloud nodes are left out of every list while they are powered down."""
-        release = re.match(r"(\d\d)\.", self.version or "")
-        return bool(release and int(release[1]) < 23) and not self.lists("PrivateData", "cloud")
+        return "" < self.release < "23" and not self.lists("PrivateData", "cloud")
+
+    @property
+    def enforces_limits(self) -> bool:
+        return any(self.lists("AccountingStorageEnforce", word) for word in ("limits", "safe"))
 
     @property
     def omits_gpus(self) -> bool:

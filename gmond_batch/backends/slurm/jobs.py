@@ -7,7 +7,8 @@ The rest stays one string, which is parsed once for all the jobs that share it.
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
 
@@ -16,15 +17,17 @@ from gmond_batch.backends.parsing.values import duration, range_size
 from gmond_batch.backends.slurm import reasons, table, tres
 from gmond_batch.backends.slurm.history.ends import END_STATES
 from gmond_batch.model import Cause, EndedJob, Job, JobState
-from gmond_batch.runner import Reply
+from gmond_batch.runner import NOTHING, Reply
 from gmond_batch.system.hostlist import HostList
 
 REQUIRED = ("JobID", "ArrayTaskID", "State", "Reason", "Partition", "UserName", "NumCPUs")
 #: What only a job record or a screen needs.
-_DETAILS = ("Name", "TimeLimit", "exit_code")
-#: What differs from job to job. Its TRES do, as they hold its memory.
+_DETAILS = ("Name", "exit_code")
+#: The sizes that differ between jobs that are otherwise alike. The TRES hold the memory.
+SIZES = ("tres-alloc", "MinMemory", "TimeLimit")
+#: What differs from job to job.
 _OWN = (
-    *("JobID", "ArrayJobID", "ArrayTaskID", "NodeList", "tres-alloc"),
+    *("JobID", "ArrayJobID", "ArrayTaskID", "NodeList", "Dependency", *SIZES),
     *("SubmitTime", "EligibleTime", "StartTime", "EndTime"),
 )
 _REQUESTS = ("tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket")
@@ -32,7 +35,11 @@ _REQUESTS = ("tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket"
 _SHARED = (
     *("State", "Reason", "Partition", "UserName", "Account", "Licenses", "NumCPUs"),
     *("RestartCnt", "Reservation", "SchedNodes", "NumNodes", "NumTasks", "Sockets", *_REQUESTS),
+    *("QOS", "MinCpus", "cpus-per-task", "Threads", "MinTime", "ReqNodes", "Feature"),
+    *("OverSubscribe", "HetJobID"),
 )
+#: More shared fields, each with the first release that is known to have it.
+NEWER_FIELDS = {"ExcNodes": "24.11", "Exclusive": "26.05"}
 BRIEF_FIELDS = (*_OWN, *_SHARED)
 FIELDS = (*_DETAILS, *BRIEF_FIELDS)
 
@@ -70,12 +77,27 @@ class Released(NamedTuple):
     hosts: Iterable[str]
 
 
+class Alike(NamedTuple):
+    """Pending jobs that differ only in their `SIZES`."""
+
+    shared: Mapping[str, str]
+    #: Their cause by Slurm's reason alone.
+    cause: Cause
+    #: The jobs' serials, by the values of their `SIZES`.
+    serials: Mapping[tuple[str, str, str], Sequence[str]]
+
+
 class Listing(NamedTuple):
     jobs: list[Job]
     #: `None` for a recording that did not ask for them.
     ended: Optional[list[EndedJob]]
     requeues: Sequence[Requeue] = ()
     released: Sequence[Released] = ()
+    requests: Sequence[Alike] = ()
+    #: The text of each pending job's dependencies, by its serial.
+    dependencies: Mapping[str, str] = NOTHING
+    #: The jobs that another cluster of the federation has taken.
+    revoked: Sequence[str] = ()
 
 
 class _Profile(NamedTuple):
@@ -100,39 +122,53 @@ class _Profile(NamedTuple):
     restarted: bool
     reservation: Optional[str]
     planned_hosts: Iterable[str]
+    #: `read` gathers the serials of the pending jobs here, by their `SIZES`.
+    serials: defaultdict[tuple[str, str, str], list[str]]
+    shared: Mapping[str, str]
 
 
 def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> Listing:
     """The poll `began` at that time, and found the nodes of `in_service` in service."""
     separator, fields = table.layout(reply, REQUIRED)
-    detailed = tuple(fields) != BRIEF_FIELDS
+    common = tuple(field for field in fields if field not in NEWER_FIELDS)
+    detailed = common != BRIEF_FIELDS
+    names = [field for field in fields if field in _SHARED or field in NEWER_FIELDS]
     cause_of = Memo[tuple[str, str], Cause](lambda key: reasons.cause(*key, in_service))
+
+    def profile(values: Sequence[str]) -> _Profile:
+        if len(values) != len(names):
+            raise ValueError("a record has too few or too many fields")
+        return _profile(dict(zip(names, values)), cause_of, in_service)
+
     profiles: Memo[Any, _Profile]
     rows: Iterable[Sequence[Any]]
-    if tuple(fields) in (FIELDS, BRIEF_FIELDS):
-        rows = table.heads_and_tails(reply, len(fields) - len(_SHARED))
-        profiles = Memo(lambda tail: _profile(tail.split(separator), cause_of))
+    if common in (FIELDS, BRIEF_FIELDS):
+        rows = table.heads_and_tails(reply, len(fields) - len(names))
+        profiles = Memo(lambda tail: profile(tail.split(separator)))
     else:  # A recording with other fields. Those that it lacks are unknown.
         rows = (
-            [*(row.get(field, "") for field in _DETAILS + _OWN), tuple(map(row.get, _SHARED))]
+            [*(row.get(field, "") for field in _DETAILS + _OWN), tuple(map(row.get, names))]
             for row in table.rows(reply)
         )
-        profiles = Memo(lambda values: _profile(values, cause_of))
+        profiles = Memo(profile)
     arrays, host_lists, booked = Memo(_array), Memo(HostList), Memo(_booked_gpus)
     time_limits, memories = Memo(_time_limit), Memo(tres.memory)
     ended: list[EndedJob] = []
     requeues: list[Requeue] = []
     released: list[Released] = []
+    dependencies: dict[str, str] = {}
+    revoked: list[str] = []
     pending, new = JobState.PENDING, tuple.__new__
 
     def job(row: Sequence[Any]) -> Optional[Job]:
         name = limit = memory = status = ends_by = None
         if detailed:
-            name, limit, status, *row = row
-        serial, array, indices, hosts, allocated, submitted, eligible, started, end, shared = row
+            name, status, *row = row
         # fmt: off
+        (serial, array, indices, hosts, dependency, allocated, least_memory, time_limit, submitted,
+         eligible, started, end, shared) = row
         (word, state, cause, reason, unseen, user, queues, account, cpus, node_count, gpus, types,
-         licenses, restarted, reservation, planned_hosts) = profiles[shared]
+         licenses, restarted, reservation, planned_hosts, serials, _) = profiles[shared]
         # fmt: on
         if not serial.isdigit():
             raise ValueError("a JobID is not a number")
@@ -143,6 +179,8 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
             if state is pending and submitted >= began:
                 released.append(Released(cpus, ()))
         if state is None:
+            if word == "REVOKED":
+                revoked.append(serial)
             if word in END_STATES:
                 if hosts and end.isdigit() and int(end) >= began:
                     released.append(Released(cpus, host_lists[hosts]))
@@ -170,7 +208,7 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
             # They come after its memory, so this end of the list is the same for many jobs.
             gpus, types = booked[allocated[allocated.index("gres/gpu") :], gpus, types, state]
         if detailed:
-            limit, memory = time_limits[limit], memories[allocated]
+            limit, memory = time_limits[time_limit], memories[allocated]
             if limit and state is JobState.RUNNING and end.isdigit():
                 ends_by = int(end)
         eligible = int(eligible) if eligible.isdigit() else None
@@ -180,6 +218,9 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
         if state is pending:
             # A job that waits for its --begin time has a StartTime too, but no SchedNodes.
             started, planned = None, started if planned_hosts else None
+            serials[allocated, least_memory, time_limit].append(serial)
+            if dependency and dependency != "(null)":
+                dependencies[serial] = dependency
         # With keywords, a Job takes as long to make as the whole record takes to read.
         # fmt: off
         return new(Job, (
@@ -191,41 +232,44 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
         # fmt: on
 
     jobs = tally.parse(job, rows)
-    return Listing(jobs, ended if "EndTime" in fields else None, requeues, released)
+    requests = [Alike(p.shared, p.cause, p.serials) for p in profiles.values() if p.cause]
+    known_ends = ended if "EndTime" in fields else None
+    return Listing(jobs, known_ends, requeues, released, requests, dependencies, revoked)
 
 
-def _profile(values: Sequence[Optional[str]], cause_of: Memo[tuple[str, str], Cause]) -> _Profile:
-    if len(values) != len(_SHARED):
-        raise ValueError("a record has too few or too many fields")
-    word, reason, partitions, user, account, licenses, cpus, *rest = values
-    restarts, reservation, planned_hosts, nodes, tasks, sockets, *asked = rest
-    # `REQUIRED` has these.
-    assert not (word is None or reason is None or partitions is None)
-    assert not (user is None or cpus is None)
+def _profile(
+    row: Mapping[str, str], cause_of: Memo[tuple[str, str], Cause], in_service: Container[str]
+) -> _Profile:
+    word, reason, account = row["State"], row["Reason"], row.get("Account")
     state = _state(word)
     waits = state is JobState.PENDING or (state is None and word not in END_STATES)
-    node_count = _count(nodes)
-    gpus, types = _asked_gpus(tuple(asked), node_count or 1, _count(tasks), _count(sockets))
+    node_count, asked = _count(row.get("NumNodes")), tuple(map(row.get, _REQUESTS))
+    tasks, sockets = _count(row.get("NumTasks")), _count(row.get("Sockets"))
+    gpus, types = _asked_gpus(asked, node_count or 1, tasks, sockets)
     if not waits and tres.gres_gpus(asked[-1] or ""):
         gpus = None  # A job gets its GPUs per socket only on the sockets that it uses.
-    planned = _named(planned_hosts) if waits else None
+    planned = _named(row.get("SchedNodes")) if waits else None
+    if planned and not reasons.keeps_plan(reason, HostList(planned), in_service):
+        planned = None
     return _Profile(
         word=word,
         state=state,
         cause=cause_of[word, reason] if waits else None,
         reason=reason if waits and reason not in ("", "None") else None,
         unseen=waits and reason == "None",
-        user=user,
-        queues=_queues(partitions),
+        user=row["UserName"],
+        queues=_queues(row["Partition"]),
         account=None if account == "(null)" else account,
-        cpus=tres.count(cpus),
+        cpus=tres.count(row["NumCPUs"]),
         node_count=node_count,
         gpus=gpus,
         gpu_types=types if waits else (),
-        licenses=_licenses(licenses) if waits else (),
-        restarted=bool(_count(restarts)),
-        reservation=_named(reservation),
+        licenses=_licenses(row.get("Licenses")) if waits else (),
+        restarted=bool(_count(row.get("RestartCnt"))),
+        reservation=_named(row.get("Reservation")),
         planned_hosts=HostList(planned) if planned else (),
+        serials=defaultdict(list),
+        shared=row,
     )
 
 

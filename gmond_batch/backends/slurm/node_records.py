@@ -38,6 +38,8 @@ _MEMORY = re.compile(
     r"(?:\w+=\S* +){0,4}?State=(\S+) ",
     re.ASCII,
 )
+_FEATURES = re.compile(r" AvailableFeatures=(\S*) ActiveFeatures=")
+_RESUMES = re.compile(r" ResumeAfterTime=\d")
 #: What may follow a reason.
 _AFTER_REASON = re.compile(r" (?:Comment|Extra|Instance(?:Id|Type)|ReservationName|TLSCert\w*)=")
 #: What stands for a line break in a reason.
@@ -137,14 +139,16 @@ class Listing:
         name, cores, used, effective, total = cpus.groups()
         configured, booked, address, host = gres.groups()
         megabytes, allocated, sockets, kept_cores, kept_list, kept_memory, state = memory.groups()
+        threads = max(int(total) // (int(sockets) * int(cores) or 1), 1)
         # Before 22.05 there is no CPUEfctv.
         if effective:
             kept_cpus = int(total) - int(effective)
         elif kept_cores:
-            kept_cpus = int(kept_cores) * max(int(total) // (int(sockets) * int(cores) or 1), 1)
+            kept_cpus = int(kept_cores) * threads
         else:
             kept_cpus = range_size(kept_list) if kept_list else 0
         reason, since, by = self._reason(record)
+        features = _FEATURES.search(head)
         return Listed(
             name=name,
             state=state,
@@ -153,12 +157,15 @@ class Listing:
             megabytes=int(megabytes),
             megabytes_used=int(allocated),
             gres=configured,
-            gres_used=booked if "gpu" in configured else "",
+            gres_used="" if configured in ("", "(null)") else booked,
             kept=Kept(max(kept_cpus, 0), int(kept_memory or 0)),
             reason=reason,
             since=since,
             by=by,
             addresses=(host or "", address or ""),
+            features=features[1] if features else None,
+            threads=threads,
+            resumes=bool(reason and _RESUMES.search(record.tail)),
         )
 
     def _reason(self, record: _Record) -> tuple[str, Optional[int], str]:

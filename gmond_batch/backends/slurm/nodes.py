@@ -17,7 +17,7 @@ from gmond_batch.runner import Reply
 REQUIRED = ("NodeList", "PartitionName", "CPUsState")
 _OTHERS = (
     *("Available", "Memory", "AllocMem", "Gres", "GresUsed", "Reason"),
-    *("User", "TimeStamp", "NodeHost", "NodeAddr"),
+    *("User", "TimeStamp", "NodeHost", "NodeAddr", "Features"),
 )
 FIELDS = (*REQUIRED, "StateComplete", *_OTHERS)
 #: Slurm 20.11 has no StateComplete.
@@ -72,6 +72,12 @@ class Listed(NamedTuple):
     since: Optional[int]
     by: str
     addresses: tuple[str, ...]
+    #: Its available features, with commas between them, if they are known.
+    features: Optional[str] = None
+    #: How many CPUs each core counts as. Only scontrol tells.
+    threads: int = 1
+    #: Whether a time is set at which it returns to service.
+    resumes: bool = False
 
 
 class Cluster(NamedTuple):
@@ -79,6 +85,7 @@ class Cluster(NamedTuple):
     queues: list[Queue]
     #: For each node with GPUs, how many of them jobs hold whole.
     whole_gpus: Mapping[str, int]
+    listed: Mapping[str, Listed]
 
 
 def cluster(listed: Mapping[str, Listed], queues: list[Queue]) -> Cluster:
@@ -87,7 +94,7 @@ def cluster(listed: Mapping[str, Listed], queues: list[Queue]) -> Cluster:
         for name, node in listed.items()
         if (cards := gpus.of_node(node.gres or "", node.gres_used or "", True)).total
     }
-    return Cluster([_node(node) for node in listed.values()], queues, whole)
+    return Cluster([_node(node) for node in listed.values()], queues, whole, listed)
 
 
 def queue(name: str, state: str, hosts: Optional[tuple[str, ...]]) -> Queue:
@@ -98,11 +105,11 @@ def queue(name: str, state: str, hosts: Optional[tuple[str, ...]]) -> Queue:
 def checked(node: Listed) -> Optional[Listed]:
     """Raises `ValueError` for a node that cannot be read. A FUTURE one counts nowhere."""
     gpus.of_node(node.gres or "", node.gres_used or "", True)
-    return None if "future" in _flags(node.state) else node
+    return None if "future" in state_flags(node.state) else node
 
 
 def _node(listed: Listed) -> Node:
-    flags, used = _flags(listed.state), listed.cpus_used
+    flags, used = state_flags(listed.state), listed.cpus_used
     silent = "not_responding" in flags and not flags & _ASLEEP
     state = NodeState.of(
         down=silent or bool(flags & _DOWN),
@@ -146,7 +153,7 @@ def _node(listed: Listed) -> Node:
 
 
 @lru_cache(maxsize=256)
-def _flags(state: str) -> frozenset[str]:
+def state_flags(state: str) -> frozenset[str]:
     words = frozenset(re.findall(r"[a-z_]+", state.lower()))
     if not words:
         raise ValueError(f"{state[:40]!r} is not a node state")
@@ -195,4 +202,5 @@ def _listed(row: Mapping[str, str]) -> Listed:
         since=or_none(natural, row.get("TimeStamp")),
         by="" if by == "Unknown" else by,
         addresses=(row.get("NodeHost", ""), row.get("NodeAddr", "")),
+        features=row.get("Features"),
     )

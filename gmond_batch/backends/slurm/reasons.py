@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause
@@ -11,18 +11,22 @@ from gmond_batch.system import hostlist
 
 _HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 
-_BROKEN = (
+#: These may hold in only one of a job's partitions.
+_REFUSED = (
     # A limit on the size of one job never passes. "Minutes" is no minimum.
     r"(?:Assoc|QOS)\w{0,40}(?:PerJob|PerNode|Min(?!ute|s))",
-    "DependencyNeverSatisfied",
-    "BadConstraints",
-    "Invalid",
     r"Partition\w{0,40}Limit",
     "PartitionConfig",
     "MaxMemPerLimit",
     "(?:QOS|Account)NotAllowed",
     "Job's (?:QOS|account) not ",
     r"uid \d+ not in group ",
+)
+_BROKEN = (
+    *_REFUSED,
+    "DependencyNeverSatisfied",
+    "BadConstraints",
+    "Invalid",
     "JobLaunchFail",
     "JobHoldMaxRequeue",
     "(?i:launch.fail|user.env.retrieval)",
@@ -39,12 +43,15 @@ _HELD = (
     "Reservation(?:Deleted|Invalid)",
     "Reservation .* (?:was deleted|is invalid)",
 )
-_POLICY = (
+_LIMITS = (
     "Assoc",
     "QOS",
     # These are limits of a QOS too, although their names do not say so.
     r"Max\w{0,40}(?:PerAcc|RunMinsPerUser)",
     "AccountingPolicy",
+)
+_POLICY = (
+    *_LIMITS,
     "JobArrayTaskLimit",
     "Partition(?:Down|Inactive)",
     "Reservation(?:,|$)",
@@ -61,15 +68,39 @@ _LONGEST = 2000
 def cause(state: str, reason: str, in_service: Container[str] = ()) -> Cause:
     """`in_service` has the names of the nodes that are in service."""
     if reason.startswith(_UNAVAILABLE):
-        hosts, reason = _split_hosts(reason.removeprefix(_UNAVAILABLE), in_service)
-        # Slurm also says this of a job that is merely in line for a healthy node.
-        if not all(host in in_service for host in hosts):
-            return Cause.BROKEN
+        _, reason = _split_hosts(reason.removeprefix(_UNAVAILABLE), in_service)
     if _matches(_BROKEN, reason):
         return Cause.BROKEN
     if state in _HELD_STATES or _matches(_HELD, reason):
         return Cause.HELD
     return Cause.POLICY if _matches(_POLICY, reason) else Cause.CAPACITY
+
+
+def blames_nodes_out(reason: str, in_service: Container[str]) -> bool:
+    """Whether a reason names a node that is out of service. The job may not need that node."""
+    if not reason.startswith(_UNAVAILABLE):
+        return False
+    hosts, _ = _split_hosts(reason.removeprefix(_UNAVAILABLE), in_service)
+    return not all(host in in_service for host in hosts)
+
+
+def is_limit(reason: str) -> bool:
+    """Whether a reason names a limit of an association or of a QOS."""
+    return _matches(_LIMITS, reason)
+
+
+def is_refusal(reason: str) -> bool:
+    """Whether a reason calls a job broken only in the partition that Slurm tried last."""
+    return _matches(_REFUSED, reason)
+
+
+def keeps_plan(reason: str, hosts: Iterable[str], in_service: Container[str]) -> bool:
+    """Whether a start that is planned on these hosts still stands.
+
+    Slurm goes on showing a plan after the job was held or limited, or after its nodes went out.
+    """
+    is_in_line = reason.startswith("ReqNodeNotAvail") or cause("", reason) is Cause.CAPACITY
+    return is_in_line and (not in_service or all(host in in_service for host in hosts))
 
 
 def _matches(patterns: tuple[str, ...], reason: str) -> bool:

@@ -37,6 +37,7 @@ class Reserved(NamedTuple):
     gpu_types: Mapping[str, int]
     #: The CPUs that it holds on all its nodes together.
     total_cpus: int = 0
+    flags: frozenset[str] = frozenset()
 
 
 def read(runner: Runner) -> list[Reserved]:
@@ -58,12 +59,13 @@ def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
         key, _, value = word.partition("=")
         fields.setdefault(key, value)  # A comment comes last, and can imitate any field.
     hosts = fields.get("Nodes", "(null)")
+    flags = frozenset(fields.get("Flags", "").split(","))
     window = Window(
         name=name,
         start=int(start),
         end=None if int(end) - int(start) == _ENDLESS else int(end),
         hosts=() if hosts == "(null)" else tuple(hostlist.expand(hosts)),
-        maintenance="MAINT" in fields.get("Flags", "").split(","),
+        maintenance="MAINT" in flags,
     )
     held = fields.get("TRES", "")
     cores, cpus = natural(fields.get("CoreCnt", "0")), natural(tres.amounts(held).get("cpu", "0"))
@@ -76,6 +78,7 @@ def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
         gpus=tres.tres_gpus(held),
         gpu_types=tres.tres_gpu_types(held),
         total_cpus=cpus,
+        flags=flags,
     )
 
 

@@ -62,7 +62,7 @@ def gres_entries(gres: str) -> Iterator[Gres]:
     for entry, remark in _ENTRY.findall(gres.replace("(null)", "")):
         name, *words = re.split("[:=]", re.sub("^gres[:/]", "", entry.strip()))
         # Without a count it is one card; a type may begin with a digit, as in "2080ti".
-        amount = count(words.pop()) if words and re.fullmatch(r"\d+K?", words[-1]) else 1
+        amount = size(words.pop()) if words and re.fullmatch(r"\d+[KMGTP]?", words[-1]) else 1
         types = [word for word in words if word != "no_consume"]
         yield Gres(name, types[0] if types else "", amount, remark)
 

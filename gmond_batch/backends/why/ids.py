@@ -72,17 +72,17 @@ def tasks_before(task: Optional[str], indices: Optional[str]) -> int:
     """How many of a record's tasks have a lower index."""
     if not (task and task.isdigit() and indices):
         return 0
-    return sum(len(range(s.start, min(s.stop, int(task)), s.step)) for s in _spans(indices))
+    return sum(len(range(s.start, min(s.stop, int(task)), s.step)) for s in spans(indices))
 
 
 def _holds(job: Job, task: int) -> bool:
     """Whether a task is among those of a record, or may be."""
     if job.indices is None:
         return job.tasks > 1
-    return any(task in span for span in _spans(job.indices))
+    return any(task in span for span in spans(job.indices))
 
 
-def _spans(indices: str) -> list[range]:
+def spans(indices: str) -> list[range]:
     return [
         range(int(first), int(last or first) + 1, int(step or 1))
         for first, last, step in _RANGE.findall(indices)

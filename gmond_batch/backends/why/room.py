@@ -98,6 +98,14 @@ def short_licenses(job: Job, licenses: Sequence[License]) -> Iterator[Finding]:
             )
 
 
+def asked(demand: Demand) -> str:
+    """The size of a demand, as a sentence without its full stop."""
+    request = demand.request
+    known = [(r, n) for r, n in request.total if r in (CPU, MEMORY, GPU)]
+    nodes = f" {_on_nodes(request.least_nodes)}" if request.least_nodes > 1 else ""
+    return f"{demand.subject} asks for {_spell_all(tuple(known))}{nodes}" if known else ""
+
+
 def spell(resource: str, amount: float) -> str:
     """As in "2 a100 GPUs", "4 GiB of memory" and "3 shard"."""
     kind, _, model = resource.partition(":")
@@ -185,6 +193,7 @@ def _why_out(host: Host) -> str:
     if node is None:
         return f"Its node {host.name} is out of service."
     text = f"Its node {node.name} is {node.state.value}"
+    text += f" (set by {node.out_by})" if node.out_by else ""
     return f"{text}: {node.reason.rstrip('.')}." if node.reason else f"{text}."
 
 

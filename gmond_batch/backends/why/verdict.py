@@ -28,6 +28,8 @@ class Verdict(NamedTuple):
     plan: Optional[Plan]
     #: The time before which the job cannot start.
     earliest: Optional[int]
+    #: The size of the request, in words. It is set only where nothing was found against it.
+    asked: str
     unweighed: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -61,6 +63,7 @@ def judge(job: Job, evidence: Evidence, snapshot: Snapshot, privacy: Privacy) ->
         wait=_wait(cause, findings, evidence, plan),
         plan=plan,
         earliest=max(times) if times and cause is not Cause.BROKEN else None,
+        asked="" if findings or not evidence.demands else room.asked(evidence.demands[0]),
         unweighed=evidence.unweighed,
         notes=evidence.notes,
     )
@@ -100,6 +103,9 @@ def _wait(
         return "for its planned start"
     # A part of the request that was not weighed may be one that can never be met.
     if evidence.unweighed and cause is Cause.CAPACITY:
+        return None
+    # Nor is it known to pass if the hold or the rule itself was not found.
+    if all(finding.cause is not cause for finding in findings):
         return None
     waits = [finding.wait or "" for finding in findings]
     return words.listed(list(dict.fromkeys(waits))) if waits and all(waits) else None

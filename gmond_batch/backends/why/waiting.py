@@ -172,7 +172,8 @@ def _cannot_tell(verdict: Verdict) -> Iterator[str]:
         return
     left_out = f"Not weighed: {words.listed(verdict.unweighed)}." if verdict.unweighed else ""
     if not verdict.findings:
-        yield f"No shortage can be proved. {left_out}".rstrip()
+        asked = f"{verdict.asked}. " if verdict.asked else ""
+        yield f"{asked}No shortage can be proved. {left_out}".rstrip()
     elif left_out and not verdict.plan:
         yield left_out
 

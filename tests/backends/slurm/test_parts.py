@@ -68,9 +68,13 @@ def asked_in(seconds, scope, **params):
 def test_each_has_its_interval():
     every_poll = dict.fromkeys(["hosts", "partitions", "jobs"], 240)
     parts = {"diagnosis": 120, "licenses": 120, "config": 2, "reservation details": 60}
-    assert asked_in(7200, Scope(brief=True)) == every_poll | parts
+    limits = {"associations": 48, "qos details": 48}
+    asked = asked_in(7200, Scope(brief=True))
+    assert asked.pop("qos options", 0) <= 48  # That one goes to the database.
+    assert asked == every_poll | parts | limits
     assert asked_in(600, Scope(brief=True), top_accounts=1)["shares"] == 2
-    assert set(asked_in(30, Scope(extras=False))) == {*every_poll, "config", "reservation details"}
+    once = {*every_poll, *limits, "config", "reservation details"}
+    assert set(asked_in(30, Scope(extras=False))) - {"qos options"} == once
 
 
 def with_failure(name):

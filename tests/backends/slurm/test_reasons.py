@@ -19,7 +19,6 @@ REASONS = {
         "uid 2001 not in group permitted to use this partition (main). groups allowed: staff",
         "burst_buffer/lua: JobHeldAdmin: setup failed",
         "License request 'a:9' no longer valid, holding job",
-        *(UNAVAILABLE + hosts for hosts in ("out1", "n[1-2],out1", "n[1-3]", "n1,OUT", "n[1-")),
         f"{UNAVAILABLE}n1,BadConstraints",
     ],
     Cause.HELD: [
@@ -45,6 +44,7 @@ REASONS = {
         "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority "
         "partitions",
         *(UNAVAILABLE + hosts for hosts in ("", "n1", "n[1-2]", "n1,Invalid", "n2,Priority")),
+        *(UNAVAILABLE + hosts for hosts in ("out1", "n[1-2],out1", "n[1-3]", "n1,OUT", "n[1-")),
     ],
 }
 

@@ -132,6 +132,7 @@ def test_only_the_largest_users_get_metrics():
     found = values("slurm", poll(), top_users=2)
     assert {n.split("_")[1] for n in found if n.startswith(("user_", "account_"))} == {
         "user1",
+        "user2",  # By GPUs.
         "user3",
     }
 
@@ -229,6 +230,8 @@ def test_our_own_layout_reads_as_the_captured_one(tmp_path):
     rows = [dict(zip(captured, cells[i:])) for i in range(0, len(cells), len(captured))]
     rows[0]["Name"] = b"\nleading and trailing\n"
     rows = [{**row, "JobID": row["JobID"].lstrip()} for row in rows]
+    for row in rows:
+        row["ReqNodes"] = b"node005" if row["Name"] == b"down node" else b""
     lines = [[row.get(f, b"N/A") for f in FIELDS] for row in rows]
     data = b"".join(T.encode().join([*line, b"\n"]) for line in lines)
     ours = Recorded(tmp_path / "ours", notes={"separator": T, "fields": list(FIELDS)})
@@ -293,7 +296,7 @@ def test_slurm_20_11_is_asked_again_for_the_long_state(tmp_path):
                            state= ;;
           *) state=draining ;;
         esac
-        for f in n1 batch 0/0/8/8 "$state" up 100 10 '(null)' gpu:0 none root 9 n1 n1
+        for f in n1 batch 0/0/8/8 "$state" up 100 10 '(null)' gpu:0 none root 9 n1 n1 big
         do printf %s "$f$T"; done"""
     stand_in(tmp_path, "sinfo", script)
     stand_in(tmp_path, "squeue", "")

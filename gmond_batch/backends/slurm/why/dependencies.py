@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Optional
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
-from gmond_batch.backends.parsing.values import or_none, range_size
-from gmond_batch.backends.slurm.why import history
-from gmond_batch.backends.slurm.why.inquiry import Inquiry, Record
-from gmond_batch.backends.slurm.why.subject import Subject
-from gmond_batch.errors import Error
-from gmond_batch.model import Cause
-from gmond_batch.model.explanation import Details
+from gmond_batch.backends.parsing.values import natural
+from gmond_batch.backends.slurm.why import awaited, line, remedies
+from gmond_batch.backends.slurm.why.ask import Row
+from gmond_batch.backends.slurm.why.awaited import Item
+from gmond_batch.backends.slurm.why.inquiry import Inquiry
+from gmond_batch.backends.why.evidence import Finding, Proof, Remedy, Source
+from gmond_batch.model import Cause, Job, JobState
 from gmond_batch.system import durations, words
 
-#: As in `afterok:12_*(unfulfilled)` and `after:7+10(failed)`. Those that are met are not listed.
-_ITEM = re.compile(
-    r"(?P<kind>[a-z_]+)(?::(?P<job>\d{1,10})(?:_(?P<task>\d{1,10}|\*))?(?:\+(?P<delay>\d{1,9}))?)?"
-    r"(?:\((?P<state>\w+)\))?",
-    re.ASCII,
-)
 _EVENTS = {
     "after": "to start",
     "afterany": "to end",
@@ -30,97 +23,114 @@ _EVENTS = {
     "aftercorr": "to succeed, task by task",
     "afterburstbuffer": "to end and stage out its files",
 }
-#: Each job costs a request, since squeue fetches the whole queue for two ids.
+#: How many of a job's dependencies are spelt out.
 _MOST = 5
 
 
-def explain(subject: Subject) -> Details:
-    text = subject.row["Dependency"]
-    items = [item for item in _ITEM.finditer(text) if item["state"] != "fulfilled"]
-    items.sort(key=lambda item: item["state"] != "failed")
-    blockers = [_sentence(subject, item) for item in items[:_MOST]]
-    if len(items) > _MOST:
-        blockers.append(f"It has {len(items) - _MOST:,} more dependencies that are not met.")
-    if "?" in text and len(items) > 1:
-        blockers.append("Any one of these is enough.")
-    if subject.reason.startswith("DependencyNeverSatisfied"):
-        advice = f"Cancel it (scancel {subject.name}), or let it run regardless: "
-        return Details(
-            meaning="what it depends on can no longer happen",
-            blockers=tuple(blockers),
-            cause=Cause.BROKEN,
-            advice=(advice + subject.update("Dependency="),),
-        )
-    return Details(
-        meaning="it depends on another job",
-        blockers=tuple(blockers),
-        advice=("Wait, or drop the dependency: " + subject.update("Dependency="),),
+class Dependencies:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+
+    def findings(self, job: Job, row: Row) -> Iterator[Finding]:
+        text = row.get("Dependency", "")
+        items = awaited.items(text)
+        is_lost = "DependencyNeverSatisfied" in row["Reason"]
+        if not (items or is_lost):
+            return
+        waiting = {item: self._waiting(job, item) for item in items}
+        broken = [i for i in items if any(other.cause is Cause.BROKEN for other in waiting[i])]
+        items.sort(key=lambda item: (not item.failed, item not in broken))
+        blockers = [self._sentence(job, item) for item in items[:_MOST]]
+        if len(items) > _MOST:
+            blockers.append(f"It has {len(items) - _MOST:,} more dependencies that are not met.")
+        if awaited.needs_only_one(text) and len(items) > 1:
+            blockers.append("Any one of these is enough.")
+        meaning = "it depends on another job"
+        finding = Finding(Cause.HELD, meaning, tuple(blockers), reveals=(Source.JOBS,))
+        unplanned = [
+            other for each in waiting.values() for other in each if not other.planned_start
+        ]
+        if is_lost:
+            remedy = _drop("Cancel it with scancel, or let it run regardless")
+            yield _broken(finding, "what it depends on can no longer happen", remedy)
+        elif broken and self._causes.get(job.serial or "") is Cause.BROKEN:
+            remedy = _drop(f"Mend job {broken[0].name}, or drop the dependency")
+            yield _broken(finding, "it depends on a broken job", remedy)
+        elif unplanned:
+            remedy = _drop(f"Ask why job {unplanned[0].id} waits, or drop the dependency")
+            yield finding._replace(remedies=(remedy,))
+        elif self._inquiry.failures or any(item.failed for item in items):
+            yield finding._replace(remedies=(_drop("To drop the dependency"),))
+        else:
+            wait = "for that job" if len(items) == 1 else "for those jobs"
+            yield finding._replace(wait=wait, remedies=(_drop("Or drop the dependency"),))
+
+    @cached_property
+    def _pending(self) -> awaited.Pending:
+        return awaited.Pending(self._inquiry.queue)
+
+    @cached_property
+    def _causes(self) -> dict[str, Cause]:
+        return {job.serial or "": job.cause for job in self._inquiry.queue if job.cause}
+
+    def _waiting(self, job: Job, item: Item) -> list[Job]:
+        """The pending jobs that a dependency names. Only if there are any is the queue listed."""
+        if not item.job:
+            return [other for other in self._namesakes(job) if other.state is JobState.PENDING]
+        if any(row["State"] == "PENDING" for row in self._inquiry.job(item.job)):
+            return self._pending.named_by(item)
+        return []
+
+    def _namesakes(self, job: Job) -> list[Job]:
+        """A singleton waits for its user's jobs of the same name that run, or came before it."""
+        return [
+            other
+            for other in self._inquiry.queue
+            if (other.user, other.name) == (job.user, job.name)
+            and (other.state is not JobState.PENDING or natural(other.id) < natural(job.id))
+        ]
+
+    def _sentence(self, job: Job, item: Item) -> str:
+        if not item.job:
+            earlier = [f"{other.id} ({other.state.value})" for other in self._namesakes(job)]
+            text = "It needs its user's other jobs of the same name to end (singleton)"
+            return f"{text}: {words.listed(earlier, most=4)}." if earlier else f"{text}."
+        event = _EVENTS.get(item.kind, "to get far enough")
+        if item.minutes_later:
+            event += f", and then {durations.span(item.minutes_later * 60)} to pass"
+        return f"It needs job {item.name} {event} ({item.kind}); {self._state(item)}."
+
+    def _state(self, item: Item) -> str:
+        rows, now = self._inquiry.job(item.job), self._inquiry.now
+        if item.task:
+            exact = [row for row in rows if row["ArrayTaskID"] == item.task]
+            rows = exact or [row for row in rows if row["State"] == "PENDING"][:1]
+        if not rows:
+            return "that can no longer happen" if item.failed else "Slurm does not show that job"
+        if not item.task and (len(rows) > 1 or line.tasks_of(rows[0]) > 1):
+            return f"of its tasks {_census(rows)}"
+        state, reason, end = (rows[0][field] for field in ("State", "Reason", "EndTime"))
+        if state == "PENDING":
+            return f"that job is pending ({reason})"
+        if state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING"):
+            return f"that job has ended as {state}"
+        if state == "RUNNING" and end.isdigit() and int(end) < now + words.HORIZON:
+            return f"that job is running, until {words.moment(int(end), now)} at the latest"
+        return f"that job is {state.lower()}"
+
+
+def _drop(text: str) -> Remedy:
+    return remedies.update(text, "Dependency=")
+
+
+def _broken(finding: Finding, meaning: str, remedy: Remedy) -> Finding:
+    return finding._replace(
+        cause=Cause.BROKEN, meaning=meaning, remedies=(remedy,), proof=Proof.DEPENDENCY
     )
 
 
-def _sentence(subject: Subject, item: re.Match[str]) -> str:
-    if not item["job"]:
-        return _singleton(subject)
-    task = None if item["task"] == "*" else item["task"]
-    name = f"{item['job']}_{task}" if task else item["job"]
-    event = _EVENTS.get(item["kind"], "to get far enough")
-    if item["delay"]:
-        event += f", and then {durations.span(int(item['delay']) * 60)} to pass"
-    state = _state(subject.inquiry, item["job"], task)
-    return f"It needs job {name} {event} ({item['kind']}); {state}."
-
-
-def _singleton(subject: Subject) -> str:
-    """It waits for its user's jobs of the same name that run, or that came before it."""
-    own = subject.row
-    earlier = [
-        f"{row['JobID']} ({row['State'].lower()})"
-        for row in subject.inquiry.jobs_of(subject.job.user)
-        if row["Name"] == own["Name"]
-        and (
-            row["State"] in ("RUNNING", "SUSPENDED")
-            or (row["State"] == "PENDING" and int(row["JobID"]) < int(own["JobID"]))
-        )
-    ]
-    text = "It needs its user's other jobs of the same name to end (singleton)"
-    return f"{text}: {words.listed(earlier, most=4)}." if earlier else f"{text}."
-
-
-def _state(inquiry: Inquiry, number: str, task: Optional[str]) -> str:
-    rows = inquiry.job(number)
-    if task:
-        exact = [row for row in rows if row["ArrayTaskID"] == task]
-        rows = exact or [row for row in rows if row["State"] == "PENDING"][:1]
-    if not rows:
-        return _remembered(inquiry, number, task)
-    if not task and (len(rows) > 1 or _tasks(rows[0]) > 1):
-        return f"of its tasks {_census(rows)}"
-    state, reason, end = (rows[0][field] for field in ("State", "Reason", "EndTime"))
-    if state == "PENDING":
-        return f"that job is pending ({reason})"
-    if state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING"):
-        return f"that job has ended as {state}"
-    if state == "RUNNING" and end.isdigit() and int(end) < inquiry.now + words.HORIZON:
-        return f"that job is running, until {words.moment(int(end), inquiry.now)} at the latest"
-    return f"that job is {state.lower()}"
-
-
-def _remembered(inquiry: Inquiry, number: str, task: Optional[str]) -> str:
-    try:
-        ended = [job for job in history.recall(inquiry.runner, number) if task in (None, job.task)]
-    except Error:
-        ended = []
-    if len(ended) == 1:
-        return f"that job has ended as {ended[0].reason}"
-    return "that job has ended" if ended else "Slurm does not show that job"
-
-
-def _tasks(row: Record) -> int:
-    return or_none(range_size, row["ArrayTaskID"].partition("%")[0]) or 1
-
-
-def _census(rows: Sequence[Record]) -> str:
+def _census(rows: Sequence[Row]) -> str:
     tasks: Counter[str] = Counter()
     for row in rows:
-        tasks[row["State"]] += _tasks(row)
+        tasks[row["State"]] += line.tasks_of(row)
     return words.listed([f"{n:,} {'is' if n == 1 else 'are'} {s}" for s, n in tasks.most_common()])

@@ -2,73 +2,80 @@
 
 from __future__ import annotations
 
-from gmond_batch.backends.slurm.why.subject import Subject
-from gmond_batch.model.explanation import Details
+from collections.abc import Iterator
+
+from gmond_batch.backends.slurm.why import remedies
+from gmond_batch.backends.slurm.why.ask import Row
+from gmond_batch.backends.slurm.why.inquiry import Inquiry
+from gmond_batch.backends.slurm.why.meanings import says
+from gmond_batch.backends.why.evidence import Finding, Proof, Remedy
+from gmond_batch.model import Cause, Job
 from gmond_batch.system import words
 
 
-def by_user(subject: Subject) -> Details:
-    return Details(
-        meaning="a user's hold",
-        blockers=(f"It has a hold that its owner, {subject.job.user}, may release.",),
-        advice=(f"Release it: scontrol release {subject.name}",),
-    )
+def _hold(meaning: str, advice: str, *blockers: str) -> Finding:
+    return Finding(Cause.HELD, meaning, blockers, (remedies.release(advice),), reveals=())
 
 
-def by_administrator(subject: Subject) -> Details:
-    return Details(
-        meaning="an administrator's hold",
-        blockers=("An administrator holds it, and its owner cannot release it.",),
-        advice=(f"Ask the administrator why, and to run: scontrol release {subject.name}",),
-    )
+#: By the pattern of Slurm's reason.
+_HOLDS = {
+    "JobHeldUser": _hold("a user's hold", "Its owner can release it"),
+    "JobHeldAdmin": _hold(
+        "an administrator's hold",
+        "Ask the administrator why, and to run",
+        "An administrator holds it, and its owner cannot release it.",
+    ),
+    "(?i:job.requeued.in)": _hold(
+        "it was put back in the queue, and held", "Look at its output, and then release it"
+    ),
+    "Reservation(?:Deleted|Invalid| .* was deleted| .* is invalid)": _hold(
+        "its reservation is gone, so Slurm holds it", "Let it run without one"
+    ),
+    "JobLaunchFailure|JobHoldMaxRequeue|(?i:launch.fail|user.env.retrieval)": _hold(
+        "Slurm could not start it, and holds it",
+        "Check that its folder and output file can be used on the nodes, and then release it",
+        "The cause is in slurmd's log, which the administrator can read.",
+    )._replace(cause=Cause.BROKEN, proof=Proof.SCHEDULER),
+}
 
 
-def after_requeue(subject: Subject) -> Details:
-    return Details(
-        meaning="it was put back in the queue, and held",
-        advice=(f"Look at its output, and then release it: scontrol release {subject.name}",),
-    )
+def findings(job: Job, row: Row, inquiry: Inquiry) -> Iterator[Finding]:
+    reason = row["Reason"]
+    yield from (hold for pattern, hold in _HOLDS.items() if says(reason, pattern))
+    if says(reason, "BeginTime"):
+        yield _begin_time(job, row, inquiry)
+    if says(reason, "JobArrayTaskLimit"):
+        yield _throttle(job, inquiry)
 
 
-def after_failure(subject: Subject) -> Details:
-    return Details(
-        meaning="Slurm could not start it, and holds it",
-        advice=(
-            "Check that its folder and its output file can be used on the nodes. The cause is in "
-            "slurmd's log, which the administrator can read.",
-            f"Then release it: scontrol release {subject.name}",
-        ),
-    )
+def _begin_time(job: Job, row: Row, inquiry: Inquiry) -> Finding:
+    now, start = inquiry.now, row.get("StartTime", "")
+    until = int(start) if start.isdigit() and int(start) > now else None
+    blockers = (f"It may not start before {words.moment(until, now)}.",) if until else ()
+    sooner = remedies.update("Or let it start sooner", "StartTime=now")
+    meaning = "its start time has not come"
+    finding = Finding(Cause.HELD, meaning, blockers, (sooner,), "for that time", until, reveals=())
+    if row.get("RestartCnt", "0") in ("", "0"):
+        return finding
+    run = inquiry.lost_run(job)
+    lost = "It was requeued."
+    if run and run.ended and run.reason:
+        lost = f"Its last run ended as {run.reason} at {words.moment(run.ended, now)}."
+    meaning = "it was requeued, and Slurm pauses before it starts a job again"
+    return finding._replace(meaning=meaning, blockers=(lost, *blockers), remedies=())
 
 
-def lost_reservation(subject: Subject) -> Details:
-    return Details(
-        meaning="its reservation is gone, so Slurm holds it",
-        advice=(f"Let it run without one, by releasing it: scontrol release {subject.name}",),
-    )
-
-
-def begin_time(subject: Subject) -> Details:
-    meaning, start = "its start time has not come", subject.row["StartTime"]
-    if not start.isdigit() or int(start) <= subject.inquiry.now:
-        return Details(meaning=meaning, outlook="Its time has just come.")
-    return Details(
-        meaning=meaning,
-        blockers=(f"It may not start before {words.moment(int(start), subject.inquiry.now)}.",),
-        start=int(start),
-        outlook="That is the earliest: it joins the line then.",
-        advice=("Wait, or let it start sooner: " + subject.update("StartTime=now"),),
-    )
-
-
-def throttle(subject: Subject) -> Details:
-    rows = subject.inquiry.job(subject.job.id)
+def _throttle(job: Job, inquiry: Inquiry) -> Finding:
+    rows = inquiry.job(job.id)
     allowed = next((most for row in rows if (most := row["ArrayTaskID"].partition("%")[2])), None)
     running = sum(row["State"] in ("RUNNING", "CONFIGURING", "SUSPENDED") for row in rows)
-    command = f"scontrol update JobId={subject.job.id} ArrayTaskThrottle=N"
     blocker = f"The array allows {allowed} of its tasks to run at once, and {running:,} do."
-    return Details(
-        meaning="its array's own limit",
-        blockers=(blocker,) if allowed else (),
-        advice=(f"Wait for its tasks to end, or let more run at once: {command}",),
+    command = ("scontrol", "update", f"JobId={job.id}", "ArrayTaskThrottle=0")
+    return Finding(
+        Cause.POLICY,
+        "its array's own limit",
+        (blocker,) if allowed else (),
+        (Remedy("Or lift that limit", command),),
+        wait="for its running tasks to end",
+        reveals=(),
     )

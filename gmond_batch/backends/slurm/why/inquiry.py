@@ -7,206 +7,174 @@ of whole lists answers for any job.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Optional
+from typing import Callable, Optional, TypeVar
 
-from gmond_batch.backends.slurm import scontrol, table
-from gmond_batch.errors import CommandError
-from gmond_batch.model import Snapshot
-from gmond_batch.runner import Command, Runner
-from gmond_batch.system import hostlist
+from gmond_batch.backends.base import Backend
+from gmond_batch.backends.parsing.records import whole_records
+from gmond_batch.backends.slurm import reservations, table
+from gmond_batch.backends.slurm.jobs import SIZES, Listing
+from gmond_batch.backends.slurm.why import ask, shape
+from gmond_batch.backends.slurm.why.ask import Row
+from gmond_batch.backends.slurm.why.site import Site
+from gmond_batch.errors import CommandError, Error
+from gmond_batch.model import Job, Snapshot
+from gmond_batch.model.history import HistoryQuery, Run
+from gmond_batch.runner import Command, NotRecorded
 
-Record = Mapping[str, str]
+V = TypeVar("V")
 
 JOB_FIELDS = (
     *("JobID", "ArrayJobID", "ArrayTaskID", "HetJobID", "State", "Reason", "Name", "UserName"),
     *("UserID", "Account", "QOS", "PriorityLong", "StartTime", "EndTime", "SchedNodes"),
     *("Dependency", "Reservation", "ReqNodes", "Feature", "OverSubscribe", "NumTasks"),
-    *("MinMemory", "tres-alloc"),
+    *("MinMemory", "tres-alloc", "Partition", "TimeLimit"),
 )
-LINE_FIELDS = ("JobID", "ArrayTaskID", "PriorityLong", "Partition", "Reason")
-FEATURE_FIELDS = ("NodeList", "Features")
+LINE_FIELDS = (
+    *("JobID", "ArrayTaskID", "PriorityLong", "Partition", "Reason"),
+    *("StartTime", "SchedNodes"),
+)
 FACTORS = {"fair share": "F", "age": "A", "QOS": "Q", "partition": "P", "size": "J", "nice": "N"}
 PRIORITY_FORMAT = " ".join(f"%{letter}" for letter in ("i", *FACTORS.values()))
 
-_UNSET = ("", "(null)", "N/A")
-_PAIR = re.compile(r"(?<![^\s{])(\w+)=([^\s{}]*)")
-
-
-class Reservation(NamedTuple):
-    name: str
-    start: int
-    end: int
-    nodes: frozenset[str]
-    maintenance: bool
-    #: Whether it holds only some cores of its nodes.
-    partial: bool = False
-
-
-class Qos(NamedTuple):
-    name: str
-    own: Record
-    #: The limits and the use of each account, and of each user by uid.
-    accounts: Mapping[str, Record]
-    users: Mapping[str, Record]
+#: After this many queries of one kind about single jobs, the whole list costs less.
+_MOST_QUERIES = 8
 
 
 class Inquiry:
-    def __init__(self, runner: Runner, snapshot: Snapshot) -> None:
-        self.runner = runner
+    """`listing` is the latest poll's, and `whole_queue` lists all jobs as a poll would."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        snapshot: Snapshot,
+        site: Site,
+        listing: Listing,
+        whole_queue: Callable[[Snapshot], list[Job]],
+    ) -> None:
         self.snapshot = snapshot
+        self.site = site
         self.now = snapshot.taken
-        self._answers: dict[tuple[str, ...], list[str]] = {}
-        self._jobs: dict[str, list[Record]] = {}
+        self.runner = backend.runner
+        #: Why each of the lesser queries failed, as whole sentences.
+        self.failures: dict[str, str] = {}
+        self._backend = backend
+        self._listing = listing
+        self._whole_queue = whole_queue
+        self._asked: defaultdict[str, set[Optional[str]]] = defaultdict(set)
+        self._rows: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+        self._shapes: dict[str, dict[str, str]] = {}
 
-    def job(self, number: str) -> list[Record]:
+    def request(self, number: str, serial: str) -> Optional[Row]:
+        """All that is known of one pending record of the job `number`."""
+        self.job(number)
+        row = {**self._polled.get(serial, {}), **self._rows[number].get(serial, {})}
+        if "Partition" not in row:
+            return None
+        if (which := self._next_query("shape", serial)) is not None:
+            self._lesser("the job's shape", lambda: self._read_shapes(which))
+        return ask.clean({"JobID": serial, **row, **self._shapes.get(serial, {})})
+
+    def job(self, number: str) -> list[Row]:
         """The rows of a job: its tasks or components, ended ones too. Unset fields are empty."""
-        if number not in self._jobs:
-            self._jobs[number] = [
-                row
-                for row in self._job_rows(f"--jobs={number}")
-                if number in (row["JobID"], row["ArrayJobID"], row["HetJobID"])
-            ]
-        return self._jobs[number]
-
-    def jobs_of(self, user: str) -> list[Record]:
-        return [row for row in self._job_rows(f"--user={user}") if row["UserName"] == user]
-
-    def _job_rows(self, which: str) -> list[Record]:
-        command = table.command("job details", ["squeue", "--states=all", which], JOB_FIELDS)
-        try:
-            return [
-                {field: "" if value in _UNSET else value for field, value in row.items()}
-                for row in self._rows(command, JOB_FIELDS)
-            ]
-        except CommandError as error:
-            if "Invalid job id" in str(error):
-                return []
-            raise
+        if (which := self._next_query("job", number)) is not None:
+            filters = [f"--jobs={each}" for each in which]
+            self._lesser("details", lambda: self._read_jobs(filters))
+        return list(self._rows[number].values())
 
     @cached_property
-    def line(self) -> list[Record]:
-        """Every pending job. This is the only query that grows with the queue."""
+    def queue(self) -> Sequence[Job]:
+        """Every job that the caller may see. This grows with the queue, as `line` does."""
+        return self._lesser("the other jobs", lambda: self._whole_queue(self.snapshot)) or []
+
+    @cached_property
+    def line(self) -> list[Row]:
+        """Every pending job, with its priority."""
         command = table.command("line", ["squeue", "--states=PD", "--sort=i"], LINE_FIELDS)
-        return self._rows(command, LINE_FIELDS)
+        return self._lesser("the other jobs", lambda: self._table(command)) or []
 
     @cached_property
-    def features(self) -> dict[str, set[str]]:
-        command = table.command("features", ["sinfo", "--Node"], FEATURE_FIELDS)
-        rows = self._rows(command, FEATURE_FIELDS)
-        return {row["NodeList"]: set(row["Features"].split(",")) for row in rows}
+    def reservations(self) -> list[reservations.Reserved]:
+        found = self._lesser("reservations", lambda: reservations.read(self.runner)) or []
+        return [each for each in found if each.window.end is None or each.window.end > self.now]
 
-    def _rows(self, command: Command, fields: Sequence[str]) -> list[Record]:
-        with self.runner.start(command) as reply:
-            return list(table.rows(reply, fields))
+    def lost_run(self, job: Job) -> Optional[Run]:
+        """The latest run after which a job was requeued."""
 
-    def shape(self, serial: str) -> tuple[Optional[int], list[str]]:
-        """The most nodes that a job accepts, and those that it excludes. squeue tells neither."""
-        for line in self._show("job shape", "job", serial):
-            if line.startswith(f"JobId={serial} "):
-                most = re.search(r" NumNodes=\d+-(\d{1,9}) NumCPUs=", line)
-                excluded = re.search(r" ExcNodeList=(?!\(null\))(\S+) NodeList=", line)
-                return most and int(most[1]), hostlist.expand(excluded[1]) if excluded else []
-        return None, []
+        def read() -> list[Run]:
+            return list(self._backend.history(HistoryQuery(job=job.id)).runs)
 
-    def per_node(self, serial: str) -> tuple[int, int]:
-        """The CPUs and the GPUs that a job needs on each of its nodes."""
-        lines = self._show("job shape", "job", serial)
-        job = _pairs(next((line for line in lines if line.startswith(f"JobId={serial} ")), ""))
-        cards = re.findall(r"gpu(?::[^,]*?)??(?:[:=](\d{1,9}))?(?:,|$)", job.get("TresPerNode", ""))
-        return int(job.get("MinCPUsNode", 0)), sum(int(count or 1) for count in cards)
-
-    def overrides_partition(self, qos: str) -> bool:
-        """The controller does not tell a QOS's flags."""
-        argv = [
-            "sacctmgr",
-            "--noheader",
-            "--parsable2",
-            "show",
-            "qos",
-            f"name={qos}",
-            "format=flags",
-        ]
-        command = Command("qos flags", argv, table.ENVIRONMENT, timeout=10)
-        return b"OverPartQOS" in self.runner.attempt(command).stdout
+        if not self._next_query("history", job.id):
+            return None
+        runs = self._lesser("earlier runs", read) or []
+        lost = [run for run in runs if run.task == job.task and run.ended]
+        return max(lost, key=lambda run: run.ended or 0, default=None)
 
     def factors(self, serial: str) -> dict[str, int]:
         """The parts of a job's priority. There are none under priority/basic or PrivateData."""
+        if not self._next_query("priorities", serial):
+            return {}
         argv = ["sprio", "--local", "--noheader", f"--jobs={serial}", f"--format={PRIORITY_FORMAT}"]
-        result = self.runner.attempt(
-            Command("priorities", argv, {"SPRIO_*": None, **table.ENVIRONMENT})
-        )
-        for line in result.stdout.decode(errors="replace").split("\n"):
+        command = Command("priorities", argv, {"SPRIO_*": None, **table.ENVIRONMENT})
+        reply = self._lesser("priorities", lambda: self.runner.attempt(command).stdout) or b""
+        for line in reply.decode(errors="replace").split("\n"):
             if re.fullmatch(rf"\s*{serial}(\s+-?\d{{1,12}}){{{len(FACTORS)}}}\s*", line, re.ASCII):
                 return dict(zip(FACTORS, map(int, line.split()[1:])))
         return {}
 
-    def partition(self, name: str) -> Record:
-        return self._partitions.get(name, {})
+    def _next_query(self, kind: str, job: str) -> Optional[tuple[str, ...]]:
+        """What to ask for: this job, all jobs (an empty tuple), or nothing new (`None`)."""
+        asked = self._asked[kind]
+        if None in asked or job in asked:
+            return None
+        is_single = len(asked) < _MOST_QUERIES
+        asked.add(job if is_single else None)
+        return (job,) if is_single else ()
 
-    @cached_property
-    def _partitions(self) -> dict[str, Record]:
+    def _lesser(self, what: str, read: Callable[[], V]) -> Optional[V]:
+        """A query without which the answer is only poorer."""
         try:
-            return scontrol.partitions(self.runner)
-        except CommandError as error:
-            if "permission denied" in str(error):  # PrivateData=partitions
-                return {}
-            raise
+            return read()
+        except NotRecorded:
+            return None
+        except Error as error:
+            self.failures[what] = f"Slurm could not be asked for {what}: {error}."
+            return None
 
     @cached_property
-    def reservations(self) -> list[Reservation]:
-        found = []
-        for line in self._show("reservation details", "reservation"):
-            # A name can hold spaces.
-            head = re.match(r"ReservationName=(.*?) StartTime=(\d{1,12}) EndTime=(\d{1,12}) ", line)
-            if head:
-                rest = _pairs(line[head.end() :])
-                nodes = rest.get("Nodes", "")
-                hosts = frozenset(() if nodes in _UNSET else hostlist.expand(nodes))
-                maintenance = "MAINT" in rest.get("Flags", "").split(",")
-                start, end = int(head[2]), int(head[3])
-                found.append(
-                    Reservation(head[1], start, end, hosts, maintenance, "CoreIDs" in rest)
-                )
-        return sorted(found, key=lambda reservation: reservation.start)
+    def _polled(self) -> dict[str, Row]:
+        """The poll's fields of each pending job, by serial."""
+        dependencies = self._listing.dependencies
+        return {
+            serial: {
+                **alike.shared,
+                **dict(zip(SIZES, sizes)),
+                "Dependency": dependencies.get(serial, ""),
+            }
+            for alike in self._listing.requests
+            for sizes, serials in alike.serials.items()
+            for serial in serials
+        }
 
-    def associations(self, account: str, user: str) -> list[Record]:
-        """An account's own row and its user's rows. The filter leaves out the account's parents."""
-        filters = ("flags=assoc", f"accounts={account}", f"users={user}")
-        lines = self._show("associations", "assoc_mgr", *filters)
-        rows = (_pairs(line) for line in lines if line.startswith("ClusterName="))
-        return [
-            row
-            for row in rows
-            if row.get("Account") == account and bare(row.get("UserName", "")) in ("", user)
-        ]
+    def _read_jobs(self, filters: Sequence[str]) -> None:
+        command = table.command("job details", ["squeue", "--states=all", *filters], JOB_FIELDS)
+        try:
+            rows = self._table(command)
+        except CommandError as error:
+            if "Invalid job id" not in str(error):
+                raise
+            rows = []
+        for row in rows:
+            for number in {row["JobID"], row["ArrayJobID"], row["HetJobID"]} - {""}:
+                self._rows[number][row["JobID"]] = row
 
-    def qos(self, name: str) -> Optional[Qos]:
-        for line in self._show("qos details", "assoc_mgr", "flags=qos", f"qos={name}"):
-            if line.startswith(f"QOS={name}("):
-                own, _, rest = line.partition(" Account Limits")
-                accounts, _, users = rest.partition(" User Limits")
-                return Qos(name, _pairs(own), _holders(accounts), _holders(users))
-        return None
+    def _read_shapes(self, serials: Sequence[str]) -> None:
+        with self.runner.start(shape.command(*serials)) as reply:
+            for piece in whole_records(reply, b"\n", reply.program):
+                self._shapes.update(shape.parse(piece.decode(errors="replace")))
 
-    def _show(self, name: str, *what: str) -> list[str]:
-        if what not in self._answers:
-            reply = self.runner.run(scontrol.command(name, "show", *what))
-            self._answers[what] = scontrol.whole_text(reply).split("\n")
-        return self._answers[what]
-
-
-def bare(name: str) -> str:
-    """A name without the number that follows it: `user1(61001)`."""
-    return re.sub(r"\(\d+\)$", "", name)
-
-
-def _pairs(text: str) -> dict[str, str]:
-    return dict(_PAIR.findall(text))
-
-
-def _holders(text: str) -> dict[str, Record]:
-    """Users are keyed by uid, and from Slurm 23.02 as `name(uid)`."""
-    entries = re.findall(r"(?<!\S)(?:[^\s(]+\((\d+)\)|([^\s{}]+))=\{([^{}]*)\}", text)
-    return {uid or name: _pairs(limits) for uid, name, limits in entries}
+    def _table(self, command: Command) -> list[Row]:
+        with self.runner.start(command) as reply:
+            return [ask.clean(row) for row in table.rows(reply)]

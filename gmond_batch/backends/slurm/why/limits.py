@@ -1,108 +1,59 @@
-"""The limit of an association or a QOS that a reason names: whose it is, and its figures."""
+"""Weigh a job against the limits that are in force for it."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.slurm import tres
-from gmond_batch.backends.slurm.why.inquiry import Inquiry, Record, bare
-from gmond_batch.backends.slurm.why.subject import Subject
+from gmond_batch.backends.slurm.why import remedies
+from gmond_batch.backends.slurm.why.ask import Ask
+from gmond_batch.backends.slurm.why.charge import Charge
+from gmond_batch.backends.slurm.why.in_force import Limit
+from gmond_batch.backends.why.evidence import Finding, Proof, Remedy, Source
 from gmond_batch.limits import MIB
 from gmond_batch.model import Cause
-from gmond_batch.model.explanation import Details
 from gmond_batch.system import durations, words
 
-REASON = re.compile(
-    r"(?P<holder>Assoc|QOS|)(?P<bound>Grp|Max|Min)"
+_REASON = re.compile(
+    r"(?:^|,)(?P<holder>Assoc|QOS|)(?P<bound>Grp|Max|Min)"
     r"(?P<what>Cpu|CPU|Memory|Mem|Node|Energy|Billing|GRES|License|BB|Unknown|TRES"
     r"|Jobs|SubmitJobs?|Wall(?:Duration)?)"
     r"(?P<time>(?:Run)?Min(?:ute)?s)?(?:Per(?P<per>Job|Node|User|Account|Acct))?"
-    r"(?:Limit|NotSatisfied)?"
+    r"(?:Limit|NotSatisfied)?(?:,|$)"
 )
 #: What the names of the resources begin with that a reason's word stands for.
 _RESOURCES = {
-    "cpu": "cpu",
-    "mem": "mem",
+    **{word: word for word in ("cpu", "mem", "node", "energy", "billing")},
+    **{word: f"{word}/" for word in ("gres", "license", "bb")},
     "memory": "mem",
-    "node": "node",
-    "energy": "energy",
-    "billing": "billing",
-    "gres": "gres/",
-    "license": "license/",
-    "bb": "bb/",
 }
 _NOUNS = {"cpu": "CPU", "node": "node", "billing": "billing unit", "gres/gpu": "GPU"}
 _SUFFIXES = {"Job": "PJ", "Node": "PN", "User": "PU", "Account": "PA", "Acct": "PA", None: ""}
-#: Slurm's hierarchies are a few levels deep.
-_DEEPEST = 20
+#: Ended jobs count against these too.
+_BUDGETS = ("GrpTRESMins", "GrpWall")
+#: Only Slurm's own reason proves that one of these holds. An operator may have exempted the job's
+#: time limit, and the others depend on a size that Slurm settles only when it picks the nodes.
+_BY_REASON_ALONE = ("MaxWallPJ", "MaxTRESMinsPJ", "MaxTRESPN", "MinTRESPJ")
 
 
-class Rule(NamedTuple):
+class Named(NamedTuple):
     """The kind of limit that a reason names."""
 
     of_association: bool
-    #: Its key in `scontrol show assoc_mgr`, such as GrpTRES or MaxJobsPU.
     key: str
     #: What the names of its resources begin with, for a key that lists several.
     resource: str
 
-    @property
-    def on_one_job(self) -> bool:
-        return self.key.endswith(("PJ", "PN"))
-
-    @property
-    def is_budget(self) -> bool:
-        """Whether ended jobs count against it too."""
-        return self.key in ("GrpTRESMins", "GrpWall")
+    def matches(self, limit: Limit) -> bool:
+        is_of_kind = (self.of_association, self.key) == (limit.of_association, limit.key)
+        return is_of_kind and limit.resource.startswith(self.resource)
 
 
-class Limit(NamedTuple):
-    #: As in "account proj1".
-    holder: str
-    #: A TRES, or empty for a count of jobs or a wall time.
-    resource: str
-    allowed: float
-    used: float
-    #: `None` for a job without a time limit, where minutes count.
-    asked: Optional[float]
-
-
-def explain(subject: Subject) -> Details:
-    rule = _rule(subject.reason)
-    limits = list(_limits(subject, rule))
-    meaning = f"a limit of {'its user or account' if rule.of_association else 'a QOS'}"
-    if not limits:
-        asker = subject.inquiry.runner.user
-        note = (
-            f"Slurm shows {asker} no such limit. PrivateData may hide it, as it does an account's."
-        )
-        return Details(meaning=meaning, notes=(note,))
-    rivals = not rule.of_association and len({limit.holder for limit in limits}) > 1
-    if rivals and subject.inquiry.overrides_partition(subject.row["QOS"]):
-        limits.reverse()
-    reached = [limit for limit in limits if _is_reached(rule, limit)]
-    if not reached:
-        note = "By these figures it fits now. The reason is that of Slurm's last look at the job."
-        blockers = tuple(_sentence(rule, limit) for limit in limits[:3])
-        return Details(meaning=meaning, blockers=blockers, notes=(note,))
-    # Each group's limit holds by itself. Of the others, the first overrides the rest.
-    if not (rule.of_association and rule.key.startswith("Grp")):
-        reached = [limit for limit in reached if limit.holder == reached[0].holder]
-    never = not rule.is_budget and any(_is_reached(rule, each._replace(used=0)) for each in reached)
-    return Details(
-        meaning=meaning,
-        blockers=tuple(_sentence(rule, limit) for limit in reached),
-        cause=Cause.BROKEN if never else None,
-        advice=(_advice(subject, rule, reached[0], never),),
-    )
-
-
-def _rule(reason: str) -> Rule:
-    match = REASON.match(reason)
-    assert match, reason
+def named_by(reason: str) -> Optional[Named]:
+    match = _REASON.search(reason)
+    if not match:
+        return None
     bound, what = match["bound"], match["what"]
     if what == "Jobs":
         name = "Jobs"
@@ -115,121 +66,121 @@ def _rule(reason: str) -> Rule:
     else:
         name = "TRES"
     suffix = "PJ" if bound == "Min" else _SUFFIXES[match["per"]]
-    return Rule(match["holder"] == "Assoc", bound + name + suffix, _RESOURCES.get(what.lower(), ""))
+    resource = _RESOURCES.get(what.lower(), "")
+    return Named(match["holder"] == "Assoc", bound + name + suffix, resource)
 
 
-def _limits(subject: Subject, rule: Rule) -> Iterator[Limit]:
-    holders = _associations(subject) if rule.of_association else _qos_holders(subject, rule)
-    for holder, record in holders:
-        text = record.get(rule.key, "")
-        entries = tres.amounts(text) if "TRES" in rule.key else {"": text}
-        for resource, entry in entries.items():
-            # A limit is followed by what is used of it, as in `14(12)`. `N` is no limit.
-            figures = re.fullmatch(r"(\d{1,20})(?:\((\d{1,20}(?:\.\d+)?)\))?", entry, re.ASCII)
-            if figures and resource.startswith(rule.resource):
-                asked = _asked(subject, rule, resource)
-                yield Limit(holder, resource, int(figures[1]), float(figures[2] or 0), asked)
+def weigh(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) -> Iterator[Finding]:
+    """Yield the limits that the job alone exceeds, and those that Slurm says it has reached.
 
-
-def _associations(subject: Subject) -> Iterator[tuple[str, Record]]:
-    """The user's own row, then its account's, then each parent's."""
-    user, own_account = subject.job.user, subject.row["Account"]
-    rows = subject.inquiry.associations(own_account, user)
-    by_partition = {row.get("Partition"): row for row in rows if row.get("UserName")}
-    for partition in (*subject.job.queues, ""):
-        if partition in by_partition:
-            where = f" and partition {partition}" if partition else ""
-            yield f"user {user} in account {own_account}{where}", by_partition[partition]
-            break
-    account = own_account
-    for _ in range(_DEEPEST):
-        row = _account_row(subject.inquiry, account, user)
-        if row is None:
-            return
-        parent = "" if account == own_account else f", a parent of its account {own_account},"
-        yield f"account {account}{parent}", row
-        account = bare(row.get("ParentAccount", ""))
-        if not account:
-            return
-
-
-def _account_row(inquiry: Inquiry, account: str, user: str) -> Optional[Record]:
-    rows = inquiry.associations(account, user)
-    return next((row for row in rows if not row.get("UserName")), None)
-
-
-def _qos_holders(subject: Subject, rule: Rule) -> Iterator[tuple[str, Record]]:
-    """A partition's QOS comes before the job's own."""
-    names: dict[str, str] = {}
-    for partition in subject.job.queues:
-        name = subject.inquiry.partition(partition).get("QoS", "N/A")
-        if name != "N/A":
-            names.setdefault(name, f"QOS {name} of partition {partition}")
-    if own := subject.row["QOS"]:
-        names.setdefault(own, f"its QOS {own}")
-    for name, holder in names.items():
-        qos = subject.inquiry.qos(name)
-        if qos is None:
+    `safe` is that word of AccountingStorageEnforce: a job must be able to end within a budget.
+    """
+    named = named_by(asked.reason)
+    for limit in limits:
+        amount = _amount(asked, charge, limit, safe)
+        if amount is None:
             continue
-        user, account = subject.job.user, subject.row["Account"]
-        if rule.key.endswith("PU"):
-            yield f"{holder} for user {user}", qos.users.get(subject.row["UserID"], {})
-        elif rule.key.endswith("PA"):
-            yield f"{holder} for account {account}", qos.accounts.get(account, {})
-        else:
-            yield holder, qos.own
+        is_named = named is not None and named.matches(limit)
+        taken = limit.used + (limit.promised if safe else 0)
+        # The reason vouches for a limit that may be scaled or overridden, if nothing is used of it.
+        is_sure = limit.certain and limit.key not in _BY_REASON_ALONE
+        if _exceeds(limit, amount, 0) and (is_sure or (is_named and not taken)):
+            text = _sentence(limit, amount, charge, in_use=False, safe=safe)
+            yield _never(limit, text)
+        elif (is_named and _exceeds(limit, amount, taken)) or _is_spent(limit, amount):
+            yield _reached(limit, _sentence(limit, amount, charge, in_use=True, safe=safe))
+        elif limit.certain and limit.key != "MinTRESPJ" and _exceeds(limit, amount, 0):
+            text = _sentence(limit, amount, charge, in_use=False, safe=safe)
+            yield _never(limit, text)._replace(proof=None)
 
 
-def _asked(subject: Subject, rule: Rule, resource: str) -> Optional[float]:
-    limit = subject.job.time_limit
-    minutes = None if limit is None else math.ceil(limit / 60)
-    if "Jobs" in rule.key:
+def _amount(asked: Ask, charge: Charge, limit: Limit, safe: bool) -> Optional[float]:
+    """What the job would add under a limit, if that is known."""
+    key, minutes = limit.key, asked.least_minutes
+    if "Jobs" in key:
         return 1
-    if "Wall" in rule.key:
+    if key in _BUDGETS and not safe:
+        return 0
+    if "Wall" in key:
         return minutes
-    # Slurm counts memory in MiB, and writes 2048 of anything else as 2K.
-    text = tres.amounts(subject.row["tres-alloc"]).get(resource, "0")
-    amount = tres.size(text, bare=MIB) / MIB if resource == "mem" else tres.size(text)
-    if rule.key.endswith("PN"):
-        return math.ceil(amount / (subject.job.node_count or 1))
-    if "Mins" in rule.key:
-        return None if minutes is None else amount * minutes
+    amount = charge.amounts.get(limit.resource)
+    if amount is None:
+        return 0 if key == "MinTRESPJ" else None
+    if key.endswith("PN"):
+        return amount // charge.amounts["node"]
+    if "Mins" in key:
+        return None if minutes is None or limit.weighted else amount * minutes
     return amount
 
 
-def _is_reached(rule: Rule, limit: Limit) -> bool:
-    if limit.asked is None:
-        return True
-    if rule.key.startswith("Min"):
-        return limit.asked < limit.allowed
-    return limit.used + limit.asked > limit.allowed
+def _exceeds(limit: Limit, amount: float, taken: float) -> bool:
+    if limit.key == "MinTRESPJ":
+        return amount < limit.allowed
+    if limit.key in _BUDGETS and not amount:
+        # A job without a resource is let through even a budget of 0 for it.
+        return taken >= limit.allowed and bool(taken or limit.resource in ("", "cpu"))
+    return taken + amount > limit.allowed
 
 
-def _sentence(rule: Rule, limit: Limit) -> str:
-    def spell(amount: float) -> str:
-        return _spell(rule, limit.resource, amount)
+def _is_spent(limit: Limit, amount: float) -> bool:
+    """Whether a budget has too little left, which no wait for other jobs can change."""
+    return limit.certain and limit.key in _BUDGETS and _exceeds(limit, amount, limit.used)
 
-    asked = "unlimited time" if limit.asked is None else spell(limit.asked)
-    allowed, key = spell(limit.allowed), rule.key
-    if key.startswith("Min"):
-        return f"The minimum of {limit.holder} is {allowed} ({key}); it asks for {asked}."
-    if rule.on_one_job:
-        each = "on each node" if key.endswith("PN") else "for one job"
-        return f"The limit of {limit.holder} is {allowed} {each} ({key}); it asks for {asked}."
-    if "Jobs" in key:
-        use = f"{words.figure(limit.used)} in use, and it needs 1 more"
+
+def _never(limit: Limit, text: str) -> Finding:
+    if limit.allowed == 0:
+        remedy = Remedy("Use another account or QOS, or ask the administrator to raise that limit")
+    elif "Wall" in limit.key:
+        remedy = remedies.shorten_to(limit.allowed)
     else:
-        so_far = "used so far" if rule.is_budget else "in use"
-        use = f"{spell(limit.used)} {so_far}, and it asks for {asked}"
-    return f"The limit of {limit.holder} is {allowed} ({key}): {use}."
+        bound = "least" if limit.key == "MinTRESPJ" else "most"
+        amount = _spell(limit, limit.allowed)
+        remedy = Remedy(f"Submit it anew with at {bound} {amount}, or under another account or QOS")
+    meaning = "a limit does not allow a job of its size"
+    return Finding(Cause.BROKEN, meaning, (text,), (remedy,), proof=Proof.LIMIT, reveals=())
 
 
-def _spell(rule: Rule, resource: str, amount: float) -> str:
-    if "Jobs" in rule.key:
-        return words.count(amount, "submitted job" if "Submit" in rule.key else "running job")
-    if "Wall" in rule.key:
+def _reached(limit: Limit, text: str) -> Finding:
+    is_own = limit.key.endswith("PU") or limit.holder.startswith("user ")
+    finding = Finding(
+        Cause.POLICY,
+        f"a limit of {'its user or account' if limit.of_association else 'a QOS'} is reached",
+        (text,),
+        reveals=() if is_own else (Source.JOBS, Source.OWNERS),
+    )
+    if limit.key in _BUDGETS:
+        remedy = Remedy("Ask the administrator for more, or use another account")
+        return finding._replace(remedies=(remedy,))
+    return finding._replace(wait="for jobs under that limit to end")
+
+
+def _sentence(limit: Limit, amount: float, charge: Charge, *, in_use: bool, safe: bool) -> str:
+    key, allowed = limit.key, _spell(limit, limit.allowed)
+    asks = f"it asks for {_spell(limit, amount)}"
+    if charge.raised_by and limit.resource == "cpu":
+        least = "at least " if charge.at_least else ""
+        asks = f"it counts as {least}{_spell(limit, amount)}, {charge.raised_by}"
+    if key == "MinTRESPJ":
+        return f"The minimum of {limit.holder} is {allowed} ({key}); {asks}."
+    scope = {"PJ": " for one job", "PN": " on each node"}.get(key[-2:], "")
+    head = f"The limit of {limit.holder} is {allowed}{scope} ({key})"
+    if not in_use:
+        return f"{head}; {asks}." if amount and "Jobs" not in key else f"{head}."
+    if "Jobs" in key:
+        return f"{head}: {words.figure(limit.used)} in use."
+    use = f"{_spell(limit, limit.used)} {'used so far' if key in _BUDGETS else 'in use'}"
+    if safe and limit.promised:
+        use += f", {_spell(limit, limit.promised)} kept for running jobs"
+    return f"{head}: {use}, and {asks}." if amount else f"{head}: {use}."
+
+
+def _spell(limit: Limit, amount: float) -> str:
+    resource = limit.resource
+    if "Jobs" in limit.key:
+        return words.count(amount, "running job")
+    if "Wall" in limit.key:
         return durations.span(amount * 60)
-    if "Mins" in rule.key:
+    if "Mins" in limit.key:
         return words.count(amount, f"{'MiB' if resource == 'mem' else _noun(resource)}-minute")
     if resource == "mem":
         return f"{words.size(amount * MIB)} of memory"
@@ -243,21 +194,3 @@ def _noun(resource: str) -> str:
     if kind == "license":
         return f"{name} seat"
     return _NOUNS.get(resource, f"{name or kind} unit")
-
-
-def _advice(subject: Subject, rule: Rule, limit: Limit, never: bool) -> str:
-    if rule.is_budget:
-        return "Ask the administrator for more, or use another account: ended jobs count here too."
-    if not never:
-        left = limit.allowed - limit.used
-        text = "Wait: it can start once enough of the jobs under that limit have ended."
-        if left >= 1 and "TRES" in rule.key:
-            text += f" Or ask for at most {_spell(rule, limit.resource, left)}."
-        return text
-    if limit.allowed == 0:
-        return "Use another account or QOS, or ask the administrator to raise that limit."
-    if "Wall" in rule.key:
-        return subject.shorten_to(limit.allowed * 60)
-    bound = "least" if rule.key.startswith("Min") else "most"
-    amount = _spell(rule, limit.resource, limit.allowed)
-    return f"Submit it anew with at {bound} {amount}, or under another account or QOS."

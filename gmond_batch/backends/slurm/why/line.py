@@ -1,77 +1,99 @@
-"""A job's place among those that wait for room, and Slurm's forecast of its start."""
+"""A job's place among those that wait for room, and the starts that Slurm has planned."""
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import Optional
 
 from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.backends.parsing.values import natural, or_none, range_size
 from gmond_batch.backends.slurm import reasons
-from gmond_batch.backends.slurm.why.inquiry import Record
-from gmond_batch.backends.slurm.why.subject import Subject
-from gmond_batch.backends.why import ids, waiting
-from gmond_batch.model import Cause
-from gmond_batch.system import words
+from gmond_batch.backends.slurm.why.ask import Row
+from gmond_batch.backends.slurm.why.inquiry import Inquiry
+from gmond_batch.backends.why import ids
+from gmond_batch.backends.why.evidence import Plan
+from gmond_batch.backends.why.line import in_line
+from gmond_batch.model import Cause, Job
+from gmond_batch.system import hostlist, words
+
+_Rank = tuple[int, int]
 
 
-def place(subject: Subject) -> str:
-    """Slurm takes jobs by priority, and those of one priority by id."""
-    if subject.inquiry.snapshot.jobs_error:
-        return waiting.HIDDEN_LINE
-    own_rank, queues = _rank(subject.row), set(subject.job.queues)
-    nodes = subject.inquiry.snapshot.nodes or ()
-    in_service = {node.name for node in nodes if node.state.in_service}
+class Line:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+        self._rivals = Memo(self._ranked)
 
-    def competes(key: tuple[str, str]) -> bool:
-        partitions, reason = key
-        if queues.isdisjoint(partitions.split(",")):
+    def place(self, job: Job, row: Row) -> Optional[str]:
+        """Slurm takes jobs by priority, and those of one priority by id."""
+        if "PriorityLong" not in row or not self._inquiry.line:
+            return None
+        ranks, before = self._rivals[job.queues]
+        position = bisect_left(ranks, _rank(row))
+        is_counted = _rank(row) in ranks[position : position + 1]
+        ahead = before[position] + ids.tasks_before(job.task, row["ArrayTaskID"].partition("%")[0])
+        waiting = before[-1] + (0 if is_counted else tasks_of(row))
+        where = f"partition {words.listed(job.queues, word='or')}"
+        text = in_line(ahead, waiting, where, "priority")
+        return f"{text} {self._priority(row)}".rstrip() if ahead else text
+
+    def plan(self, rows: Sequence[Row]) -> Optional[Plan]:
+        """The planned start of a job. The rows are its components."""
+        if not all(map(self._is_planned, rows)):
+            return None
+        start = max(int(row["StartTime"]) for row in rows)
+        return Plan(start, ",".join(row["SchedNodes"] for row in rows))
+
+    def first_starts(self, serial: str) -> dict[str, int]:
+        """For each host, the first start that is planned there for another job than this one."""
+        first: dict[str, int] = {}
+        for row in self._planned:
+            if row["JobID"] != serial:
+                for host in hostlist.expand(row["SchedNodes"]):
+                    first.setdefault(host, int(row["StartTime"]))
+        return first
+
+    @cached_property
+    def _planned(self) -> list[Row]:
+        planned = filter(self._is_planned, self._inquiry.line)
+        return sorted(planned, key=lambda row: int(row["StartTime"]))
+
+    def _is_planned(self, row: Row) -> bool:
+        hosts = row.get("SchedNodes")
+        if not (hosts and row.get("StartTime", "").isdigit()):
             return False
-        return reasons.cause("PENDING", reason, in_service) is Cause.CAPACITY
+        in_service = self._inquiry.site.in_service
+        return reasons.keeps_plan(row["Reason"], hostlist.expand(hosts), in_service)
 
-    is_rival = Memo(competes)
-    ahead = ids.tasks_before(subject.job.task, subject.row["ArrayTaskID"].partition("%")[0])
-    others = 0
-    for row in subject.inquiry.line:
-        if row["JobID"] != subject.row["JobID"] and is_rival[row["Partition"], row["Reason"]]:
-            tasks = _tasks(row)
-            others += tasks
-            if _rank(row) < own_rank:
-                ahead += tasks
-    where = f"partition {words.listed(subject.job.queues, word='or')}"
-    text = waiting.in_line(ahead, others + _tasks(subject.row), where, "priority")
-    return f"{text} {_priority(subject)}".rstrip() if ahead else text
+    def _ranked(self, queues: tuple[str, ...]) -> tuple[list[_Rank], list[int]]:
+        """The sorted ranks of the jobs that wait for room there, and the tasks before each."""
+        cause_of = Memo[str, Cause](lambda reason: reasons.cause("PENDING", reason))
+        broken = {job.serial for job in self._inquiry.queue if job.cause is Cause.BROKEN}
+        rivals = sorted(
+            (_rank(row), tasks_of(row))
+            for row in self._inquiry.line
+            if cause_of[row["Reason"]] is Cause.CAPACITY and row["JobID"] not in broken
+            if not set(queues).isdisjoint(row["Partition"].split(","))
+        )
+        return [rank for rank, _ in rivals], [0, *accumulate(tasks for _, tasks in rivals)]
+
+    def _priority(self, row: Row) -> str:
+        factors = self._inquiry.factors(row["JobID"])
+        nice = factors.pop("nice", 0)
+        parts = [f"{points:,} from {name}" for name, points in factors.items() if points]
+        if nice:
+            parts.append(f"{-nice:,} from nice")
+        priority = natural(row["PriorityLong"])
+        return f"Its priority of {priority:,} has {words.listed(parts)}." if parts else ""
 
 
-def _rank(row: Record) -> tuple[int, int]:
+def tasks_of(row: Row) -> int:
+    indices = row["ArrayTaskID"].partition("%")[0]
+    return (or_none(range_size, indices) or 1) if indices else 1
+
+
+def _rank(row: Row) -> _Rank:
     return -natural(row["PriorityLong"]), natural(row["JobID"])
-
-
-def _tasks(row: Record) -> int:
-    if row["ArrayTaskID"] in ("", "N/A"):
-        return 1
-    return or_none(range_size, row["ArrayTaskID"].partition("%")[0]) or 1
-
-
-def _priority(subject: Subject) -> str:
-    factors = subject.inquiry.factors(subject.row["JobID"])
-    nice = factors.pop("nice", 0)
-    parts = [f"{points:,} from {name}" for name, points in factors.items() if points]
-    if nice:
-        parts.append(f"{-nice:,} from nice")
-    priority = natural(subject.row["PriorityLong"])
-    return f"Its priority of {priority:,} has {words.listed(parts)}." if parts else ""
-
-
-def forecast(rows: Sequence[Record], now: float) -> tuple[Optional[int], str]:
-    """When a job may start, and what that rests on. The rows are its components."""
-    if not all(row["StartTime"].isdigit() for row in rows):
-        return None, "Not known: Slurm has not planned it yet."
-    start = max(int(row["StartTime"]) for row in rows)
-    if start > now + words.HORIZON:
-        return None, "Not known: it waits for a job or a reservation that has no end."
-    if start < now:
-        return None, "Not known: the time that Slurm had planned has passed."
-    nodes = ",".join(row["SchedNodes"] for row in rows if row["SchedNodes"])
-    plan = f"Slurm plans it on {nodes}" if nodes else "So Slurm expects"
-    return start, f"{plan}, if jobs use their whole time limits and none overtakes it."

@@ -1,108 +1,126 @@
-"""What a job's partition does not allow."""
+"""What a partition's own rules do not allow."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterator, Mapping
 from typing import Optional
 
 from gmond_batch.backends.parsing.values import duration, natural, or_none
-from gmond_batch.backends.slurm.why.inquiry import Record
-from gmond_batch.backends.slurm.why.subject import Subject
+from gmond_batch.backends.slurm.scontrol import Record
+from gmond_batch.backends.slurm.why import remedies
+from gmond_batch.backends.slurm.why.ask import Ask
+from gmond_batch.backends.why.evidence import Finding, Proof, Remedy, Source
+from gmond_batch.backends.why.request import MEMORY
 from gmond_batch.limits import MIB
-from gmond_batch.model.explanation import Details
+from gmond_batch.model import Cause
 from gmond_batch.system import durations, words
 
-
-def too_long(subject: Subject) -> Details:
-    limit = subject.job.time_limit
-    asked = durations.span(limit) if limit else "unlimited time"
-    allowed = {
-        name: seconds
-        for name, partition in _partitions(subject)
-        if (seconds := or_none(duration, partition.get("MaxTime")))
-    }
-    lower = "Lower its time limit: " + subject.update("TimeLimit=MINUTES")
-    return Details(
-        meaning="its time limit is longer than the partition allows",
-        blockers=tuple(
-            f"Partition {name} allows {durations.span(seconds)} (MaxTime); it asks for {asked}."
-            for name, seconds in allowed.items()
-        ),
-        advice=(subject.shorten_to(max(allowed.values())) if allowed else lower, _move(subject)),
-    )
+_ELSEWHERE = "or to another partition"
+_USUAL = {
+    "MaxCPUsPerNode": "UNLIMITED",
+    "MaxCPUsPerSocket": "UNLIMITED",
+    "ExclusiveUser": "NO",
+    "ReqResv": "NO",
+}
 
 
-def wrong_node_count(subject: Subject) -> Details:
-    asked, blockers = subject.job.node_count or 1, []
-    for name, partition in _partitions(subject):
-        least, most, total = (_count(partition, k) for k in ("MinNodes", "MaxNodes", "TotalNodes"))
-        if least and asked < least:
-            rule = f"requires at least {words.count(least, 'node')} (MinNodes)"
-        elif most is not None and asked > most:
-            rule = f"allows {words.count(most, 'node')} for one job (MaxNodes)"
-        elif total is not None and asked > total:
-            rule = f"has {words.count(total, 'node')}"
-        else:
-            continue
-        blockers.append(f"Partition {name} {rule}; it asks for {asked:,}.")
-    return Details(
-        meaning="the partition does not allow that number of nodes",
-        blockers=tuple(blockers),
-        advice=("Change the number: " + subject.update("NumNodes=N"), _move(subject)),
-    )
+def refusals(asked: Ask, name: str, partition: Record) -> Iterator[Finding]:
+    """Yield each rule that the job breaks.
+
+    A QOS, a reservation or an operator can exempt a job from a rule, so each counts as a proof only
+    once Slurm's reason agrees.
+    """
+    for reasons, meaning, blocker, remedy in _broken_rules(asked, partition):
+        agrees = re.search(f"(?:^|,)(?:{reasons})", asked.reason)
+        yield Finding(
+            Cause.BROKEN,
+            meaning,
+            (f"Partition {name} {blocker}.",),
+            (remedy,),
+            proof=Proof.SCHEDULER if agrees else None,
+            reveals=(Source.QUEUES,),
+        )
 
 
-def too_much_memory(subject: Subject) -> Details:
-    blockers = [
-        f"Partition {name} allows {words.size(most * MIB)} of memory for each {each} ({key}); "
-        f"it asks for {subject.row['MinMemory']}."
-        for name, partition in _partitions(subject)
-        for key, each in (("MaxMemPerNode", "node"), ("MaxMemPerCPU", "CPU"))
-        if (most := _count(partition, key))
-    ]
-    return Details(
-        meaning="it asks for more memory than is allowed",
-        blockers=tuple(blockers),
-        advice=("Submit it anew with less memory, or to another partition.",),
-    )
+def stopped(name: str, partition: Record) -> Iterator[Finding]:
+    if partition.get("State") in ("DOWN", "INACTIVE"):
+        yield Finding(
+            Cause.POLICY,
+            "its partition is stopped",
+            (f"Partition {name} is stopped: it starts no jobs.",),
+            (Remedy("Ask the administrator when it opens, or use another partition"),),
+            reveals=(Source.QUEUES,),
+        )
 
 
-def qos_refused(subject: Subject) -> Details:
-    return _refused(subject, "QOS", "Qos")
+def unweighed(name: str, partitions: Mapping[str, Record]) -> Iterator[str]:
+    """The settings of a partition that can keep a job waiting, and that are not weighed."""
+    for key, usual in _USUAL.items():
+        if partitions.get(name, {}).get(key, usual) != usual:
+            yield f"{key} of partition {name}"
 
 
-def account_refused(subject: Subject) -> Details:
-    return _refused(subject, "Account", "Accounts")
+def _broken_rules(asked: Ask, partition: Record) -> Iterator[tuple[str, str, str, Remedy]]:
+    """Each item has a pattern of Slurm's reasons, a meaning, a blocker and a remedy."""
+    seconds = or_none(duration, partition.get("MaxTime"))
+    is_endless = asked.least_minutes is None and "PartitionTimeLimit" in asked.reason
+    if seconds and (is_endless or (asked.least_minutes or 0) > math.ceil(seconds / 60)):
+        time = durations.span(asked.minutes * 60) if asked.minutes else "unlimited time"
+        yield (
+            "PartitionTimeLimit",
+            "its time limit is longer than the partition allows",
+            f"allows {durations.span(seconds)} (MaxTime); it asks for {time}",
+            remedies.shorten_to(seconds // 60),
+        )
+    if rule := _node_rule(asked, partition):
+        yield (
+            "PartitionNodeLimit|PartitionConfig",
+            "the partition does not allow that number of nodes",
+            f"{rule}; it asks for {asked.request.least_nodes:,}",
+            Remedy(f"Submit it anew for another number of nodes, {_ELSEWHERE}"),
+        )
+    most = _count(partition, "MaxMemPerNode")
+    memory = dict(asked.request.each_node).get(MEMORY, 0)
+    if most and memory > most * MIB:
+        yield (
+            "MaxMemPerLimit",
+            "it asks for more memory than is allowed",
+            f"allows {words.size(most * MIB)} of memory on each node (MaxMemPerNode); "
+            f"it asks for {words.size(memory)}",
+            Remedy(f"Submit it anew with less memory, {_ELSEWHERE}"),
+        )
+    for noun, key, own, reasons in (
+        ("QOS", "Qos", asked.qos, "QOSNotAllowed|Job's QOS not"),
+        ("account", "Accounts", asked.account, "AccountNotAllowed|Job's account not"),
+    ):
+        if own and (rule := _access_rule(partition, key, own)):
+            yield (
+                reasons,
+                f"its {noun} may not be used there",
+                f"{rule}; its {noun} is {own}",
+                Remedy(f"Submit it anew under another {noun}, {_ELSEWHERE}"),
+            )
 
 
-def _refused(subject: Subject, field: str, key: str) -> Details:
-    noun = "QOS" if field == "QOS" else "account"
-    blockers = [
-        f"Partition {name} {verb} {words.listed(names.split(','))} ({prefix}{key}); its {noun} is "
-        f"{subject.row[field]}."
-        for name, partition in _partitions(subject)
-        for prefix, verb in (("Allow", "admits only"), ("Deny", "refuses"))
-        if (names := partition.get(prefix + key, "ALL")) != "ALL"
-    ]
-    return Details(
-        meaning=f"its {noun} may not be used there",
-        blockers=tuple(blockers),
-        advice=(f"Change its {noun}: " + subject.update(f"{field}=NAME"), _move(subject)),
-    )
+def _node_rule(asked: Ask, partition: Record) -> Optional[str]:
+    nodes, most_asked = asked.request.least_nodes, asked.request.most_nodes
+    least, most = _count(partition, "MinNodes"), _count(partition, "MaxNodes")
+    if least and most_asked and most_asked < least:
+        return f"requires at least {words.count(least, 'node')} (MinNodes)"
+    if most is not None and nodes > most:
+        return f"allows {words.count(most, 'node')} for one job (MaxNodes)"
+    return None
 
 
-def stopped(subject: Subject) -> Details:
-    advice = ("Wait until the administrator opens it.", _move(subject))
-    return Details(meaning="its partition is stopped", advice=advice)
-
-
-def _partitions(subject: Subject) -> Iterator[tuple[str, Record]]:
-    return ((name, subject.inquiry.partition(name)) for name in subject.job.queues)
+def _access_rule(partition: Record, key: str, own: str) -> Optional[str]:
+    allowed = partition.get(f"Allow{key}", "ALL").split(",")
+    if allowed != ["ALL"]:
+        return None if own in allowed else f"admits only {words.listed(allowed)} (Allow{key})"
+    denied = partition.get(f"Deny{key}", "").split(",")
+    return f"refuses {words.listed(denied)} (Deny{key})" if own in denied else None
 
 
 def _count(partition: Record, key: str) -> Optional[int]:
     return or_none(natural, partition.get(key))
-
-
-def _move(subject: Subject) -> str:
-    return "Or move it: " + subject.update("Partition=NAME")

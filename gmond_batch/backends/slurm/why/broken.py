@@ -1,0 +1,115 @@
+"""Give the pending jobs of a poll the cause that `why` would prove."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Optional
+
+from gmond_batch.backends.parsing.records import UNREADABLE
+from gmond_batch.backends.parsing.values import duration
+from gmond_batch.backends.slurm import reasons, tres
+from gmond_batch.backends.slurm.jobs import SIZES, Alike, Listing
+from gmond_batch.backends.slurm.why import awaited, obstacles
+from gmond_batch.backends.slurm.why.accounting import Accounting
+from gmond_batch.backends.slurm.why.obstacles import Obstacles
+from gmond_batch.backends.slurm.why.site import Site
+from gmond_batch.backends.why import proofs
+from gmond_batch.backends.why.proofs import Awaited
+from gmond_batch.errors import Error
+from gmond_batch.limits import MIB
+from gmond_batch.model import Cause, Job
+
+_Sizes = tuple[str, str, str]
+
+
+def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: float) -> list[Job]:
+    """Return the listed jobs with their causes. Without `accounting`, no limit is weighed."""
+    weigher = Obstacles(site, accounting)
+    broken: set[str] = set()
+    cleared: set[str] = set()
+    for alike in listing.requests:
+        found = {s for sizes in _broken_sizes(alike, site, weigher) for s in alike.serials[sizes]}
+        broken |= found
+        if alike.cause is Cause.BROKEN:
+            cleared.update(s for each in alike.serials.values() for s in each if s not in found)
+    if not (broken or cleared):
+        return listing.jobs
+    planned = {job.serial for job in listing.jobs if (job.planned_start or 0) >= now}
+    broken -= planned
+    broken |= proofs.dependents(broken, _conditions(listing, broken)) - planned
+    causes = dict.fromkeys(cleared, Cause.CAPACITY) | dict.fromkeys(broken, Cause.BROKEN)
+    return [
+        job._replace(cause=causes[job.serial]) if job.serial in causes else job
+        for job in listing.jobs
+    ]
+
+
+def _broken_sizes(alike: Alike, site: Site, weigher: Obstacles) -> list[_Sizes]:
+    shared, every = alike.shared, list(alike.serials)
+    is_blamed = alike.cause is Cause.BROKEN
+    if "ReqNodes" not in shared:  # A recording that lacks the requests has only Slurm's word.
+        is_blamed = is_blamed or reasons.blames_nodes_out(shared["Reason"], site.in_service)
+        return every if is_blamed else []
+    if is_blamed and "," not in shared["Partition"]:
+        return every
+
+    def is_broken(sizes: _Sizes) -> bool:
+        asked = site.ask({**shared, **dict(zip(SIZES, sizes))})
+        return obstacles.is_broken(asked, weigher.ways(asked))
+
+    try:
+        # What is proved of a job holds for a larger one too, so one test clears most groups.
+        if len(every) > 1 and not is_blamed and not is_broken(_largest(every)):
+            return []
+        return list(filter(is_broken, every))
+    except (Error, *UNREADABLE):
+        return every if is_blamed else []
+
+
+def _largest(every: Sequence[_Sizes]) -> _Sizes:
+    allocated, memories, times = map(set, zip(*every))
+    return max(allocated, key=_booked), max(memories, key=_memory), max(times, key=_seconds)
+
+
+@lru_cache(maxsize=4096)
+def _booked(allocated: str) -> int:
+    return tres.memory(allocated) or 0
+
+
+@lru_cache(maxsize=4096)
+def _memory(text: str) -> int:
+    return tres.size(text, bare=MIB) if text[:1].isdigit() else 0
+
+
+@lru_cache(maxsize=4096)
+def _seconds(text: str) -> int:
+    return duration(text) if text[:1].isdigit() else 0
+
+
+def _conditions(listing: Listing, broken: set[str]) -> Mapping[str, Sequence[Awaited]]:
+    """What each job waits for, by serial. The components of a job start only together."""
+    conditions = defaultdict(list)
+    components: defaultdict[str, list[str]] = defaultdict(list)
+    for alike in listing.requests:
+        if (leader := alike.shared.get("HetJobID", "")).isdigit():
+            components[leader] += [serial for each in alike.serials.values() for serial in each]
+    for serials in components.values():
+        for serial in serials:
+            conditions[serial].append(Awaited(tuple(serials)))
+    suspects = {job.id for job in listing.jobs if job.serial in broken} | conditions.keys()
+    if not suspects.isdisjoint(re.findall(r":(\d+)", ",".join(listing.dependencies.values()))):
+        pending = awaited.Pending(listing.jobs)
+        for serial, text in listing.dependencies.items():
+            conditions[serial] += _awaited(text, pending)
+    return conditions
+
+
+def _awaited(text: str, pending: awaited.Pending) -> Iterator[Awaited]:
+    named = [pending.named_by(item) for item in awaited.items(text) if not item.failed]
+    any_one = awaited.needs_only_one(text)
+    # One alternative that does not wait may yet be met.
+    if all(named) or not any_one:
+        yield Awaited(tuple(job.serial or job.id for jobs in named for job in jobs), any_one)

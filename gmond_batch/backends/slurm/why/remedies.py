@@ -1,0 +1,37 @@
+"""The commands that change a pending job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gmond_batch.backends.why import ids
+from gmond_batch.backends.why.evidence import JOBS, Remedy
+from gmond_batch.model import Job, JobState
+
+
+def update(text: str, change: str) -> Remedy:
+    return Remedy(text, ("scontrol", "update", f"JobId={JOBS}", change))
+
+
+def release(text: str) -> Remedy:
+    return Remedy(text, ("scontrol", "release", JOBS))
+
+
+def shorten_to(minutes: int) -> Remedy:
+    return update("If that is time enough, lower its time limit", f"TimeLimit={minutes}")
+
+
+def job_names(records: Sequence[Job], whole: bool, listed: Sequence[Job]) -> list[str]:
+    """The id by which scontrol acts on these records of one job, and on none of its other tasks.
+
+    `whole` tells that they are all its pending tasks. `listed` has its other records too.
+    """
+    number = records[0].id
+    indices = ",".join(job.task or job.indices or "" for job in records)
+    if not indices or (
+        whole and all(j.state is JobState.PENDING for j in listed if j.id == number)
+    ):
+        return [number]
+    if ":" in indices:  # scontrol takes no strides.
+        indices = ",".join(str(index) for span in ids.spans(indices) for index in span)
+    return [f"{number}_{indices}" if indices.isdigit() else f"{number}_[{indices}]"]
