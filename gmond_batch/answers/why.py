@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from gmond_batch.answers.job import report
 from gmond_batch.backends import Backend
 from gmond_batch.backends.why import lookup, settled
+from gmond_batch.backends.why.waiting import WORST_FIRST
 from gmond_batch.errors import Error
 from gmond_batch.model.explanation import Explanation, Standing
+
+
+class Pending(NamedTuple):
+    answers: list[Explanation]
+    #: The users and the queues that the scheduler showed, to tell a mistyped name.
+    users: set[str]
+    queues: list[str]
 
 
 def about_job(schedulers: Sequence[Backend], job_id: str) -> Explanation:
@@ -20,7 +30,7 @@ def about_job(schedulers: Sequence[Backend], job_id: str) -> Explanation:
             failures.append(f"{backend.title}: {error}")
             continue
         if answer.found:
-            return answer
+            return _with_ending(backend, answer) if answer.state is Standing.ENDED else answer
         misses.append(answer)
     if not misses:
         raise Error("; ".join(failures))
@@ -28,12 +38,27 @@ def about_job(schedulers: Sequence[Backend], job_id: str) -> Explanation:
     return best._replace(notes=(*best.notes, *(f"{failure}." for failure in failures)))
 
 
-def about_pending(backend: Backend, owners: Sequence[str] = ()) -> list[Explanation]:
+def _with_ending(backend: Backend, answer: Explanation) -> Explanation:
+    """An ended job gets the first lines of its report, if the history has it."""
+    found = report.look_up(backend, answer.id)
+    if found is None or found.state is not Standing.ENDED:
+        return answer
+    return answer._replace(summary=" ".join(found.summary))
+
+
+def about_pending(
+    backend: Backend, owners: Sequence[str] = (), queues: Sequence[str] = ()
+) -> Pending:
     """Explain these users' pending jobs, or else everyone's, with alike ones together."""
     snapshot = backend.poll_for_why(owner=owners[0] if len(owners) == 1 else None)
     if snapshot.jobs is None:
         raise settled.cannot_list(snapshot)
-    answers = lookup.explain_pending(backend, snapshot, owners)
+    answers = lookup.explain_pending(backend, snapshot, owners, queues)
     if not answers and snapshot.jobs_error and tuple(owners) != (backend.runner.user,):
         raise settled.cannot_list(snapshot)
-    return answers
+    users = {job.user for job in snapshot.jobs} | {job.user for job in snapshot.ended or ()}
+    return Pending(answers, users, [queue.name for queue in snapshot.queues])
+
+
+def worst_first(answers: Sequence[Explanation]) -> list[Explanation]:
+    return sorted(answers, key=lambda answer: WORST_FIRST.index(answer.cause))

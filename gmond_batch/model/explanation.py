@@ -54,6 +54,8 @@ class Explanation(NamedTuple):
     notes: tuple[str, ...] = ()
     #: The ids of the other jobs that have this very answer.
     alike: tuple[str, ...] = ()
+    #: The ids of the other jobs that its blockers name.
+    mentions: tuple[str, ...] = ()
     #: The commands with which sentences of `advice` end, quoted for a shell.
     commands: tuple[str, ...] = ()
     shortages: tuple[Shortage, ...] = ()

@@ -40,7 +40,6 @@ from gmond_batch.model import CpuUse, Job, JobState, Node, Placement, Queue, Sna
 from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.explanation import Explanation, Standing
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
-from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -189,12 +188,6 @@ class Slurm(Backend):
         from gmond_batch.backends.slurm import directives  # Not for a collector.
 
         return directives.directive(resource, wanted)
-
-    @cached_property
-    def _explainer(self) -> Explainer:
-        from gmond_batch.backends.slurm.why import Explainer  # A collector never needs it.
-
-        return Explainer(self.runner)
 
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         return self._locator.locate(jobs)

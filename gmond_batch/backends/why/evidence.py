@@ -62,6 +62,8 @@ class Finding(NamedTuple):
     until: Optional[int] = None
     proof: Optional[Proof] = None
     shortages: tuple[Shortage, ...] = ()
+    #: The ids of the other jobs that its blockers name.
+    mentions: tuple[str, ...] = ()
     #: A visitor from whom one of these is hidden gets only the `meaning`.
     reveals: tuple[Source, ...] = tuple(Source)
 

@@ -64,6 +64,7 @@ def dependencies(awaited: Mapping[str, str], snapshot: Snapshot) -> Iterator[Fin
             tuple(blockers),
             (Remedy(f"Mend job {broken[0]} first"),),
             proof=Proof.DEPENDENCY,
+            mentions=tuple(shown),
             reveals=(Source.JOBS,),
         )
     else:
@@ -75,6 +76,7 @@ def dependencies(awaited: Mapping[str, str], snapshot: Snapshot) -> Iterator[Fin
             tuple(blockers),
             (Remedy(f"Ask why job {waiting[0]} waits"),) if waiting else (),
             wait=None if waiting else "for that job",
+            mentions=tuple(shown),
             reveals=(Source.JOBS,),
         )
 

@@ -58,13 +58,14 @@ def _explain_records(hearing: Hearing, name: str, records: Sequence[Job]) -> Opt
 
 
 def explain_pending(
-    witness: Witness, snapshot: Snapshot, owners: Collection[str] = ()
+    witness: Witness, snapshot: Snapshot, owners: Collection[str] = (), queues: Collection[str] = ()
 ) -> list[Explanation]:
     """Give one answer for each group of alike pending jobs: these users', or else everyone's."""
     pending = [
         job
         for job in snapshot.jobs or ()
         if job.state is JobState.PENDING and (not owners or job.user in owners)
+        if not queues or any(queue in queues for queue in job.queues)
     ]
     hearing = Hearing(witness, snapshot, NOTHING_HIDDEN)
     return [hearing.answer(jobs[0].id, verdict, jobs) for verdict, jobs in hearing.groups(pending)]

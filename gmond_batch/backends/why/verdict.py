@@ -64,7 +64,7 @@ def judge(job: Job, evidence: Evidence, snapshot: Snapshot, privacy: Privacy) ->
         plan=plan,
         earliest=max(times) if times and cause is not Cause.BROKEN else None,
         asked="" if findings or not evidence.demands else room.asked(evidence.demands[0]),
-        unweighed=evidence.unweighed,
+        unweighed=() if privacy.queues else evidence.unweighed,
         notes=evidence.notes,
     )
 
@@ -115,4 +115,4 @@ def _as_visible(finding: Finding, privacy: Privacy) -> Finding:
     if not any(getattr(privacy, source.value) for source in finding.reveals):
         return finding
     blockers = (words.sentence(finding.meaning),)
-    return finding._replace(blockers=blockers, remedies=(), shortages=(), until=None)
+    return finding._replace(blockers=blockers, remedies=(), shortages=(), mentions=(), until=None)

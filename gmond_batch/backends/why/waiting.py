@@ -84,6 +84,7 @@ class Hearing:
             advice=tuple(advice),
             notes=tuple(notes),
             alike=alike,
+            mentions=tuple(other for finding in verdict.findings for other in finding.mentions),
             commands=tuple(commands),
             shortages=tuple(s for finding in verdict.findings for s in finding.shortages),
             proved=bool(verdict.findings or verdict.plan or verdict.cause is Cause.BROKEN),

@@ -45,8 +45,13 @@ class Dependencies:
             blockers.append(f"It has {len(items) - _MOST:,} more dependencies that are not met.")
         if awaited.needs_only_one(text) and len(items) > 1:
             blockers.append("Any one of these is enough.")
-        meaning = "it depends on another job"
-        finding = Finding(Cause.HELD, meaning, tuple(blockers), reveals=(Source.JOBS,))
+        finding = Finding(
+            Cause.HELD,
+            "it depends on another job",
+            tuple(blockers),
+            mentions=tuple(item.name for item in items[:_MOST] if item.job),
+            reveals=(Source.JOBS,),
+        )
         unplanned = [
             other for each in waiting.values() for other in each if not other.planned_start
         ]

@@ -137,16 +137,20 @@ def _never(limit: Limit, text: str) -> Finding:
         amount = _spell(limit, limit.allowed)
         remedy = Remedy(f"Submit it anew with at {bound} {amount}, or under another account or QOS")
     meaning = "a limit does not allow a job of its size"
-    return Finding(Cause.BROKEN, meaning, (text,), (remedy,), proof=Proof.LIMIT, reveals=())
+    reveals = (Source.OWNERS,) if limit.of_association and not _is_own(limit) else ()
+    return Finding(Cause.BROKEN, meaning, (text,), (remedy,), proof=Proof.LIMIT, reveals=reveals)
+
+
+def _is_own(limit: Limit) -> bool:
+    return limit.key.endswith("PU") or limit.holder.startswith("user ")
 
 
 def _reached(limit: Limit, text: str) -> Finding:
-    is_own = limit.key.endswith("PU") or limit.holder.startswith("user ")
     finding = Finding(
         Cause.POLICY,
         f"a limit of {'its user or account' if limit.of_association else 'a QOS'} is reached",
         (text,),
-        reveals=() if is_own else (Source.JOBS, Source.OWNERS),
+        reveals=() if _is_own(limit) else (Source.JOBS, Source.OWNERS),
     )
     if limit.key in _BUDGETS:
         remedy = Remedy("Ask the administrator for more, or use another account")
