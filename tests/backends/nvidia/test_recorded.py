@@ -70,7 +70,7 @@ def test_every_figure_of_a_card():
         "gpu0_idle_seconds": 0,
         "gpu0_busy_seconds": 0,
         "gpu_watched_seconds": 0,
-        "gpu0_health": 1,
+        "gpu0_health": 0,
         "gpu0_mem_util": 41,
         "gpu0_encoder_util": 0,
         "gpu0_decoder_util": 0,
@@ -256,14 +256,34 @@ def idle_seconds(found):
     return [found.get(f"gpu{index}_idle_seconds") for index in range(found["gpu_num"])]
 
 
-def test_idle_time_counts_from_the_start_and_from_the_last_busy_sample(edited):
-    poll = Polls()
-    assert idle_seconds(poll(OLD, at=1000)) == [0, 0, 0]
+def test_idle_time_counts_from_the_start_and_from_the_last_busy_sample(edited, tmp_path):
+    poll, quiet = Polls(), tmp_path / "quiet.xml"
+    quiet.write_bytes(re.sub(rb"coder_util>\d+", b"coder_util>0", OLD.read_bytes()))
+    assert idle_seconds(poll(quiet, at=1000)) == [0, 0, 0]
     # The second card reads 3 % and runs only a display.
-    assert idle_seconds(poll(OLD, at=1030)) == [0, 30, 30]
-    assert idle_seconds(poll(edited(OLD, b">97 %<", b">0 %<"), at=1060)) == [30, 60, 60]
-    assert idle_seconds(poll(edited(OLD, b">97 %<", b">1 %<"), at=1090)) == [0, 90, 90]
-    assert idle_seconds(poll(edited(OLD, b"util>3 %<", b"util>5 %<"), at=1120)) == [0, 0, 120]
+    assert idle_seconds(poll(quiet, at=1030)) == [0, 30, 30]
+    assert idle_seconds(poll(edited(quiet, b">97 %<", b">0 %<"), at=1060)) == [30, 60, 60]
+    assert idle_seconds(poll(edited(quiet, b">97 %<", b">1 %<"), at=1090)) == [0, 90, 90]
+    assert idle_seconds(poll(edited(quiet, b"util>3 %<", b"util>5 %<"), at=1120)) == [0, 0, 120]
+
+
+@pytest.mark.parametrize("engine", ["encoder", "decoder", "jpeg", "ofa"])
+def test_a_card_is_busy_if_any_engine_is(tmp_path, engine):
+    use = f"<gpu_util>0 %</gpu_util><{engine}_util>80 %</{engine}_util>"
+    reply, poll = tmp_path / "video.xml", Polls()
+    reply.write_text(
+        f"<nvidia_smi_log><gpu><utilization>{use}</utilization></gpu></nvidia_smi_log>"
+    )
+    poll(reply, at=100)
+    found = poll(reply, at=130)
+    assert (found["gpu0_idle_seconds"], found["gpu0_busy_seconds"]) == (0, 24)
+
+
+def test_busy_time_leaves_out_what_was_not_watched():
+    poll = Polls()
+    found = [poll(OLD, at=at) for at in (1000, 1100, 5000, 5010)]
+    assert [each["gpu0_busy_seconds"] for each in found] == [0, 97, 97, 106.7]
+    assert [each["gpu_watched_seconds"] for each in found] == [0, 100, 0, 10]
 
 
 def test_time_that_was_not_watched_is_not_idle_time(edited):
@@ -370,7 +390,7 @@ def test_gmond_and_gmetad_serve_the_cards_as_the_old_module_did(host, site, edit
     stand_in(host.folder, "nvidia-smi", f"cat {reply}")
     gmond = Gmond(host).add_module(site, backend="nvidia", path=host.folder)
     with gmond.start(), Gmetad(gmond).start() as gmetad:
-        steady = {name: v for name, v in figures(OLD).items() if "idle_seconds" not in name}
+        steady = {name: v for name, v in figures(OLD).items() if "_seconds" not in name}
         gmetad.shows({**steady, "gpu1_type": "R_D ___", "batch_nvidia_poll_ok": 1})
         temperature = gmond.metrics()["gpu0_temp"]
         assert [temperature.get(key) for key in ("TYPE", "UNITS")] == ["uint32", "C"]
