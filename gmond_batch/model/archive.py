@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, Optional
 
-#: A card is called unused only if it was seen for this share of the run, and for this long.
+#: A card is called unused only if it was seen for this share of the run, and either for this long
+#: or for long enough that `waste` named the run.
 ENOUGH_COVERAGE = 0.8
 ENOUGH_SECONDS = 600
 
@@ -19,11 +20,10 @@ class CardUse(NamedTuple):
     #: The mean use over `seen_seconds`.
     utilization: Optional[float]
     seen_seconds: float
-    #: The least time for which it was idle, and the part of that in spells of `idle_after` or more.
+    #: The least time for which it was idle.
     idle_seconds: float
-    wasted_seconds: float
     memory_peak: Optional[int]
-    #: Whether it was ever seen to work or to hold memory.
+    #: Whether it may have worked. If not, it was idle for all the time that it was watched.
     used: bool
 
 
@@ -63,6 +63,10 @@ class RunUse(NamedTuple):
     timeline: Timeline
     #: `None` unless it was alone on its nodes for some time.
     nodes: Optional[NodeUse] = None
+    #: The GPU time that `waste` named it for: spells of `idle_after` or more.
+    gpu_wasted_seconds: float = 0
+    #: The most cards that it was named for at one time.
+    most_gpus_wasted: int = 0
 
     @property
     def gpu_seconds_seen(self) -> float:
@@ -78,13 +82,10 @@ class RunUse(NamedTuple):
 
     @property
     def gpu_idle_seconds(self) -> Optional[float]:
-        """The sum over all cards."""
-        return sum(card.idle_seconds for card in self.cards) if self.cards else None
-
-    @property
-    def gpu_wasted_seconds(self) -> float:
-        """The sum over all cards."""
-        return sum(card.wasted_seconds for card in self.cards)
+        """The least sum over all cards. Counting can prove waste where no card is tied to it."""
+        if not self.cards and not self.gpu_wasted_seconds:
+            return None
+        return max(sum(card.idle_seconds for card in self.cards), self.gpu_wasted_seconds)
 
     def coverage(self, wall_seconds: float) -> float:
         """The share of the run's GPU time that `gpu_utilization` rests on."""
@@ -93,5 +94,7 @@ class RunUse(NamedTuple):
 
     def unused_cards(self, wall_seconds: float) -> int:
         """How many cards were never used, of those that were seen long enough to say so."""
-        enough = max(ENOUGH_COVERAGE * wall_seconds, ENOUGH_SECONDS)
+        enough = ENOUGH_COVERAGE * wall_seconds
+        if not self.gpu_wasted_seconds:
+            enough = max(enough, ENOUGH_SECONDS)
         return sum(not card.used and card.seen_seconds >= enough for card in self.cards)

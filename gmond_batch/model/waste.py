@@ -21,11 +21,16 @@ class IdleJob(NamedTuple):
     #: The cards that it holds on all its hosts, and the idle ones among them.
     gpus: float
     gpus_wasted: float
-    #: For how long all of those have been idle while it ran, and the sum over them.
+    #: For how long all its idle cards have been idle while it ran.
     idle_seconds: float
-    gpu_seconds: float
-    #: Whether any of them has memory in use.
+    #: For each idle card, the job's share of it and its idle seconds; the longest first.
+    spells: tuple[tuple[float, float], ...]
+    #: Whether any idle card has memory in use.
     holds_memory: Optional[bool]
+
+    @property
+    def gpu_seconds(self) -> float:
+        return sum(share * seconds for share, seconds in self.spells)
 
 
 class SharedNode(NamedTuple):
@@ -45,7 +50,7 @@ class LowCpuJob(NamedTuple):
     job: Job
     hosts: tuple[str, ...]
     cpus_busy: float
-    #: Whether that is the scheduler's mean over the job's run. Else it is gmond's last sample.
+    #: Whether `cpus_busy` is the scheduler's mean over the run, and not gmond's last sample.
     whole_run: bool
 
 
@@ -54,10 +59,12 @@ class Doubt(str, Enum):
 
     UNMATCHED = "no Ganglia host has the node's name"
     AMBIGUOUS = "the node's name fits several Ganglia hosts, or another node's"
+    OTHER_CLUSTER = "the only Ganglia host of that name is in another cluster"
     NO_READING = "no fresh reading"
     NO_UTILIZATION = "the card gives no utilisation, as under MIG"
     MISCOUNT = "the scheduler and the node count the cards differently, as under MIG"
     NO_CLOCK = "the node publishes no gpuN_idle_seconds, and has not been watched long enough"
+    SHARED = "other users' jobs are on the node too, and its idle cards may be theirs"
     # These cards have a fresh reading, so they are not among `gpus_unjudged`.
     NOT_WATCHED = "idle now, but not watched long enough"
     NO_JOB = "idle, but no running job is known to hold them"
@@ -81,10 +88,8 @@ class Waste:
     unjudged: tuple[Unjudged, ...] = ()
     cpus_wasted: Optional[float] = None
     low_cpu: tuple[LowCpuJob, ...] = ()
-    #: How many jobs are old enough, and have no figure of their own for their use of CPUs.
-    cpu_jobs_unjudged: int = 0
-    #: How many running jobs are younger than `idle_after`.
-    young_jobs: int = 0
+    #: The runs whose use of CPUs is known, low or not, as `readings.bookings.run_of` names them.
+    cpu_judged: frozenset[str] = frozenset()
 
     @property
     def gpus_wasted(self) -> Optional[float]:

@@ -1,4 +1,4 @@
-"""Who holds GPUs and CPUs that they do not use: the bookings, joined with the hosts' readings."""
+"""The nodes' own readings, joined with the scheduler's bookings: waste, faults and the archive."""
 
 from gmond_batch.readings.finder import Finder
 

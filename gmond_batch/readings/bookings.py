@@ -1,4 +1,4 @@
-"""Which jobs hold what on each node."""
+"""Work out which jobs hold what on each node."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ class Holding(NamedTuple):
 
 
 def run_of(job: Job) -> str:
-    """What tells one run of a job from all others."""
+    """A key that tells one run of a job from all others."""
     return f"{job.id}/{job.task}/{job.started}"
 
 
 def tenants(snapshot: Snapshot, now: float, suspended: Mapping[str, float]) -> list[Tenant]:
-    """`suspended` has when each run was last seen suspended."""
+    """The jobs that have started. `suspended` has when each run was last seen suspended."""
     started = (job for job in snapshot.jobs or () if job.state is not JobState.PENDING)
     return [
         Tenant(key, job, tuple(job.hosts), _age(job, now, suspended), job.placements)
@@ -60,6 +60,15 @@ def by_node(started: Iterable[Tenant]) -> dict[str, list[Tenant]]:
     return dict(found)
 
 
+def possible_holders(node: Node, present: Sequence[Tenant]) -> list[Tenant]:
+    """Those of the jobs on a node that may hold its GPUs."""
+    holders = [tenant for tenant in present if tenant.job.gpus != 0]
+    # A job that shares a card, or has the whole node, may have asked for no GPU.
+    if sum(tenant.job.gpus or 0 for tenant in holders) < (node.gpus_used or 0):
+        return [t for t in present if t.job.gpus != 0 or t.job.state is JobState.RUNNING]
+    return holders
+
+
 def holdings(started: Sequence[Tenant], nodes: Iterable[Node]) -> dict[str, list[Holding]]:
     """The holders of each node's GPUs."""
     found: defaultdict[str, list[Holding]] = defaultdict(list)
@@ -72,11 +81,11 @@ def holdings(started: Sequence[Tenant], nodes: Iterable[Node]) -> dict[str, list
         elif gpus != 0:
             for host in tenant.hosts:
                 found[host].append(Holding(tenant, gpus if len(tenant.hosts) == 1 else None))
-    _fill_in(found, {node.name: node.gpus_used or 0 for node in nodes})
+    _fill_in_counts(found, {node.name: node.gpus_used or 0 for node in nodes})
     return dict(found)
 
 
-def _fill_in(found: Mapping[str, list[Holding]], booked: Mapping[str, float]) -> None:
+def _fill_in_counts(found: Mapping[str, list[Holding]], booked: Mapping[str, float]) -> None:
     """Where one holder's count is missing, it has what the others leave of the node's booking."""
     guesses = []
     totals: defaultdict[int, float] = defaultdict(float)

@@ -1,11 +1,11 @@
-"""Booked CPUs that do no work."""
+"""Find the booked CPUs that do no work."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Optional
 
-from gmond_batch.model import Node
+from gmond_batch.model import CpuUse, Node
 from gmond_batch.model.waste import LowCpuJob
 from gmond_batch.readings import bookings
 from gmond_batch.readings.bookings import Tenant
@@ -16,29 +16,38 @@ LOW = 0.4
 
 
 def cpus_wasted(nodes: Sequence[Node], readings: Readings) -> Optional[float]:
-    """Over the nodes that have a fresh reading. Unknown if CPUs are booked and none has."""
+    """Sum over the nodes with a fresh reading. Unknown if CPUs are booked and no node has one."""
     busy, booked = _busy(readings), [node for node in nodes if node.cpus_used]
     unused = [max(node.cpus_used - busy[node.name], 0) for node in booked if node.name in busy]
-    return sum(unused) if readings.from_ganglia and (unused or not booked) else None
+    if not readings.from_ganglia or (booked and not unused):
+        return None
+    return sum(unused)
 
 
 def low_use(
     tenants: Sequence[Tenant], readings: Readings, idle_after: float
-) -> tuple[tuple[LowCpuJob, ...], int]:
-    """The jobs with low use, the most unused CPUs first, and how many could not be judged."""
+) -> tuple[tuple[LowCpuJob, ...], frozenset[str]]:
+    """The jobs with low use, and the runs that could be judged."""
     busy, on_node = _busy(readings), bookings.by_node(tenants)
     uses = [
-        _higher(_by_scheduler(tenant, idle_after), _by_gmond(tenant, on_node, busy))
+        higher(
+            by_scheduler(tenant, tenant.job.cpu_use, idle_after), _by_gmond(tenant, on_node, busy)
+        )
         for tenant in tenants
         if tenant.age >= idle_after and tenant.job.cpus
     ]
-    low = [use for use in uses if use and use.cpus_busy < LOW * use.job.cpus]
-    low.sort(key=lambda use: (use.cpus_busy - use.job.cpus, use.job.id))
-    return tuple(low), uses.count(None)
+    judged = [use for use in uses if use]
+    return low_ones(judged), frozenset(bookings.run_of(use.job) for use in judged)
 
 
-def _higher(*uses: Optional[LowCpuJob]) -> Optional[LowCpuJob]:
-    """The scheduler does not see ranks that were started by ssh, and gmond does."""
+def low_ones(uses: Iterable[LowCpuJob]) -> tuple[LowCpuJob, ...]:
+    """Keep the jobs whose use is low, the most unused CPUs first."""
+    low = [use for use in uses if use.cpus_busy < LOW * use.job.cpus]
+    return tuple(sorted(low, key=lambda use: (use.cpus_busy - use.job.cpus, use.job.id)))
+
+
+def higher(*uses: Optional[LowCpuJob]) -> Optional[LowCpuJob]:
+    """Take the higher figure, since the scheduler does not see ranks that ssh started."""
     return max(filter(None, uses), key=lambda use: use.cpus_busy, default=None)
 
 
@@ -46,8 +55,9 @@ def _busy(readings: Readings) -> dict[str, float]:
     return {name: r.cpus_busy for name, r in readings.nodes.items() if r.cpus_busy is not None}
 
 
-def _by_scheduler(tenant: Tenant, idle_after: float) -> Optional[LowCpuJob]:
-    job, use = tenant.job, tenant.job.cpu_use
+def by_scheduler(tenant: Tenant, use: Optional[CpuUse], idle_after: float) -> Optional[LowCpuJob]:
+    """A job's use over its whole run, if the scheduler's figure can be trusted."""
+    job = tenant.job
     if use is None or use.wall_time < idle_after:
         return None
     busy = use.cpu_time / use.wall_time

@@ -1,11 +1,10 @@
-"""When waste is looked for, and what stands in between."""
+"""Add the nodes' readings to a poll: read gmetad when it is due, and keep the verdict between."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import math
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Callable, Optional
@@ -15,27 +14,24 @@ from gmond_batch.backends.idle import longest_gap
 from gmond_batch.backends.parts import RETRY, Part
 from gmond_batch.errors import Error
 from gmond_batch.model import Job, Placement, Snapshot
-from gmond_batch.model.waste import Waste
-from gmond_batch.readings import gmetad, readings, sources
-from gmond_batch.readings.history import History
-from gmond_batch.readings.hosts import Dump
+from gmond_batch.model.cards import GangliaName, NodeCards
+from gmond_batch.model.waste import CARD_NUMBERS, GMETAD, WASTE, Waste
+from gmond_batch.readings import faults, recorded, sources
+from gmond_batch.readings.archive.keeper import Keeper
+from gmond_batch.readings.download import Download
+from gmond_batch.readings.gpus import Locate
 from gmond_batch.readings.judge import judge, still_running
 from gmond_batch.readings.readings import Readings
-from gmond_batch.settings import Settings
+from gmond_batch.readings.remembered import Remembered
 from gmond_batch.system import accounts
-from gmond_batch.system.clock import pause
 from gmond_batch.system.state import State
 
-#: The seconds from one dump to the next.
-EVERY = 300
-#: The names of the parts that can fail.
-PARTS = GMETAD, NUMBERS, WASTE = "gmetad", "card numbers", "waste"
 #: A dump that fails within so many seconds was refused.
 _AT_ONCE = 1.0
 
 
 class Finder:
-    """Polls a backend, and adds `Snapshot.waste` where there is a source of readings.
+    """Polls a backend, and adds `Snapshot.waste` and `node_cards` where there are readings.
 
     A poll waits `patience` seconds for a dump. A later poll picks up one that is slower.
     """
@@ -47,142 +43,154 @@ class Finder:
         patience: float = math.inf,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        #: Whether it may write its state file.
+        #: Whether it may write its state file and the archive. Only a collector sets this.
         self.saves = False
-        #: The seconds that the last poll waited for gmetad, which are not the scheduler's.
+        #: The seconds that the last poll spent on gmetad and the archive, and not on the scheduler.
         self.waited = 0.0
+        self.keeper = Keeper(backend)
         self._backend, self._settings = backend, backend.settings
         self._patience, self._clock = patience, clock
-        self._gap = longest_gap(self._settings.refresh_rate)
-        self._history: Optional[History] = None
-        self._download: Optional[_Download] = None
-        self._next_dump = self._expiry = float("-inf")
+        self._poll_gap = longest_gap(self._settings.refresh_rate)
+        #: For how long the readings of one dump stand.
+        self._lifetime = self._settings.gmetad_rate + self._poll_gap
+        self._remembered: Optional[Remembered] = None
+        self._download: Optional[Download] = None
+        self._next_dump = self._next_archiving = self._expiry = -math.inf
         self._waste: Optional[Waste] = None
+        self._cards: Optional[Mapping[str, NodeCards]] = None
+        self._names: Optional[Mapping[str, GangliaName]] = None
         self._errors: dict[str, str] = {}
         self._finding = Part(WASTE, self._find, every=0)
-        self._locating = Part(NUMBERS, backend.locate, every=0)
+        self._locating = Part(CARD_NUMBERS, backend.locate, every=0)
 
     def poll(self, scope: Scope) -> Snapshot:
         backend, self.waited = self._backend, 0.0
-        if backend.per_host or scope.narrow or not scope.jobs:
+        if backend.per_host or scope.narrow:
             return backend.poll(scope)
-        recorded = backend.runner.kept(readings.REPLY)
+        reply = backend.runner.kept(recorded.REPLY)
         dumping = bool(self._settings.gmetad) and self._clock() >= self._next_dump
-        snapshot = backend.poll(
-            scope._replace(hosts=True, usage=True) if dumping or recorded else scope
-        )
-        if snapshot.jobs is None or snapshot.nodes is None:
+        if scope.jobs and (dumping or reply or self._archives_listed_cards()):
+            scope = scope._replace(hosts=True, usage=True)
+        snapshot = backend.poll(scope)
+        if snapshot.nodes is None:
             return snapshot
-        self._finding.get(snapshot, recorded, dumping)
-        errors = {**snapshot.errors, **self._errors}
+        self._finding.get(snapshot, reply, dumping)
+        errors = {**snapshot.errors, **self._errors, **self.keeper.errors}
         if self._finding.error:
-            self._waste, errors[WASTE] = None, self._finding.error
-        waste = self._waste if self._clock() < self._expiry else None
-        return dataclasses.replace(snapshot, waste=waste, errors=errors)
+            self._waste = self._cards = None
+            errors[WASTE] = self._finding.error
+        is_fresh = self._clock() < self._expiry
+        return dataclasses.replace(
+            snapshot,
+            waste=self._waste if is_fresh and snapshot.jobs is not None else None,
+            node_cards=self._cards if is_fresh else None,
+            ganglia_hosts=self._names,
+            errors=errors,
+            warnings=(*snapshot.warnings, *self.keeper.warnings),
+        )
 
-    def _find(self, snapshot: Snapshot, recorded: Optional[bytes], dumping: bool) -> None:
-        found = readings.decode(recorded) if recorded else self._read(snapshot, dumping)
+    def _archives_listed_cards(self) -> bool:
+        """Without gmetad every poll has readings, and the archive takes one each `gmetad_rate`."""
+        is_source = self._backend.lists_cards and not self._settings.gmetad
+        return self.saves and is_source and self._clock() >= self._next_archiving
+
+    def _find(self, snapshot: Snapshot, reply: Optional[bytes], dumping: bool) -> None:
+        found = recorded.decode(reply) if reply else self._read(snapshot, dumping)
+        if self.saves and self._remembered is not None:
+            self.keeper.note_poll(snapshot)
         if found is None:
             self._waste = self._waste and still_running(self._waste, snapshot)
         else:
-            self._backend.runner.keep(readings.REPLY, lambda: readings.encode(found))
-            self._errors = {GMETAD: found.error} if found.error else {}
-            self._waste = self._judge(snapshot, found)
-            self._expiry = self._clock() + EVERY + self._gap
-        if (
-            self.saves
-            and self._history
-            and (found or self._history.listed.cards or self._history.suspended)
-        ):
-            self._save(self._history)
+            self._take(snapshot, found)
+        remembered = self._remembered
+        if self.saves and remembered and (found or remembered.listed.cards or remembered.suspended):
+            self._save(remembered)
+
+    def _take(self, snapshot: Snapshot, found: Readings) -> None:
+        self._backend.runner.keep(recorded.REPLY, lambda: recorded.encode(found))
+        self._errors = {GMETAD: found.error} if found.error else {}
+        self._cards = faults.node_cards(snapshot.nodes or (), found)
+        self._names = found.names or self._names
+        self._expiry = self._clock() + self._lifetime
+        if snapshot.jobs is None:
+            self._waste = None
+        elif self.keeper.is_on and (self._settings.gmetad or self._archives_listed_cards()):
+            self._next_archiving = self._clock() + self._settings.gmetad_rate
+            # The archive needs the cards of more jobs than waste does, so one question serves both.
+            located = self._locate(self.keeper.jobs_to_locate(snapshot, found))
+            self._waste = self._judge(snapshot, found, lambda jobs: located)
+            began = self._clock()
+            self.keeper.note_readings(snapshot, found, located, self._waste)
+            self.waited += self._clock() - began
+        else:
+            self._waste = self._judge(snapshot, found, self._locate)
 
     def _read(self, snapshot: Snapshot, dumping: bool) -> Optional[Readings]:
         """New readings, if there are any."""
         if not self._settings.gmetad and not self._backend.lists_cards:
             return None
-        if self._history is None:
-            self._history = self._load()
-        self._history.note_suspended(snapshot.jobs or (), snapshot.taken)
-        own = sources.listed(snapshot, self._history)
-        dump, taken = self._dump(snapshot.taken) if dumping else (None, snapshot.taken)
-        if dump is None and (self._settings.gmetad or not own):
+        if self._remembered is None:
+            self._remembered = self._load()
+        if snapshot.jobs is not None:
+            self._remembered.note_suspended(snapshot.jobs, snapshot.taken)
+        listed = sources.listed(snapshot, self._remembered)
+        download = self._finished_download(snapshot.taken) if dumping else None
+        if download is None and (self._settings.gmetad or not listed):
             return None
-        suffix = self._settings.host_suffix
-        return sources.joined(snapshot.nodes or (), own, dump, self._history, taken, suffix)
+        dump, taken = (download.dump, download.taken) if download else (None, snapshot.taken)
+        nodes = snapshot.nodes or ()
+        return sources.joined(nodes, listed, dump, self._remembered, taken, self._backend)
 
-    def _dump(self, now: float) -> tuple[Optional[Dump], float]:
-        """The dump, if it has come, and when it was asked for."""
+    def _finished_download(self, now: float) -> Optional[Download]:
         # One that has waited through an outage of the scheduler is of no use.
-        if not self._download or self._clock() - self._download.began > EVERY + self._gap:
-            self._download = _Download(self._settings, now, self._clock())
+        if not self._download or self._clock() - self._download.began > self._lifetime:
+            self._download = Download(self._settings, now, self._clock())
             self._download.wait(self._patience)
             self.waited = self._clock() - self._download.began
-        download = self._download
-        if download.dump:
-            # At boot, gmond is often up before gmetad.
-            refused = not download.dump.hosts and download.seconds < _AT_ONCE
-            self._download, self._next_dump = None, download.began + (RETRY if refused else EVERY)
-        return download.dump, download.taken
+        download, rate = self._download, self._settings.gmetad_rate
+        if download.dump is None:
+            return None
+        # At boot, gmond is often up before gmetad.
+        if not download.dump.hosts and download.seconds < _AT_ONCE:
+            rate = min(rate, RETRY)
+        # Without some slack, a dump that is due a moment after a poll would wait for the next.
+        slack = min(self._settings.refresh_rate, rate) / 4
+        self._download, self._next_dump = None, download.began + rate - slack
+        return download
 
-    def _judge(self, snapshot: Snapshot, found: Readings) -> Waste:
-        waste, misnumbered = judge(snapshot, found, self._settings, self._locate)
+    def _judge(self, snapshot: Snapshot, found: Readings, locate: Locate) -> Waste:
+        waste, misnumbered = judge(snapshot, found, self._settings, locate)
         # A card is still busy in the readings for a moment after its job has ended.
         vacated = {job.host for job in snapshot.ended or ()}
         for name in misnumbered:
-            if self._history is not None and name not in vacated:
-                self._history.distrust(name, found.taken)
+            if self._remembered is not None and name not in vacated:
+                self._remembered.distrust(name, found.taken)
         return waste
 
     def _locate(self, jobs: Sequence[Job]) -> Mapping[Job, tuple[Placement, ...]]:
         located = self._locating.get(jobs)
         if self._locating.error:
-            self._errors[NUMBERS] = self._locating.error
+            self._errors[CARD_NUMBERS] = self._locating.error
         return located or {}
 
-    def _load(self) -> History:
-        """Our own, or for a command typed by root that of the module's user."""
-        history, settings = History(self._gap, EVERY + self._gap), self._settings
+    def _load(self) -> Remembered:
+        """Load this user's state, or for a command typed by root that of the collector's user."""
+        remembered, settings = Remembered(self._poll_gap, self._lifetime), self._settings
         if not settings.replay and not settings.demo:
             with contextlib.suppress(Error):
                 name = self._state_name
                 own = State(settings).load(name)
-                history.restore(
+                remembered.restore(
                     own or State(settings, accounts.find(settings.user).pw_uid).load(name)
                 )
-        return history
+        return remembered
 
-    def _save(self, history: History) -> None:
-        """Only other commands and a restart lose by a failure, and the collector reports one."""
+    def _save(self, remembered: Remembered) -> None:
+        """A failure costs only other commands and a restart, and the collector reports it."""
         if not self._settings.replay and not self._settings.demo:
             with contextlib.suppress(Error):
-                State(self._settings).save(self._state_name, history.as_data())
+                State(self._settings).save(self._state_name, remembered.as_data())
 
     @property
     def _state_name(self) -> str:
-        return f"waste-{type(self._backend).__name__.lower()}"
-
-
-class _Download:
-    """A dump that is read in a thread of its own."""
-
-    def __init__(self, settings: Settings, taken: float, began: float) -> None:
-        #: When it began: the time of day, and on the finder's clock.
-        self.taken, self.began = taken, began
-        self.dump: Optional[Dump] = None
-        self.seconds = 0.0
-        self._thread = threading.Thread(target=self._read, args=[settings], daemon=True)
-        self._thread.start()
-
-    def wait(self, seconds: float) -> None:
-        # Not `join`, which most Pythons time by the wall clock.
-        deadline = time.monotonic() + seconds
-        while self._thread.is_alive() and time.monotonic() < deadline:
-            pause(0.02)
-
-    def _read(self, settings: Settings) -> None:
-        began = time.monotonic()
-        try:
-            dump = gmetad.read(settings)
-        except Exception as error:  # A thread that dies would take the collector with it.
-            dump = Dump([], f"internal error: {type(error).__name__}; please report it")
-        self.seconds, self.dump = time.monotonic() - began, dump
+        return f"waste-{self._backend.name}"

@@ -1,82 +1,83 @@
-"""Fetching the XML that gmetad, or gmond, sends to whoever connects."""
+"""Read the gmetad that the settings name, and find the scheduler's nodes among its hosts."""
 
 from __future__ import annotations
 
 import contextlib
-import socket
-import time
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
-from gmond_batch.errors import CommandError, Error, LimitError, ReplyError, failing_to
-from gmond_batch.limits import MIB
+from gmond_batch.errors import Error
+from gmond_batch.ganglia import conf, dump
+from gmond_batch.ganglia.dump import Dump
 from gmond_batch.model import Node
-from gmond_batch.readings.hosts import Dump, match
+from gmond_batch.model.waste import Doubt
+from gmond_batch.readings import hosts, published
+from gmond_batch.readings.hosts import HostReading, Matches
 from gmond_batch.settings import Settings, split_address
 
 PORT = 8651
 #: The most that one dump may take. A shorter `timeout` counts too.
-SECONDS, BYTES = 30, 512 * MIB
-_PIECE_BYTES = 1 << 18
+SECONDS = 30
 
 
 def read(settings: Settings) -> Dump:
-    """One dump from the address in `gmetad`. A failure is its `error`."""
-    from gmond_batch.readings import dump
-
+    """One dump from the address in `gmetad`. Never raises."""
     host, port = split_address(settings.gmetad)
-    host, port = host or "localhost", port or PORT
-    pieces = _download(host, port, min(settings.timeout, SECONDS))
-    with contextlib.closing(pieces):
-        return dump.parse(pieces, _label(host, port))
+    seconds = min(settings.timeout, SECONDS)
+    return dump.read(host or "localhost", port or PORT, seconds, published.METRICS)
 
 
 def answers_here(port: int = PORT) -> bool:
     """Whether this host serves Ganglia's XML on gmetad's port."""
-    pieces, start = _download("127.0.0.1", port, 3), b""
-    with contextlib.closing(pieces), contextlib.suppress(Error):
-        for piece in pieces:
-            start += piece
-            if b"GANGLIA_XML" in start or len(start) > _PIECE_BYTES:
-                break
-    return b"GANGLIA_XML" in start
+    return dump.answers("127.0.0.1", port, 3)
+
+
+def match(nodes: Sequence[Node], found: Dump, settings: Settings) -> Matches:
+    """Pair the nodes with the hosts of a dump."""
+    return hosts.match(nodes, _hosts(found), settings.host_suffix, _our_clusters(found, settings))
 
 
 def unmatched(nodes: Sequence[Node], settings: Settings) -> dict[str, str]:
     """The nodes with GPUs that have no host in Ganglia, each with why. Raises `errors.Error`."""
-    hosts, error = read(settings)
-    if error:
-        raise ReplyError(error)
-    doubts = match(nodes, hosts, settings.host_suffix).doubts
-    return {
-        node.name: doubts[node.name].value for node in nodes if node.gpus and node.name in doubts
-    }
+    doubts = match(nodes, _whole_dump(settings), settings).doubts
+    return {n.name: doubts[n.name].value for n in nodes if n.gpus and n.name in doubts}
 
 
-def _download(host: str, port: int, seconds: float) -> Generator[bytes, None, None]:
-    label, deadline, size = _label(host, port), time.monotonic() + seconds, 0
-    late = CommandError(f"{label} did not send its XML within {seconds:g} s")
-    try:
-        with failing_to("connect to", label, CommandError):
-            connection = socket.create_connection((host, port), seconds)
-    except UnicodeError:
-        raise CommandError(f"cannot connect to {label}: that is no host name") from None
-    with connection, failing_to("read from", label, CommandError):
-        while (left := deadline - time.monotonic()) > 0:
-            connection.settimeout(left)
-            try:
-                piece = connection.recv(_PIECE_BYTES)
-            except socket.timeout:
-                break
-            if not piece and not size:
-                raise ReplyError(f"{label} sent nothing; is this host among its trusted_hosts?")
-            if not piece:
-                return
-            size += len(piece)
-            if size > BYTES:
-                raise LimitError(f"{label} sent more than {BYTES // MIB} MiB")
-            yield piece
-    raise late
+def clusters_to_name(nodes: Sequence[Node], settings: Settings) -> list[str]:
+    """A value for `ganglia_clusters` under which more nodes would match, or else an empty list.
+
+    The names may belong to another scheduler's cluster, so a person must choose. Raises `Error`.
+    """
+    found = _whole_dump(settings)
+    doubts = match(nodes, found, settings).doubts
+    lost = [node for node in nodes if doubts.get(node.name) is Doubt.OTHER_CLUSTER]
+    foreign = found.clusters - _our_clusters(found, settings)
+    readings = _hosts(found)
+    helpful = [
+        name
+        for name in sorted(foreign)
+        if hosts.match(lost, readings, settings.host_suffix, {name}).hosts
+    ]
+    return [*settings.ganglia_clusters, *helpful] if helpful else []
 
 
-def _label(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+def _whole_dump(settings: Settings) -> Dump:
+    found = read(settings)
+    if found.failure:
+        raise found.failure
+    return found
+
+
+def _hosts(found: Dump) -> list[HostReading]:
+    return [HostReading(h.name, h.address, h.cluster, published.reading_of(h)) for h in found.hosts]
+
+
+def _our_clusters(found: Dump, settings: Settings) -> frozenset[str]:
+    """The dump's clusters in which a host's bare name is enough to make it one of our nodes."""
+    if len(found.clusters) <= 1 and not found.failure:
+        return found.clusters
+    names = list(settings.ganglia_clusters)
+    with contextlib.suppress(Error):
+        names.append(conf.read(settings.gmond_conf, tolerant=True).cluster)
+    # gmetad does not tell clusters apart by letter case.
+    folded = {name.lower() for name in names}
+    return frozenset(name for name in found.clusters if name.lower() in folded)

@@ -1,4 +1,4 @@
-"""The verdicts on all nodes' cards, gathered by job."""
+"""Judge all nodes' cards, and gather the idle ones by job."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Callable, NamedTuple
 
-from gmond_batch.model import Job, JobState, Node, Placement
+from gmond_batch.model import Job, Node, Placement
 from gmond_batch.model.waste import Doubt, IdleJob, SharedNode, Unjudged
 from gmond_batch.readings import bookings
 from gmond_batch.readings.bookings import Tenant
@@ -17,7 +17,7 @@ from gmond_batch.settings import Settings
 Locate = Callable[[Sequence[Job]], Mapping[Job, tuple[Placement, ...]]]
 
 
-class Cards(NamedTuple):
+class IdleCards(NamedTuple):
     jobs: tuple[IdleJob, ...]
     shared: tuple[SharedNode, ...]
     unjudged: tuple[Unjudged, ...]
@@ -31,8 +31,8 @@ def idle_cards(
     readings: Readings,
     settings: Settings,
     locate: Locate,
-) -> Cards:
-    """`locate` is called at most once, and only for the jobs on nodes that counting leaves open."""
+) -> IdleCards:
+    """Find the idle cards. `locate` is called once at most, for the nodes that counting leaves."""
     booked = [node for node in nodes if node.gpus_used]
     verdicts = _verdicts(booked, tenants, readings, settings)
     open_nodes = [node for node in booked if verdicts[node.name].needs_numbers]
@@ -42,7 +42,7 @@ def idle_cards(
         tenants = [placed.get(tenant.key, tenant) for tenant in tenants]
         verdicts = _verdicts(booked, tenants, readings, settings)
     shared = [verdict.shared for verdict in verdicts.values() if verdict.shared]
-    return Cards(
+    return IdleCards(
         jobs=_by_job(verdicts),
         shared=tuple(sorted(shared, key=lambda n: (-n.gpus_wasted * n.idle_seconds, n.host))),
         unjudged=tuple(entry for verdict in verdicts.values() for entry in verdict.unjudged),
@@ -71,11 +71,7 @@ def _suspects(nodes: Sequence[Node], tenants: Sequence[Tenant], idle_after: floa
         return []
     on_node, suspects = bookings.by_node(tenants), {}
     for node in nodes:
-        present = on_node.get(node.name, [])
-        holders = [tenant for tenant in present if tenant.job.gpus != 0]
-        # A job that shares a card, or has the whole node, may have asked for no GPU.
-        if sum(tenant.job.gpus or 0 for tenant in holders) < (node.gpus_used or 0):
-            holders = [t for t in present if t.job.gpus != 0 or t.job.state is JobState.RUNNING]
+        holders = bookings.possible_holders(node, on_node.get(node.name, []))
         if any(tenant.age >= idle_after for tenant in holders):
             suspects.update({t.key: t for t in holders if t.placements is None})
     return list(suspects.values())
@@ -101,6 +97,6 @@ def _idle_job(findings: Mapping[str, Finding]) -> IdleJob:
         gpus=max(tenant.job.gpus or 0, placed, wasted),
         gpus_wasted=wasted,
         idle_seconds=min(seconds for _, seconds in cards),
-        gpu_seconds=sum(share * seconds for share, seconds in cards),
+        spells=tuple(sorted(cards, key=lambda card: -card[1])),
         holds_memory=any_of(finding.holds_memory for finding in findings.values()),
     )

@@ -1,33 +1,29 @@
-"""Which of Ganglia's hosts each of the scheduler's nodes is."""
+"""Find which of Ganglia's hosts each of the scheduler's nodes is."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Callable, NamedTuple, Optional
+from collections.abc import Container, Iterable, Sequence
+from typing import Callable, NamedTuple
 
 from gmond_batch.model import Node
 from gmond_batch.model.waste import Doubt
-from gmond_batch.readings.readings import Reading
+from gmond_batch.readings.readings import NodeReading
 
 
-class Host(NamedTuple):
+class HostReading(NamedTuple):
+    """A host in Ganglia, which may or may not be one of the nodes."""
+
     name: str
     address: str
     cluster: str
-    reading: Reading
-
-
-class Dump(NamedTuple):
-    hosts: list[Host]
-    #: Why it ends early. The hosts that came whole before that stand.
-    error: Optional[str] = None
+    reading: NodeReading
 
 
 class Matches(NamedTuple):
     """Each node's name is in one of the two."""
 
-    readings: dict[str, Reading]
+    hosts: dict[str, HostReading]
     doubts: dict[str, Doubt]
 
 
@@ -35,69 +31,103 @@ class _Rule(NamedTuple):
     """A node and a host fit if they have a key in common."""
 
     of_node: Callable[[Node], Iterable[str]]
-    of_host: Callable[[Host], Iterable[str]]
+    of_host: Callable[[HostReading], str]
 
 
-def match(nodes: Sequence[Node], hosts: Sequence[Host], suffix: str = "") -> Matches:
-    """Try each rule in turn. It pairs a node and a host only if neither fits another."""
+def match(
+    nodes: Sequence[Node], hosts: Sequence[HostReading], suffix: str, our_clusters: Container[str]
+) -> Matches:
+    """Try each rule in turn. A rule pairs a node and a host only if neither fits another.
+
+    Many clusters have a node001, so outside `our_clusters` it takes an address or a full name.
+    """
+    suffix = suffix.lower()
     found = Matches({}, {node.name: Doubt.UNMATCHED for node in nodes})
     left = dict(enumerate(_without_old_addresses(hosts)))
-    clusters = defaultdict(set)
-    for host in left.values():
-        clusters[_whole(host.name).partition(".")[0]].add(host.cluster)
-    for number, host in left.items():
-        # A bare name that two clusters use must not pass for an exact match.
-        if len(clusters.get(_whole(host.name), ())) > 1:
-            left[number] = host._replace(name=f"{_whole(host.name)}.?")
-    for rule in _rules(suffix.lower()):
-        by_key: defaultdict[str, set[int]] = defaultdict(set)
-        for number, host in left.items():
-            for key in rule.of_host(host):
-                by_key[key].add(number)
-        fitting = {
-            node.name: {number for key in rule.of_node(node) for number in by_key.get(key, ())}
-            for node in nodes
-            if node.name in found.doubts
-        }
-        claims = Counter(number for numbers in fitting.values() for number in numbers)
-        for name, numbers in fitting.items():
-            if len(numbers) == 1 and claims[min(numbers)] == 1:
-                found.readings[name] = left.pop(min(numbers)).reading
-                del found.doubts[name]
-            elif numbers:
-                found.doubts[name] = Doubt.AMBIGUOUS
+    for rule in _rules(suffix, our_clusters, _names_in_several_clusters(hosts, our_clusters)):
+        _pair(rule, [node for node in nodes if node.name in found.doubts], left, found)
+    foreign = {_short(h.name, suffix) for h in left.values() if h.cluster not in our_clusters}
+    for node in nodes:
+        is_unmatched = found.doubts.get(node.name) is Doubt.UNMATCHED
+        if is_unmatched and any(_short(name, suffix) in foreign for name in _names(node)):
+            found.doubts[node.name] = Doubt.OTHER_CLUSTER
     return found
 
 
-def _rules(suffix: str) -> list[_Rule]:
+def _pair(rule: _Rule, nodes: list[Node], left: dict[int, HostReading], found: Matches) -> None:
+    """Move the hosts that the rule pairs from `left` into `found`."""
+    by_key: defaultdict[str, set[int]] = defaultdict(set)
+    for number, host in left.items():
+        if key := rule.of_host(host):
+            by_key[key].add(number)
+    fitting = {
+        node.name: {number for key in rule.of_node(node) for number in by_key.get(key, ())}
+        for node in nodes
+    }
+    claims = Counter(number for numbers in fitting.values() for number in numbers)
+    for name, numbers in fitting.items():
+        if len(numbers) == 1 and claims[min(numbers)] == 1:
+            found.hosts[name] = left.pop(min(numbers))
+            del found.doubts[name]
+        elif numbers:
+            found.doubts[name] = Doubt.AMBIGUOUS
+
+
+def _rules(suffix: str, our_clusters: Container[str], repeated: Container[str]) -> list[_Rule]:
     """The surest first: the name, an alias, the address, and a name without its domain."""
 
-    def names(node: Node) -> list[str]:
-        return [_whole(name) for name in (node.name, *node.aliases)]
+    def exact_name(host: HostReading) -> str:
+        name = _whole(host.name)
+        if "." in name:
+            return host.name
+        return host.name if host.cluster in our_clusters and name not in repeated else ""
 
-    def short(name: str) -> str:
-        is_address = ":" in name or name.replace(".", "").isdigit()
-        return name if is_address else name.lower().partition(".")[0].removesuffix(suffix)
+    def whole_name(host: HostReading) -> str:
+        return _whole(exact_name(host))
+
+    def address(host: HostReading) -> str:
+        # Every gmond that sends to itself has this one.
+        is_vague = host.address in ("127.0.0.1", "::1") and host.cluster not in our_clusters
+        return "" if is_vague else _whole(host.address)
+
+    def short_name(host: HostReading) -> str:
+        return _short(host.name, suffix) if host.cluster in our_clusters else ""
 
     return [
-        _Rule(lambda node: [node.name], lambda host: [host.name]),
-        _Rule(lambda node: [_whole(node.name)], lambda host: [_whole(host.name)]),
-        _Rule(names, lambda host: [_whole(host.name)]),
-        _Rule(names, lambda host: [_whole(host.address)]),
-        _Rule(lambda node: [short(node.name)], lambda host: [short(host.name)]),
-        _Rule(lambda node: map(short, names(node)), lambda host: [short(host.name)]),
+        _Rule(lambda node: [node.name], exact_name),
+        _Rule(lambda node: [_whole(node.name)], whole_name),
+        _Rule(_names, whole_name),
+        _Rule(_names, address),
+        _Rule(lambda node: [_short(node.name, suffix)], short_name),
+        _Rule(lambda node: [_short(name, suffix) for name in _names(node)], short_name),
     ]
+
+
+def _names_in_several_clusters(hosts: Iterable[HostReading], clusters: Container[str]) -> set[str]:
+    """The names, less their domains, that more than one of those clusters uses."""
+    pairs = {(_short(host.name, ""), host.cluster) for host in hosts if host.cluster in clusters}
+    return {name for name, count in Counter(name for name, _ in pairs).items() if count > 1}
+
+
+def _names(node: Node) -> list[str]:
+    return [_whole(name) for name in (node.name, *node.aliases)]
 
 
 def _whole(name: str) -> str:
     return name.lower().rstrip(".")
 
 
-def _without_old_addresses(hosts: Sequence[Host]) -> list[Host]:
+def _short(name: str, suffix: str) -> str:
+    is_address = ":" in name or name.replace(".", "").isdigit()
+    return name if is_address else name.lower().partition(".")[0].removesuffix(suffix)
+
+
+def _without_old_addresses(hosts: Sequence[HostReading]) -> list[HostReading]:
     """gmond keeps a host that has changed its address twice, the old one with nothing fresh."""
 
-    def is_fresh(host: Host) -> bool:
-        return bool(host.reading.cards) or host.reading.cpus_busy is not None
+    def is_fresh(host: HostReading) -> bool:
+        reading = host.reading
+        return bool(reading.cards) or reading.cpus_busy is not None or reading.poll_fails
 
     fresh = {(host.cluster, host.name) for host in hosts if is_fresh(host)}
     return [host for host in hosts if is_fresh(host) or (host.cluster, host.name) not in fresh]

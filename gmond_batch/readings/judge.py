@@ -1,4 +1,4 @@
-"""One Snapshot's bookings and one set of readings, joined."""
+"""Join one Snapshot's bookings with one set of readings."""
 
 from __future__ import annotations
 
@@ -18,13 +18,12 @@ def judge(
     """The waste, and the nodes that have a busy card which nobody is said to hold."""
     nodes = snapshot.nodes or ()
     tenants = bookings.tenants(snapshot, readings.taken, readings.suspended)
-    low_cpu, cpu_jobs_unjudged = cpus.low_use(tenants, readings, settings.idle_after)
+    low_cpu, cpu_judged = cpus.low_use(tenants, readings, settings.idle_after)
     waste = Waste(
         settings.idle_after,
         cpus_wasted=cpus.cpus_wasted(nodes, readings),
         low_cpu=low_cpu,
-        cpu_jobs_unjudged=cpu_jobs_unjudged,
-        young_jobs=sum(0 < tenant.age < settings.idle_after for tenant in tenants),
+        cpu_judged=cpu_judged,
     )
     has_source = readings.from_ganglia or readings.from_scheduler
     if not has_source or all(node.gpus_used is None for node in nodes):
@@ -37,12 +36,12 @@ def judge(
 
 
 def without_readings(snapshot: Snapshot, settings: Settings) -> Waste:
-    """What the scheduler's own figures for its jobs show."""
+    """The waste that the scheduler's own figures for its jobs show."""
     return judge(snapshot, Readings(snapshot.taken), settings, lambda jobs: {})[0]
 
 
 def still_running(waste: Waste, snapshot: Snapshot) -> Waste:
-    """Without the jobs that have ended since it was found, and the nodes that they shared."""
+    """Drop the jobs that have ended since the waste was found, and the nodes that they shared."""
     if not (waste.jobs or waste.shared or waste.low_cpu):
         return waste
     running = {run_of(job) for job in snapshot.jobs or () if job.state is JobState.RUNNING}

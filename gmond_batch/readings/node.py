@@ -1,4 +1,4 @@
-"""The verdict on one node's booked cards.
+"""Judge one node's booked cards.
 
 Counting needs no card numbers: if B cards are booked and U are not known to be idle, then at least
 B - U booked cards are idle, and at least g - U of a job that holds g. The scheduler's numbers are
@@ -17,7 +17,7 @@ from gmond_batch.model import Node
 from gmond_batch.model.waste import Doubt, SharedNode, Unjudged
 from gmond_batch.readings.bookings import Holding, Tenant
 from gmond_batch.readings.numbering import NOT_TOLD, numbering
-from gmond_batch.readings.readings import Card, Reading
+from gmond_batch.readings.readings import CardReading, NodeReading
 
 #: The driver and a display take less than this, and a compute process more.
 HELD_MEMORY = 100 * MIB
@@ -47,21 +47,33 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    node: Node, reading: Reading, held: Sequence[Holding], idle_after: float, order: str
+    node: Node, reading: NodeReading, held: Sequence[Holding], idle_after: float, order: str
 ) -> Verdict:
-    booked, count = node.gpus_used or 0, reading.card_count
+    booked = node.gpus_used or 0
     if not reading.cards:
         return Verdict(unjudged=[Unjudged(node.name, booked, Doubt.NO_READING)])
-    if count not in (None, node.gpus) or reading.cards[-1].number >= (node.gpus or 0):
+    if is_miscounted(node, reading):
         return Verdict(unjudged=[Unjudged(node.name, booked, Doubt.MISCOUNT)])
-    return _NodeCards(node, reading, held, idle_after, order).verdict()
+    return _NodeJudge(node, reading, held, idle_after, order).verdict()
 
 
-class _NodeCards:
-    """One node whose count of cards is the scheduler's."""
+def is_miscounted(node: Node, reading: NodeReading) -> bool:
+    """Whether the scheduler and the node, which has some card's reading, count differently."""
+    if reading.card_count not in (None, node.gpus):
+        return True
+    return reading.cards[-1].number >= (node.gpus or 0)
+
+
+class _NodeJudge:
+    """Judges one node whose count of cards is the scheduler's."""
 
     def __init__(
-        self, node: Node, reading: Reading, held: Sequence[Holding], idle_after: float, order: str
+        self,
+        node: Node,
+        reading: NodeReading,
+        held: Sequence[Holding],
+        idle_after: float,
+        order: str,
     ) -> None:
         self._name, self._total = node.name, int(node.gpus or 0)
         self._booked = min(node.gpus_used or 0, self._total)
@@ -70,13 +82,14 @@ class _NodeCards:
         self._old = [holding for holding in held if holding.tenant.age >= idle_after]
         #: The idle cards, the most recently used first.
         self._idle = sorted(filter(self._is_idle, reading.cards), key=attrgetter("idle_for"))
-        #: The U above.
+        #: How many cards are busy, unread or not idle for long enough.
         self._not_idle = self._total - len(self._idle)
 
     def verdict(self) -> Verdict:
         findings = self._by_count()
         unclaimed = self._booked - self._claimed(self._held)
         quiet = sum(card.busy is False for card in self._reading.cards)
+        # Counting leaves the node open if more booked cards may be idle than it has tied to jobs.
         is_open = min(self._booked - self._total + quiet, len(self._idle)) > _gpus(findings)
         numbers = numbering(self._reading, self._total, self._held, self._order)
         shared, ownerless = None, 0.0
@@ -93,13 +106,13 @@ class _NodeCards:
             unbooked_busy=numbers.unbooked_busy,
         )
 
-    def _is_idle(self, card: Card) -> bool:
+    def _is_idle(self, card: CardReading) -> bool:
         return card.idle_for >= self._idle_after
 
     # By count
 
     def _claimed(self, some: Sequence[Holding]) -> float:
-        """The least that some of the holders have between them."""
+        """The fewest cards that those holders can have between them."""
         known = sum(holding.gpus or 0 for holding in some)
         uncounted = [holding for holding in self._held if holding.gpus is None]
         if len(uncounted) > 1 and len(uncounted) == sum(h.gpus is None for h in some):
@@ -140,7 +153,7 @@ class _NodeCards:
 
     # By number
 
-    def _by_number(self, numbered: Mapping[int, Card]) -> list[Finding]:
+    def _by_number(self, numbered: Mapping[int, CardReading]) -> list[Finding]:
         """An idle card that jobs share is divided among them."""
         sharers = Counter(number for holding in self._old for number in set(holding.cards or ()))
         findings = []
@@ -155,10 +168,10 @@ class _NodeCards:
                 findings.append(Finding(tenant, cards, _holds_memory(idle.values())))
         return findings
 
-    # What is left
+    # Cards that were not judged
 
     def _unjudged(self, left: float, ownerless: float) -> list[Unjudged]:
-        """Any of the cards without a reading could be among the `left` booked ones."""
+        """Say why up to `left` booked cards were not judged: any unread card may be among them."""
         cards = self._reading.cards
         doubts: dict[Optional[Doubt], float] = {Doubt.NO_READING: self._total - len(cards)}
         doubts.update(Counter(map(self._doubt, cards)))
@@ -170,7 +183,7 @@ class _NodeCards:
                 left -= gpus
         return unjudged
 
-    def _doubt(self, card: Card) -> Optional[Doubt]:
+    def _doubt(self, card: CardReading) -> Optional[Doubt]:
         if card.busy is None:
             return Doubt.NO_UTILIZATION
         if card.busy or card.watched is None or card.watched >= self._idle_after:
@@ -182,7 +195,7 @@ def _gpus(findings: Iterable[Finding]) -> float:
     return sum(finding.gpus for finding in findings)
 
 
-def _holds_memory(cards: Iterable[Card]) -> Optional[bool]:
+def _holds_memory(cards: Iterable[CardReading]) -> Optional[bool]:
     return any_of(None if card.memory is None else card.memory >= HELD_MEMORY for card in cards)
 
 

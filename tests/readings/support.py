@@ -6,6 +6,7 @@ import threading
 
 from gmond_batch.backends import Backend
 from gmond_batch.model import Job, JobState, Node, NodeState, Placement, Queue, Snapshot
+from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner.recording import Recording
 from tests.support import settings
 
@@ -95,9 +96,9 @@ class Scheduler(Backend):
     """Lists the nodes and jobs that it is given, and notes what it is asked."""
 
     def __init__(self, nodes, jobs, located=None, **params):
-        super().__init__(Recording("test", NOW, {}), settings(**params))
+        super().__init__(Recording("test", NOW, {}), settings(**{"archive": "off", **params}))
         self.nodes, self.jobs, self.located = nodes, jobs, located or {}
-        self.seconds = 0
+        self.seconds, self.order, self.hides = 0, None, False
         self.scopes, self.asked = [], []
 
     def poll(self, scope):
@@ -108,6 +109,14 @@ class Scheduler(Backend):
     def locate(self, jobs):
         self.asked.append(sorted(job.id for job in jobs))
         return {job: self.located[job.id] for job in jobs if job.id in self.located}
+
+    def device_orders(self, nodes):
+        if self.order is None:
+            return super().device_orders(nodes)
+        return {each.name: self.order for each in nodes}
+
+    def privacy(self):
+        return Privacy(jobs=self.hides)
 
     def programs(self):
         return ()

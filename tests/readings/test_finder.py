@@ -1,7 +1,10 @@
 import threading
 
+import pytest
+
 from gmond_batch.backends import Scope
 from gmond_batch.errors import CommandError
+from gmond_batch.metrics.sums import sums
 from gmond_batch.model import Gpu, JobState
 from gmond_batch.model.waste import Doubt
 from gmond_batch.readings import Finder
@@ -79,8 +82,11 @@ def test_the_hosts_after_a_malformed_line_are_unjudged():
     idle = cards(*[HOUR] * 4)
     with serving(xml(host("n1", idle), host("head", "<<"), host("n2", idle))) as server:
         jobs = [job(1, 4), job(2, 4, "n2")]
-        found = Polls(Scheduler([node(), node("n2")], jobs, gmetad=server.address))(0)
+        nodes = [node(), node("n2")]
+        found = Polls(Scheduler(nodes, jobs, gmetad=server.address, ganglia_clusters="c"))(0)
+        unnamed = Polls(Scheduler(nodes, jobs, gmetad=server.address))(0)
     assert (found.waste.gpus_wasted, found.waste.gpus_unjudged) == (4, 4)
+    assert unnamed.waste.gpus_unjudged == 8, "our own cluster may be in the part that is missing"
     assert "malformed at the host head" in found.errors["gmetad"]
 
 
@@ -198,3 +204,35 @@ def test_another_clusters_host_of_the_same_name_accuses_nobody():
         assert poll(0).waste.gpus_wasted == 0
         server.reply = whole[: whole.index(b'"ours"')]
         assert poll(300).waste.gpus_wasted == 0
+
+
+def test_a_namesake_counts_once_its_cluster_is_named():
+    reply = of_two_clusters(host("head"), host("n1", cards(*[5 * HOUR] * 4)))
+    with serving(reply) as server:
+        alone = Polls(Scheduler([node()], [job(1, 4)], gmetad=server.address))(0)
+        named = Scheduler([node()], [job(1, 4)], gmetad=server.address, ganglia_clusters="c")
+        found = Polls(named)(0)
+    assert [entry.doubt for entry in alone.waste.unjudged] == [Doubt.OTHER_CLUSTER]
+    assert (found.waste.gpus_wasted, found.ganglia_hosts) == (4, {"n1": ("c", "n1")})
+
+
+def health(*levels, **ages):
+    return "".join(metric(f"gpu{i}_health", level, **ages) for i, level in enumerate(levels))
+
+
+@pytest.mark.parametrize(
+    ("published", "faulty"),
+    [
+        (health(0, 1, 0, 0), 0),
+        (health(0, 2, 0, 7), 2),
+        (health(2, 2, 2, 2, age=91), None),
+        (cards(*[BUSY] * 4), None),
+        (metric("batch_nvidia_poll_ok", 0), 4),
+        (metric("batch_nvidia_poll_ok", "nan"), None),
+    ],
+    ids=["degraded", "faulty or new", "stale", "not told", "poll fails", "stopped"],
+)
+def test_the_faulty_cards_of_a_node_with_no_job(published, faulty):
+    with serving(xml(host("n1", published), host("stranger", health(2)))) as server:
+        found = Polls(Scheduler([node(booked=0)], [], gmetad=server.address))(0)
+    assert sums(found).cluster.get("gpus_faulty") == faulty

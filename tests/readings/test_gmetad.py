@@ -1,3 +1,4 @@
+import gzip
 import itertools
 import socket
 import threading
@@ -6,7 +7,8 @@ import pytest
 
 from gmond_batch import limits
 from gmond_batch.errors import Error
-from gmond_batch.readings import dump, gmetad
+from gmond_batch.ganglia import dump
+from gmond_batch.readings import gmetad
 from tests.readings.support import BUSY, cards, host, metric, node, serving, xml
 from tests.support import settings
 
@@ -50,6 +52,19 @@ def test_the_hosts_before_a_fault_stand(reply, kept, message):
     assert message in found.error
 
 
+def test_gzip_output_is_read():
+    assert read(gzip.compress(xml(GOOD))) == read(xml(GOOD))
+    assert read(gzip.compress(xml(GOOD))[:-200]).error
+
+
+def test_the_clusters_that_doctor_may_suggest():
+    with serving(xml(GOOD, '</CLUSTER><CLUSTER NAME="GPU nodes">', host("n2"))) as server:
+        chosen = settings(gmetad=server.address)
+        assert gmetad.clusters_to_name([node("n2")], chosen) == ["GPU nodes"]
+        named = settings(gmetad=server.address, ganglia_clusters="gpu nodes")
+        assert gmetad.clusters_to_name([node("n2")], named) == []
+
+
 def test_an_entity_reads_no_file(tmp_path):
     (tmp_path / "hosts").write_text(GOOD)
     entity = f'<!DOCTYPE GANGLIA_XML [<!ENTITY e SYSTEM "file://{tmp_path}/hosts">]>'
@@ -83,10 +98,10 @@ def test_an_endless_one_is_given_up(monkeypatch):
     def endless(text):
         return lambda: itertools.chain([START], itertools.repeat(text.encode() * 100))
 
-    monkeypatch.setattr(gmetad, "BYTES", 2 * limits.MIB)
+    monkeypatch.setattr(dump, "MOST_BYTES", 2 * limits.MIB)
     monkeypatch.setattr(limits, "HOSTS", 1000)
     assert read(endless(metric("load_one", 1))).error.endswith("sent more than 2 MiB")
-    assert read(endless(host("n"))).error.endswith("lists over 1,000 hosts and cards")
+    assert read(endless(host("n"))).error.endswith("lists over 1,000 hosts")
 
 
 @pytest.mark.parametrize(("reply", "expected"), [(xml(), True), (b"hello", False)])

@@ -1,15 +1,28 @@
+from typing import NamedTuple
+
 import pytest
 
 from gmond_batch.model.waste import Doubt
-from gmond_batch.readings.hosts import Host, match
-from gmond_batch.readings.readings import Reading
+from gmond_batch.readings import hosts as matching
+from gmond_batch.readings.hosts import HostReading
+from gmond_batch.readings.readings import NodeReading
 from tests.readings.support import node
+
+
+class Found(NamedTuple):
+    readings: dict
+    doubts: dict
+
+
+def match(nodes, in_ganglia, suffix="", ours=("c", "another")):
+    found = matching.match(nodes, in_ganglia, suffix, ours)
+    return Found({name: host.reading for name, host in found.hosts.items()}, found.doubts)
 
 
 def hosts(*names, cluster="c", fresh=True):
     """Each has a reading that tells its place, and an address that ends in it."""
     return [
-        Host(name, f"10.0.0.{i}", cluster, Reading(cpus_busy=i if fresh else None))
+        HostReading(name, f"10.0.0.{i}", cluster, NodeReading(cpus_busy=i if fresh else None))
         for i, name in enumerate(names)
     ]
 
@@ -30,12 +43,12 @@ def hosts(*names, cluster="c", fresh=True):
 )
 def test_spellings(name, aliases, in_ganglia):
     found = match([node(name, aliases=aliases)], hosts("gpu10", in_ganglia, "xgpu1"), "-ib")
-    assert found == ({name: Reading(cpus_busy=1)}, {})
+    assert found == ({name: NodeReading(cpus_busy=1)}, {})
 
 
 def test_the_exact_name_wins_and_its_host_is_not_used_twice():
     found = match([node("n1.a"), node("n1.b")], hosts("n1.a"))
-    assert found == ({"n1.a": Reading(cpus_busy=0)}, {"n1.b": Doubt.UNMATCHED})
+    assert found == ({"n1.a": NodeReading(cpus_busy=0)}, {"n1.b": Doubt.UNMATCHED})
 
 
 @pytest.mark.parametrize(
@@ -54,13 +67,13 @@ def test_a_name_that_fits_twice_matches_nothing(nodes, in_ganglia):
 
 def test_an_address_settles_it():
     found = match([node("n1", aliases=("10.0.0.1",))], hosts("n1.a", "n1.b"))
-    assert found.readings == {"n1": Reading(cpus_busy=1)}
+    assert found.readings == {"n1": NodeReading(cpus_busy=1)}
 
 
 def test_an_alias_that_nodes_share_does_not_hide_their_own_names():
     nodes = [node(name, aliases=("localhost",)) for name in ("n1", "n2")]
     found = match(nodes, hosts("localhost", "n1.a", "n2.a"))
-    assert found == ({"n1": Reading(cpus_busy=1), "n2": Reading(cpus_busy=2)}, {})
+    assert found == ({"n1": NodeReading(cpus_busy=1), "n2": NodeReading(cpus_busy=2)}, {})
 
 
 def test_addresses_have_no_domain():
@@ -69,3 +82,19 @@ def test_addresses_have_no_domain():
 
 def test_a_host_that_has_changed_its_address():
     assert match([node("n1")], hosts("n1", fresh=False) + hosts("n1")).doubts == {}
+
+
+@pytest.mark.parametrize("in_ganglia", ["n1", "N1.", "n1.theirs.org", "n1-ib"])
+def test_a_bare_name_is_not_enough_in_another_cluster(in_ganglia):
+    found = match([node("n1")], hosts(in_ganglia, cluster="theirs"), "-ib")
+    assert found == ({}, {"n1": Doubt.OTHER_CLUSTER})
+
+
+@pytest.mark.parametrize("alias", ["10.0.0.0", "N1.ours.org"])
+def test_an_address_or_a_full_name_is_enough_in_any_cluster(alias):
+    assert match([node("n1", aliases=(alias,))], hosts("n1.ours.org", cluster="gpu")).doubts == {}
+
+
+def test_our_own_host_wins_over_its_namesake():
+    found = match([node("n1")], hosts("n1", cluster="theirs") + hosts("n0", "n1.ours.org"))
+    assert found.readings == {"n1": NodeReading(cpus_busy=1)}

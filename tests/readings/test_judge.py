@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gmond_batch.answers.waste.present import waste_now
+from gmond_batch.ganglia import dump
 from gmond_batch.metrics.sums import sums
 from gmond_batch.model import CpuUse, JobState, Placement, Snapshot
+from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.waste import Doubt, Waste
-from gmond_batch.readings import dump, sources
-from gmond_batch.readings.history import History
+from gmond_batch.readings import sources
 from gmond_batch.readings.judge import judge
+from gmond_batch.readings.remembered import Remembered
 from tests.readings.support import (
     BUSY,
     HOUR,
@@ -50,9 +53,10 @@ class Found(NamedTuple):
         return {entry.doubt: entry.gpus for entry in self.waste.unjudged}
 
 
-def find(nodes, jobs, *hosts, located=None, **params):
-    scheduler = Scheduler(nodes, jobs, located)
-    found = sources.joined(nodes, {}, dump.parse([xml(*hosts)], "test"), History(1, 1), NOW, "")
+def find(nodes, jobs, *hosts, located=None, order=None, **params):
+    scheduler, parsed = Scheduler(nodes, jobs, located), dump.parse([xml(*hosts)], "test")
+    scheduler.order = order
+    found = sources.joined(nodes, {}, parsed, Remembered(1, 1), NOW, scheduler)
     waste, _ = judge(scheduler.poll(None), found, settings(**params), scheduler.locate)
     return Found(waste, scheduler.asked)
 
@@ -60,7 +64,8 @@ def find(nodes, jobs, *hosts, located=None, **params):
 def test_a_job_that_sleeps_on_four_cards():
     found = find([node()], [job(1, 4, hours=3)], host("n1", cards(*[LONG] * 3, 2 * HOUR)))
     (idle,) = found.waste.jobs
-    assert idle[1:] == (("n1",), 4, 4, 2 * HOUR, (3 + 3 + 3 + 2) * HOUR, False)
+    assert idle[1:5] == (("n1",), 4, 4, 2 * HOUR)
+    assert (idle.gpu_seconds, idle.holds_memory) == ((3 + 3 + 3 + 2) * HOUR, False)
     assert (found.waste.gpus_wasted, found.waste.gpus_unjudged, found.asked) == (4, 0, [])
 
 
@@ -204,6 +209,46 @@ class TestASharedNode:
         assert self.find(BUSY, LONG, LONG, LONG, jobs=jobs).waste.gpus_wasted == 0
 
 
+class TestAFullNode:
+    """A wrong order of the cards cannot be seen where all are booked."""
+
+    JOBS = tuple(job(number, 1) for number in range(4))
+    LOCATED = {str(number): on(number) for number in range(4)}  # noqa: RUF012
+
+    def find(self, minors=None, **more):
+        readings = host("n1", cards(BUSY, LONG, BUSY, BUSY, minors=minors))
+        return find([node()], self.JOBS, readings, located=self.LOCATED, **more)
+
+    @pytest.mark.parametrize(
+        "more",
+        [
+            {},
+            {"order": DeviceOrder(minors=(2, 3, 0, 1))},
+            {"order": DeviceOrder(minors=(0, 1, 2, 3)), "minors": (1, 2, 3, 0)},
+        ],
+    )
+    def test_names_nobody_unless_the_order_is_proved(self, more):
+        found = self.find(**more)
+        assert (found.named, found.shared) == ({}, {"n1": (1, ["0", "1", "2", "3"])})
+
+    @pytest.mark.parametrize(
+        "more",
+        [
+            {"order": DeviceOrder(minors=(0, 1, 2, 3))},
+            {"order": DeviceOrder(by_index=True), "minors": (1, 2, 3, 0)},
+            {"card_order": "index"},
+        ],
+    )
+    def test_is_split_by_a_proved_or_a_given_order(self, more):
+        assert self.find(**more).named == {"1": 1}
+
+
+@pytest.mark.parametrize("engine", ["encoder", "decoder"])
+def test_a_card_that_works_on_video_is_busy(engine):
+    readings = cards(LONG) + metric(f"gpu0_{engine}_util", 88)
+    assert find([node(booked=1, gpus=1)], [job(1, 1)], host("n1", readings)).named == {}
+
+
 def test_counting_names_a_large_job_beside_a_small_one():
     found = find([node()], [job(1, 3), job(2, 1)], host("n1", cards(BUSY, LONG, LONG, LONG)))
     assert (found.named, found.shared) == ({"1": 2}, {"n1": (1, ["1", "2"])})
@@ -237,7 +282,7 @@ def test_an_idle_card_is_divided_among_its_sharers_and_a_busy_one_names_none():
 
 def test_half_a_card():
     found = find([node(booked=0.5, gpus=1)], [job(1, 0.5)], host("n1", cards(2 * HOUR)))
-    assert [idle[3:6] for idle in found.waste.jobs] == [(0.5, 2 * HOUR, HOUR)]
+    assert [(*idle[3:5], idle.gpu_seconds) for idle in found.waste.jobs] == [(0.5, 2 * HOUR, HOUR)]
 
 
 @pytest.mark.parametrize(
@@ -290,6 +335,11 @@ def test_cpus_are_wasted_node_by_node():
     assert find(nodes[2:], [], *hosts).waste.cpus_wasted is None
 
 
+def cpus_not_judged(found, jobs):
+    answer = waste_now(Scheduler([], jobs), Snapshot(NOW, jobs=jobs, waste=found.waste))
+    return answer.cpu_jobs_unjudged, answer.young_jobs
+
+
 def low_cpu(found):
     return {low.job.id: (low.cpus_busy, low.whole_run) for low in found.waste.low_cpu}
 
@@ -301,7 +351,7 @@ def test_gmond_judges_the_cpus_of_a_job_that_is_alone():
     hosts = [host(name, cpus(10 if name == "d" else 87.5)) for name in names]
     found = find([node(name, 0, cpus=16) for name in names], jobs, *hosts)
     assert low_cpu(found) == {"1": (4, False)}
-    assert (found.waste.cpu_jobs_unjudged, found.waste.young_jobs) == (2, 1)
+    assert cpus_not_judged(found, jobs) == (2, 1)
 
 
 def test_the_schedulers_own_figures_come_first_but_may_miss_other_hosts():
@@ -311,7 +361,7 @@ def test_the_schedulers_own_figures_come_first_but_may_miss_other_hosts():
     jobs = [used(1, 1), used(2, 15), used(3, 4, "a b c d"), used(4, 0, "a b")]
     found = find([node("a", 0, cpus=16)], jobs)
     assert list(low_cpu(found).items()) == [("4", (0, True)), ("1", (1, True))]
-    assert found.waste.cpu_jobs_unjudged == 1
+    assert cpus_not_judged(found, jobs) == (1, 0)
 
 
 def test_ranks_that_the_scheduler_does_not_see_are_seen_by_gmond():

@@ -6,24 +6,27 @@ The collector saves it, so that it outlasts a restart and a one-shot command can
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gmond_batch.backends.idle import IdleClock, Watch
+from gmond_batch.backends.idle import BusyClock, IdleClock, Watch
 from gmond_batch.model import Job, JobState
 from gmond_batch.readings.bookings import run_of
-from gmond_batch.readings.readings import Card, Reading
+from gmond_batch.readings.readings import CardReading, NodeReading
 
 #: For how many seconds a node's card numbers are distrusted.
 DISTRUST = 86400
 
 
-class History:
+class Remembered:
     def __init__(self, poll_gap: float, dump_gap: float) -> None:
         """The arguments are the longest gaps between two polls, and between two dumps."""
-        #: For the cards that the scheduler lists, and those of Ganglia that bring no clock.
+        #: The idle clocks of the cards that the scheduler lists, and of Ganglia's that have none.
         self.listed = IdleClock(poll_gap)
         self.dumped = IdleClock(dump_gap)
+        #: By node, for the cards that the scheduler lists. These are not saved.
+        self.busy_clocks: defaultdict[str, BusyClock] = defaultdict(lambda: BusyClock(poll_gap))
         #: When each node last had a busy card that was not booked.
         self._misnumbered: dict[str, float] = {}
         #: When each run of a job was last seen suspended. Its cards were idle then, and blameless.
@@ -54,7 +57,7 @@ class History:
         return {"clocks": clocks, "misnumbered": self._misnumbered, "suspended": self.suspended}
 
     def restore(self, data: Any) -> None:
-        """Take over what `as_data` gave. What cannot be read is lost, which accuses nobody."""
+        """Take over the result of `as_data`. Damaged data is dropped, which accuses nobody."""
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             self._misnumbered = {node: float(at) for node, at in data["misnumbered"].items()}
             self.suspended = {run: float(at) for run, at in data["suspended"].items()}
@@ -63,7 +66,9 @@ class History:
                 clock.sampled, clock.cards = float(sampled), watches
 
 
-def timed(readings: Mapping[str, Reading], clock: IdleClock, now: float) -> dict[str, Reading]:
+def timed(
+    readings: Mapping[str, NodeReading], clock: IdleClock, now: float
+) -> dict[str, NodeReading]:
     """Sample the cards that have a utilisation and no clock, and give them that of `clock`."""
     busy = {
         f"{node}/{card.number}": card.busy
@@ -73,7 +78,7 @@ def timed(readings: Mapping[str, Reading], clock: IdleClock, now: float) -> dict
     }
     clock.note(busy, now)
 
-    def with_clock(node: str, card: Card) -> Card:
+    def with_clock(node: str, card: CardReading) -> CardReading:
         watch = clock.cards.get(f"{node}/{card.number}")
         return card._replace(idle_seconds=watch.idle, watched=watch.watched) if watch else card
 
