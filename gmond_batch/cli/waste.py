@@ -1,180 +1,181 @@
 """Show the jobs that hold GPUs and CPUs which they do not use, the worst first.
 
 The nodes' readings come from Ganglia, if gmetad is set, and from the scheduler where it has them.
-It only reports. Exits with 1 if the scheduler or gmetad could not be read.
+Nothing is ever cancelled. Exits with 1 if a source could not be read, or a mail not sent.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import locale
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Optional
+from typing import Optional
 
-from rich.console import Console
-
-from gmond_batch.backends import Backend, Scope
+from gmond_batch.answers.waste.notices import Mentioned, notices
+from gmond_batch.answers.waste.present import SCOPE, WasteNow, waste_now
+from gmond_batch.backends import Backend
 from gmond_batch.cli import complain, options
-from gmond_batch.errors import SettingError
-from gmond_batch.model import Job
+from gmond_batch.errors import CommandError, Error, JobsHidden, SettingError
+from gmond_batch.model import Snapshot
 from gmond_batch.poller import Outcome, Poller, rounds
-from gmond_batch.readings import finder
-from gmond_batch.readings.judge import without_readings
-from gmond_batch.settings import POLLING, SCHEDULER, SETTINGS, WASTE
-from gmond_batch.views.terminal.pen import Pen
-from gmond_batch.views.waste import Report, draw
+from gmond_batch.runner.live import Live
+from gmond_batch.settings import POLLING, SETTINGS, WASTE
+from gmond_batch.system import sendmail
+from gmond_batch.system.text import printable
+from gmond_batch.views.terminal.screen import Screen
+from gmond_batch.views.waste import data, mail, present
 
 EXAMPLE = """gmond-batch waste --demo
-gmond-batch waste --gmetad localhost --idle-after 1800 --format json"""
+gmond-batch waste --gmetad localhost --idle-after 30m --format json
+gmond-batch waste --notify --dry-run"""
 
 _PIPE_WIDTH = 100
-_NO_SOURCE = "the GPUs and the nodes' CPUs: set gmetad, such as with --gmetad localhost"
-_NO_PLACES = "the GPUs: the scheduler does not say on which nodes they are booked"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--format", choices=["text", "json"], default="text", help="how to print [text]"
+    options.add_owner(parser)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--watch", action="store_true", help="print again after each poll")
+    mode.add_argument(
+        "--notify", action="store_true", help="mail the owner of each job with idle GPUs, once"
     )
+    parser.add_argument("--dry-run", action="store_true", help="print those mails, and send none")
+    options.add_format(parser)
     parser.add_argument("--all", action="store_true", help="cut no list short, as in a pipe")
-    parser.add_argument("--watch", action="store_true", help="print again after each poll")
-    wanted = [name for name, s in SETTINGS.items() if s.group in (WASTE, POLLING, SCHEDULER)]
-    options.add_settings(parser, [*wanted, "path", "env", "user", "gmond_conf", "state_dir"])
+    shown = [*options.ASKING, "refresh_rate", *options.settings_in(WASTE), "state_dir"]
+    options.add_settings(parser, shown, also=options.settings_in(POLLING))
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.dry_run and not args.notify:
+        raise SettingError("--dry-run goes with --notify")
+    if args.notify and args.format == "json":
+        raise SettingError("--notify prints no JSON")
     schedulers = _schedulers(args)
-    scope = Scope(hosts=True, usage=True, extras=False)
-    pollers = [
-        Poller(name, backend, backend.settings, scope=scope, records=False)
-        for name, backend in schedulers.items()
-    ]
-    for outcomes in rounds(pollers):
-        found = (_report(outcome, schedulers[outcome.backend]) for outcome in outcomes)
-        reports = [report for report in found if report]
-        if args.format == "json" and reports:
-            print(json.dumps(_as_object(reports)), flush=True)
-        elif reports:
-            _print(reports, cut=not args.all, end="\n\n" if args.watch else "\n")
-        if not args.watch:
-            break
-    return 0 if all(outcome.ok and not _failures(outcome) for outcome in outcomes) else 1
+    owners = options.owners_of(args, next(iter(schedulers.values())))
+    if args.notify:
+        return _notify(schedulers, owners, dry_run=args.dry_run)
+    return _present(schedulers, owners, args)
 
 
 def _schedulers(args: argparse.Namespace) -> dict[str, Backend]:
     settings = options.settings_of(args)
     options.leave_root(args.user)
-    chosen = options.chosen_backends(settings)
-    schedulers = {name: backend for name, backend in chosen.items() if not backend.per_host}
-    if not schedulers:
-        raise SettingError(f"{', '.join(chosen)} has no jobs; name a scheduler with --backend")
+    schedulers = options.chosen_schedulers(settings)
     # A recording brings its own idle_after, and a flag is there to try another.
     flags = options.flag_params(args)
     for backend in schedulers.values():
         backend.settings = backend.settings.with_params(
             {name: text for name, text in flags.items() if SETTINGS[name].group == WASTE}
         )
-    # The demo's schedulers are not one site's.
-    return dict(list(schedulers.items())[: 1 if settings.demo and not settings.backends else None])
+    return schedulers
 
 
-def _failures(outcome: Outcome) -> list[str]:
-    return [f"{part}: {why}" for part, why in outcome.errors.items() if part in finder.PARTS]
+def _pollers(schedulers: Mapping[str, Backend]) -> list[Poller]:
+    return [
+        Poller(name, backend, backend.settings, scope=SCOPE, records=False)
+        for name, backend in schedulers.items()
+    ]
 
 
-def _report(outcome: Outcome, backend: Backend) -> Optional[Report]:
-    notes = _failures(outcome)
-    for message in filter(None, [outcome.error, *notes]):
-        complain(f"{outcome.backend}: {message}")
-    snapshot = outcome.snapshot
-    if outcome.error or snapshot is None or outcome.sums is None:
+def _present(
+    schedulers: Mapping[str, Backend], owners: Sequence[str], args: argparse.Namespace
+) -> int:
+    screen = Screen(_PIPE_WIDTH)
+    height = screen.console.height - 1 if screen.console.is_interactive and not args.all else None
+    for position, outcomes in enumerate(rounds(_pollers(schedulers))):
+        if position == 0:
+            _check_owners(outcomes, owners, schedulers)
+        answers = {}
+        for outcome in outcomes:
+            name, backend = outcome.backend, schedulers[outcome.backend]
+            if snapshot := _snapshot(outcome, backend, owners):
+                answers[name] = waste_now(backend, snapshot, owners, measure=True)
+                _report_failures(name, answers[name])
+        if answers and args.format == "json":
+            print(json.dumps(data.now_object(answers)))
+        elif answers:
+            pen, console, width = screen.pen, screen.console, screen.width
+            texts = [present.draw(pen, *named, console, width, height) for named in answers.items()]
+            screen.print(texts, separator="\n\n")
+            print(end="\n" if args.watch else "")
+        sys.stdout.flush()
+        if not args.watch:
+            break
+    return int(len(answers) < len(schedulers) or any(a.failures for a in answers.values()))
+
+
+def _check_owners(
+    outcomes: Sequence[Outcome], owners: Sequence[str], schedulers: Mapping[str, Backend]
+) -> None:
+    if all(outcome.ok for outcome in outcomes):
+        snapshots = [outcome.snapshot for outcome in outcomes if outcome.snapshot]
+        users = {job.user for snapshot in snapshots for job in snapshot.jobs or ()}
+        options.check_owners(owners, next(iter(schedulers.values())), users)
+
+
+def _snapshot(outcome: Outcome, backend: Backend, owners: Sequence[str]) -> Optional[Snapshot]:
+    """The poll's Snapshot. Where jobs are hidden, the caller's own are asked for instead."""
+    snapshot, caller = outcome.snapshot, backend.runner.user
+    if snapshot and isinstance(snapshot.jobs_failure, JobsHidden) and list(owners) == [caller]:
+        return backend.poll(SCOPE._replace(owner=caller))
+    if outcome.error:
+        complain(f"{outcome.backend}: {outcome.error}")
         return None
-    waste = snapshot.waste or without_readings(snapshot, backend.settings)
-    if not waste.cards_read and not notes:
-        notes.append(_NO_PLACES if backend.settings.gmetad else _NO_SOURCE)
-    gpus_used = outcome.sums.cluster.get("gpus_used")
-
-    def label(job: Job) -> str:
-        return backend.task_id.format(id=job.id, task=job.task) if job.task else job.id
-
-    return Report(outcome.backend, snapshot.taken, waste, gpus_used, label, notes)
+    return snapshot
 
 
-def _print(reports: Sequence[Report], *, cut: bool, end: str) -> None:
-    console = Console()
-    # Under LC_ALL=C Python writes UTF-8 all the same, which the terminal may not read.
-    codesets = (console.encoding, locale.nl_langinfo(locale.CODESET))
-    pen = Pen(unicode=all(codeset.lower() == "utf-8" for codeset in codesets))
-    width = console.width if console.is_terminal else _PIPE_WIDTH
-    height = console.height - 1 if cut and console.is_interactive else None
-    screens = [draw(pen, report, console, width, height) for report in reports]
-    with console.capture() as captured:
-        console.print(*screens, sep="\n\n", end=end, soft_wrap=True)
-    sys.stdout.write(captured.get())
-    sys.stdout.flush()
+def _report_failures(name: str, answer: WasteNow) -> None:
+    for part, why in answer.failures:
+        complain(f"{name}: {part}: {why}")
 
 
-def _as_object(reports: Sequence[Report]) -> dict[str, Any]:
-    """One object, in which each entry of a list names its scheduler."""
-    whole: dict[str, Any] = {"idle_after": _plain(reports[0].waste.idle_after)}
-    for key in ("gpus_wasted", "gpus_unjudged", "cpus_wasted"):
-        known = [value for r in reports if (value := getattr(r.waste, key)) is not None]
-        whole[key] = _plain(sum(known)) if known else None
-    for report in reports:
-        for key, entries in _lists(report).items():
-            whole.setdefault(key, []).extend({**e, "backend": report.backend} for e in entries)
-    whole["notes"] = [f"{report.backend}: {note}" for report in reports for note in report.notes]
-    return whole
+def _notify(schedulers: Mapping[str, Backend], owners: Sequence[str], *, dry_run: bool) -> int:
+    if not dry_run and any(backend.settings.demo for backend in schedulers.values()):
+        raise SettingError("the demo's users get no mail; add --dry-run")
+    outcomes = [poller.poll() for poller in _pollers(schedulers)]
+    _check_owners(outcomes, owners, schedulers)
+    is_whole = True
+    for outcome in outcomes:
+        name, backend = outcome.backend, schedulers[outcome.backend]
+        snapshot = _snapshot(outcome, backend, owners=())
+        if snapshot is None:
+            is_whole = False
+            continue
+        answer = waste_now(backend, snapshot, owners)
+        _report_failures(name, answer)
+        if answer.no_cards:
+            complain(f"{name}: not judged: {present.notes(answer)[-1]}")
+        mentioned = Mentioned(backend.settings, name)
+        if dry_run:
+            _print_mails(answer, mentioned)
+        else:
+            with mentioned.updating(snapshot.jobs or ()):
+                is_whole &= _send_mails(answer, mentioned, backend)
+        is_whole &= not (answer.failures or answer.no_cards)
+    return 0 if is_whole else 1
 
 
-def _lists(report: Report) -> Mapping[str, list[dict[str, Any]]]:
-    def who(job: Job) -> dict[str, Any]:
-        return {"id": report.label(job), "user": job.user, "queue": ",".join(job.queues)}
-
-    waste = report.waste
-    return {
-        "jobs": [
-            {
-                **who(idle.job),
-                "hosts": idle.hosts,
-                "gpus": _plain(idle.gpus),
-                "gpus_wasted": _plain(idle.gpus_wasted),
-                "idle_seconds": int(idle.idle_seconds),
-                "gpu_hours": _plain(idle.gpu_seconds / 3600),
-                "holds_memory": idle.holds_memory,
-            }
-            for idle in waste.jobs
-        ],
-        "shared_nodes": [
-            {
-                "host": node.host,
-                "gpus": _plain(node.gpus),
-                "gpus_wasted": _plain(node.gpus_wasted),
-                "idle_seconds": int(node.idle_seconds),
-                "candidates": [who(job) for job in node.jobs],
-                "why": node.why,
-            }
-            for node in waste.shared
-        ],
-        "low_cpu_jobs": [
-            {
-                **who(low.job),
-                "hosts": low.hosts,
-                "cpus": low.job.cpus,
-                "cpus_busy": _plain(low.cpus_busy),
-                "whole_run": low.whole_run,
-            }
-            for low in waste.low_cpu
-        ],
-        "unjudged": [
-            {"host": entry.host, "gpus": _plain(entry.gpus), "why": entry.doubt.value}
-            for entry in waste.unjudged
-        ],
-    }
+def _print_mails(answer: WasteNow, mentioned: Mentioned) -> None:
+    for notice in notices(answer, mentioned):
+        print(f"To: {printable(notice.user)}\nSubject: {mail.subject(answer, notice)}\n")
+        print(mail.body(answer, notice))
 
 
-def _plain(value: float) -> float:
-    """To three places, and a whole number without any."""
-    return int(value) if value == int(value) else round(value, 3)
+def _send_mails(answer: WasteNow, mentioned: Mentioned, backend: Backend) -> bool:
+    """Return whether all were sent. A mail that fails is tried again in the next run."""
+    program = next(filter(None, map(Live(backend.settings).which, sendmail.PLACES)), None)
+    if program is None:
+        raise CommandError("there is no sendmail; install a mail system, such as msmtp-mta")
+    is_whole = True
+    for notice in notices(answer, mentioned):
+        text = mail.subject(answer, notice), mail.body(answer, notice)
+        try:
+            message = sendmail.compose(notice.user, *text)
+            with mentioned.mentioning(notice):
+                sendmail.send(program, notice.user, message, backend.settings.timeout)
+        except Error as error:
+            complain(f"no mail went to {notice.user}: {error}")
+            is_whole = False
+    return is_whole

@@ -107,8 +107,9 @@ def test_a_gmetad_that_fails_costs_only_these_stats(gmetad):
 @pytest.mark.parametrize("reply", [READINGS, READINGS[:-700]], ids=["whole", "cut short"])
 def test_a_recording_keeps_the_readings_that_were_used(gmetad, tmp_path, reply):
     gmetad.reply = reply
-    live = cli("waste", *SLURM, gmetad.flag)
-    cli("capture", tmp_path / "report", *SLURM, gmetad.flag)
+    flags = (*SLURM, gmetad.flag, "--ganglia-clusters=c")
+    live = cli("waste", *flags)
+    cli("capture", tmp_path / "report", *flags)
     again = cli("waste", "--replay", tmp_path / "report")
     assert (again.returncode, again.stdout, gmetad.requests) == (live.returncode, live.stdout, 2)
     kept = json.loads((tmp_path / "report/slurm/readings.out").read_text())

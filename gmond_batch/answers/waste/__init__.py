@@ -1,0 +1,1 @@
+"""Who holds what they do not use: now (`present`), over a period (`past`), and whom to tell."""

@@ -1,0 +1,1 @@
+"""Waste on a screen, as JSON and in a mail."""
