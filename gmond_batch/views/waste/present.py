@@ -15,14 +15,14 @@ from gmond_batch.metrics.stat import Colour
 from gmond_batch.model import Job
 from gmond_batch.model.waste import Doubt, Unjudged
 from gmond_batch.views.terminal.listing import Column, Listing, Row
-from gmond_batch.views.terminal.pen import Pen, counted, duration, number, tinted
+from gmond_batch.views.terminal.pen import Pen, counted, duration, number, style, tinted
 from gmond_batch.views.terminal.screen import hanging
 
 _NARROWEST, _WIDEST = 60, 110
 #: The rows that a list keeps on the smallest terminal.
 _FEWEST_ROWS = 3
 _MOST_HOSTS = 3
-_MEMORY = {True: "held", False: "untouched", None: "?"}
+MEMORY = {True: "held", False: "untouched", None: "?"}
 _ADVICE = {
     Doubt.UNMATCHED: "see host_suffix",
     Doubt.OTHER_CLUSTER: "see ganglia_clusters",
@@ -64,22 +64,27 @@ def _head(pen: Pen, name: str, answer: WasteNow) -> list[Text]:
     moment = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(answer.taken))
     subject = f"{name}, jobs of {', '.join(answer.owners)}" if answer.owners else name
     lines = [Text.assemble(pen.foreign(subject, "bold"), f"  {moment}")]
+    sentences = [Text(sentence) for sentence in headlines(answer)]
+    if waste.gpus_wasted and answer.gpus_used:
+        sentences[0].stylize(style(Colour.BROKEN), 0, len(number(waste.gpus_wasted)))
+    return lines + sentences
+
+
+def headlines(answer: WasteNow) -> Iterator[str]:
+    """Sum up the waste of GPUs and of CPUs, as far as each is known."""
+    waste = answer.waste
     if waste.gpus_wasted is not None and answer.gpus_used:
         hours = sum(idle.gpu_seconds for idle in waste.jobs) / 3600
         hours += sum(node.gpus_wasted * node.idle_seconds for node in waste.shared) / 3600
         lost = f": {hours:.1f} GPU-hours lost" if waste.gpus_wasted else ""
-        lines.append(
-            Text.assemble(
-                tinted(number(waste.gpus_wasted), Colour.BROKEN, waste.gpus_wasted),
-                f" of {number(answer.gpus_used)} booked GPUs were found idle for "
-                f"{duration(waste.idle_after)} or more{lost}.",
-            )
+        yield (
+            f"{number(waste.gpus_wasted)} of {number(answer.gpus_used)} booked GPUs were found "
+            f"idle for {duration(waste.idle_after)} or more{lost}."
         )
     elif answer.gpus_used == 0:
-        lines.append(Text("No GPU is booked."))
+        yield "No GPU is booked."
     if waste.cpus_wasted is not None:
-        lines.append(Text(f"{waste.cpus_wasted:.0f} booked CPUs are not busy now."))
-    return lines
+        yield f"{waste.cpus_wasted:.0f} booked CPUs are not busy now."
 
 
 def _idle_jobs(pen: Pen, answer: WasteNow) -> Listing:
@@ -92,7 +97,7 @@ def _idle_jobs(pen: Pen, answer: WasteNow) -> Listing:
                 Text(number(idle.gpus)),
                 tinted(number(idle.gpus_wasted), Colour.BROKEN, idle.gpus_wasted),
                 Text(duration(idle.idle_seconds)),
-                Text(_MEMORY[idle.holds_memory]),
+                Text(MEMORY[idle.holds_memory]),
                 Text(f"{idle.gpu_seconds / 3600:.1f}"),
             ]
         )
@@ -148,7 +153,7 @@ def _some(hosts: Sequence[str], most: Optional[int] = _MOST_HOSTS) -> str:
 def _not_judged(
     pen: Pen, answer: WasteNow, console: Console, width: int, *, whole: bool
 ) -> Iterator[Text]:
-    reasons = list(_reasons(answer, None if whole else _MOST_HOSTS))
+    reasons = list(reasons_unjudged(answer, None if whole else _MOST_HOSTS))
     if reasons:
         yield Text()
         yield Text("Not judged:", "bold")
@@ -162,7 +167,7 @@ def notes(answer: WasteNow) -> list[str]:
     return [*failures, _NO_CARDS[answer.no_cards]] if answer.no_cards else failures
 
 
-def _reasons(answer: WasteNow, most_hosts: Optional[int]) -> Iterator[str]:
+def reasons_unjudged(answer: WasteNow, most_hosts: Optional[int]) -> Iterator[str]:
     waste = answer.waste
     yield from notes(answer)
     by_doubt: defaultdict[Doubt, list[Unjudged]] = defaultdict(list)
