@@ -220,7 +220,7 @@ def test_a_cluster_in_maintenance_is_not_free(scene, user1):
 
 def test_five_of_twelve_nodes_are_drained(scene, user1):
     scene.control("update NodeName=node[005,007,008] State=drain Reason='new kernel'")
-    shown = r"5 nodes out State Since By Reason node\[005,007-008\] drained \w+ ago root new kernel"
+    shown = r"5 nodes not in service .*node\[005,007-008\] offline \w+ ago root new kernel"
     wait_for(lambda: re.search(shown, user1.status()), "the nodes to be listed")
     found = user1.metrics()
     assert (found["nodes_offline"], found["nodes_draining"], found["nodes_total"]) == (4, 1, 12)
@@ -242,7 +242,7 @@ def test_privately_the_nodes_are_known_and_the_jobs_are_not_zero(private):
     assert subset(found, expected) == expected and found["server_threads"] >= 1
     assert not found.keys() & {"nodes_failing", "rate_failed", "gputype_a100_gpus_pending"}
     shown = private.status_of_a_slow_controller()
-    phrases = ["PrivateData=jobs", "Slow the poll", "5 nodes out", " 0 free, ", "cannot be seen"]
+    phrases = ["PrivateData=jobs", "Slow the poll", "5 nodes not", " 0 free, ", "cannot be seen"]
     assert [phrase for phrase in phrases if phrase not in shown] == []
 
 
