@@ -3,10 +3,10 @@
 import dataclasses
 
 from fuzz.targets import INPUT, Target
+from gmond_batch import backends
 from gmond_batch.answers import totals
-from gmond_batch.backends.slurm.history.books import History
-from gmond_batch.grid.usage import log
 from gmond_batch.runner import recording
+from gmond_batch.settings import Settings
 from gmond_batch.system import moments
 from gmond_batch.views import totals as tables
 
@@ -15,17 +15,17 @@ def _totals():
     """The demo with one of its replies replaced. The first byte says which."""
     week = recording.load(recording.DEMO / "accounting/week.json")
     names = sorted(name for name, reply in week.replies.items() if reply.file)
-    log.disabled = True
 
     def run(data):
         name = names[data[0] % len(names)] if data else names[0]
         INPUT.write_bytes(data[1:])
         reply = dataclasses.replace(week.replies[name], file=INPUT)
-        replies = {**week.replies, name: reply, "truncated": week.replies["ended"]}
-        history = History(dataclasses.replace(week, replies=replies), pause=lambda seconds: None)
+        replies = {**week.replies, name: reply, "truncated": week.replies["crossing"]}
+        slurm = backends.create("slurm", dataclasses.replace(week, replies=replies), Settings())
         now = int(week.clock)
-        found = totals.total_up(history, "user", now - 3000, now)
-        for write in (tables.as_csv, tables.as_json):
+        by = ("account", "gputype") if len(data) % 2 else ("user",)
+        found = totals.total_up(slurm, by, totals.Selection(now - 3000, now))
+        for write in (tables.as_csv, tables.as_json, tables.as_table):
             write(found).encode()
 
     def seed(number, name):

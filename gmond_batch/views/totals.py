@@ -7,115 +7,128 @@ import io
 import json
 import re
 import time
-from typing import Any, Optional
+from collections.abc import Sequence
+from typing import Any, Callable, NamedTuple, Optional
 
 from gmond_batch.answers.totals import Row, Totals
+from gmond_batch.model.history import MissingKind
+from gmond_batch.system import durations
 from gmond_batch.system.text import printable
 
-_UNKNOWN = "-"
-#: Each column's heading, in two lines.
-_HEADINGS = (
-    "\njobs",
-    "CPU\nhours",
-    "GPU\nhours",
-    "share of\ncluster",
-    "share\nof use",
-    "CPU\neffic.",
-    "median\nwait",
-    "\nfailed",
-)
 #: Where a spreadsheet would begin a formula. In some locales it begins a cell at a semicolon.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@])""")
 
 
-def as_table(totals: Totals) -> str:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def _hours(hours: float) -> str:
+    return "<0.01" if 0 < hours < 0.005 else f"{hours:,.2f}"
 
-    table = Table(box=None, pad_edge=False)
-    table.add_column(f"\n{totals.by}")
-    for heading in _HEADINGS:
-        table.add_column(heading, justify="right")
-    for row in (*totals.rows, totals.total):
-        table.add_row(Text(printable(row.name) or "(none)"), *_cells(row))
-    text = io.StringIO()
-    # No name or figure is ever cut to fit a terminal.
-    Console(file=text, width=10_000, color_system=None).print(table)
-    since, until = (_date(moment) for moment in (totals.since, totals.until))
-    lines = [f"From {since} to {until} UTC", "", *text.getvalue().splitlines()]
-    return "".join(f"{line.rstrip()}\n" for line in lines)
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _span(seconds: float) -> str:
+    return durations.span(seconds, compact=True)
+
+
+class _Column(NamedTuple):
+    #: In two lines.
+    heading: str
+    field: str
+    write: Callable[[float], str] = "{:,}".format
+
+    def cell(self, row: Row) -> str:
+        value = getattr(row, self.field)
+        return "-" if value is None else self.write(value)
+
+
+_CPUS = (
+    _Column("CPU\nhours", "cpu_hours", _hours),
+    _Column("of all\nCPUs", "share_of_cluster", _percent),
+    _Column("share\nof use", "share_of_use", _percent),
+    _Column("CPU\neffic.", "cpu_efficiency", _percent),
+    _Column("memory\neffic.", "memory_efficiency", _percent),
+)
+_GPUS = (
+    _Column("GPU\nhours", "gpu_hours", _hours),
+    _Column("of all\nGPUs", "gpu_share_of_cluster", _percent),
+    _Column("GPU\nuse", "gpu_utilization", _percent),
+)
+_JOBS = (
+    _Column("\njobs", "jobs"),
+    _Column("\nfailed", "failed"),
+    _Column("gave\nup", "gave_up"),
+    _Column("median\nwait", "median_wait_seconds", _span),
+    _Column("90th pct.\nwait", "p90_wait_seconds", _span),
+)
+
+
+def as_table(totals: Totals, width: int = 80) -> str:
+    """One table if it fits the width, else one of hours and one of jobs. Nothing is ever cut."""
+    hours = _CPUS if totals.total.gpu_hours == 0 else _CPUS + _GPUS
+    lines = _table(totals, hours + _JOBS)
+    if max(map(len, lines)) > width:
+        lines = [*_table(totals, hours), "", *_table(totals, _JOBS)]
+    since, until = time.localtime(totals.since), time.localtime(totals.until)
+    title = time.strftime("From %Y-%m-%d %H:%M", since) + time.strftime(" to %F %H:%M %Z", until)
+    notes = ["", *map(printable, totals.notes)] if totals.notes else []
+    return "".join(f"{line}\n" for line in (title, "", *lines, *notes))
 
 
 def as_csv(totals: Totals) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([totals.by, *Row._fields[1:]])
+    writer.writerow([*totals.by, *_figures(totals.total)])
     for row in (*totals.rows, totals.total):
-        name = _FORMULA.sub("'", printable(row.name))
-        writer.writerow([name, *_figures(row).values()])
+        names = [_FORMULA.sub("'", printable(name)) for name in row.names or _total_names(totals)]
+        writer.writerow([*names, *_figures(row).values()])
     return text.getvalue()
 
 
 def as_json(totals: Totals) -> str:
     content = {
         "format": 1,
-        "by": totals.by,
+        "by": ",".join(totals.by),
         "since": totals.since,
         "until": totals.until,
-        "complete": not totals.hidden,
-        "rows": [{"name": row.name, **_figures(row)} for row in totals.rows],
+        "complete": totals.complete,
+        "missing": [{**lack._asdict(), "kind": lack.kind.value} for lack in totals.missing],
+        "notes": list(totals.notes),
+        "rows": [
+            {"name": "/".join(row.names), **dict(zip(totals.by, row.names)), **_figures(row)}
+            for row in totals.rows
+        ],
         "total": _figures(totals.total),
     }
     return json.dumps(content, indent=2) + "\n"
 
 
-FORMATS = {"table": as_table, "csv": as_csv, "json": as_json}
+def _table(totals: Totals, columns: Sequence[_Column]) -> list[str]:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for grouping in totals.by:
+        table.add_column(f"\n{grouping}")
+    for column in columns:
+        table.add_column(column.heading, justify="right")
+    for row in (*totals.rows, totals.total):
+        names = [printable(name) or "(none)" for name in row.names] or _total_names(totals)
+        table.add_row(*map(Text, names), *(column.cell(row) for column in columns))
+    text = io.StringIO()
+    Console(file=text, width=10_000, color_system=None).print(table)
+    return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
-def _figures(row: Row) -> dict[str, Any]:
+def _total_names(totals: Totals) -> list[str]:
+    name = "total" if totals.complete else "incomplete total"
+    if any(lack.kind is MissingKind.HIDDEN for lack in totals.missing):
+        name = "total of visible jobs"
+    return [name, *[""] * (len(totals.by) - 1)]
+
+
+def _figures(row: Row) -> dict[str, Optional[float]]:
     figures: dict[str, Any] = row._asdict()
-    del figures["name"]
+    del figures["names"]
     return {key: None if value is None else round(value, 6) for key, value in figures.items()}
-
-
-def _cells(row: Row) -> list[str]:
-    return [
-        f"{row.jobs:,}",
-        _hours(row.cpu_hours),
-        _hours(row.gpu_hours),
-        _percent(row.share_of_cluster),
-        _percent(row.share_of_use),
-        _percent(row.cpu_efficiency),
-        _span(row.median_wait_seconds),
-        f"{row.failed:,}",
-    ]
-
-
-def _hours(hours: Optional[float]) -> str:
-    if hours is None:
-        return _UNKNOWN
-    return "<0.01" if 0 < hours < 0.005 else f"{hours:,.2f}"
-
-
-def _percent(share: Optional[float]) -> str:
-    if share is None:
-        return _UNKNOWN
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def _span(seconds: Optional[float]) -> str:
-    if seconds is None:
-        return _UNKNOWN
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days:
-        return f"{days}d {hours:02}h"
-    if hours:
-        return f"{hours}h {minutes:02}m"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
-
-
-def _date(moment: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment))

@@ -1,13 +1,13 @@
-"""Usage records of finished jobs: the meter that reports each once, exports and totals.
+"""Usage records of Slurm's finished jobs: the meter that reports each once, and exports.
 
-A run (`backends.runs`) gets an `identity`, becomes a `record`, and is written by `markup`. The
-`meter` keeps the bytes in the `ledger` until `delivery` has handed them over.
+A finished run gets an `identity`, becomes a `record`, and is written by `markup`. The `meter` keeps
+the bytes in the `ledger` until `delivery` has handed them over. "Gratia's meter" is the program of
+the same name that a site ran before, whose files `takeover` reads.
 """
 
 import logging
 
 log = logging.getLogger(__name__)
 
-DAY = 86400
 #: The `extra` of a message that the user gets however often it comes.
 EVERY_TIME = {"every_time": True}

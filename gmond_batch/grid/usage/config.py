@@ -15,13 +15,14 @@ from typing import NamedTuple, Optional
 from lxml import etree
 
 from gmond_batch.errors import SettingError
+from gmond_batch.grid.usage import trust
 from gmond_batch.system.text import read_bytes
 
 DEFAULT_PATH = Path("/etc/gratia/slurm/ProbeConfig")
 #: To sacct, "all" means every cluster.
 CLUSTER = r"(?!(?i:all)$)\w[\w.-]*"
 
-#: Settings of the old meter and its relatives that have no bearing on what is reported.
+#: Settings of Gratia's meter and its relatives that have no bearing on what is reported.
 _HARMLESS = re.compile(
     r"""(Title|Comment).* | SlurmDb(User|Password.*) | (Debug|Log)Level | UseSyslog | LogFileName
     | GratiaExtension | MaxPendingFiles | MaxStagedArchives | .*Registration(Host|Service)
@@ -109,6 +110,7 @@ class ProbeConfig:
 
 
 def load(path: Path) -> ProbeConfig:
+    trust.refuse_if_open(path, "choose the programs that are run, and where the records go")
     given = _Attributes(path)
     text, number, switch = given.text, given.number, given.switch
     named, old_name = text("ProbeName"), text("MeterName")
@@ -120,7 +122,7 @@ def load(path: Path) -> ProbeConfig:
     location = text("SlurmLocation")
     config = ProbeConfig(
         path=path,
-        enabled=_enabled(given),
+        enabled=switch("EnableProbe"),
         probe=probe,
         site=text("SiteName"),
         grid=text("Grid", "OSG"),
@@ -162,22 +164,12 @@ def load(path: Path) -> ProbeConfig:
     return config
 
 
-def _enabled(given: _Attributes) -> bool:
-    """The old meter ran on any word but `0` and `false`, so one such as `f` may mean either."""
-    value = given.text("EnableProbe")
-    if value.lower() in ("1", "true", "t", "yes", "on"):
-        return True
-    if value.lower() in ("", "0", "false", "no", "off"):
-        return False
-    raise given.bad("EnableProbe", value, "1 or 0")
-
-
 def _as_fragment(text: str) -> str:
     return re.sub("[:/]", "_", text)
 
 
 def _endpoint(given: _Attributes, plain_address: str) -> Optional[Endpoint]:
-    secure = given.switch("UseSSL", strict=True)
+    secure = given.switch("UseSSL")
     service, secure_service = (
         given.matching(name, "/[!-~]*", "a path that begins with /") or "/gratia-servlets/rmi"
         for name in ("CollectorService", "SSLCollectorService")
@@ -233,15 +225,13 @@ class _Attributes:
     def number(self, name: str, default: int) -> int:
         return int(self.matching(name, r"\d{1,7}", "a whole number below ten million") or default)
 
-    def switch(self, name: str, default: bool = False, *, strict: bool = False) -> bool:
-        value = self.text(name)
-        if value.lower() in ("1", "true", "t"):
+    def switch(self, name: str, default: bool = False) -> bool:
+        value = self.text(name, str(default))
+        if value.lower() in ("1", "true", "t", "yes", "y", "on"):
             return True
-        if value.lower() not in ("", "0", "false", "f", "no", "off"):
-            if strict:
-                raise self.bad(name, value, "1 or 0")
-            self.warn(f"{name}={value!r} counts as 0, as it did for the old meter; write 1 or 0")
-        return default and not value
+        if value.lower() in ("0", "false", "f", "no", "n", "off"):
+            return False
+        raise self.bad(name, value, "1 or 0")
 
     def unused(self) -> Iterator[str]:
         for key, (name, value) in self._given.items():

@@ -33,7 +33,7 @@ class Database:
 
     def save(self) -> None:
         """Write the file whole or not at all, so that an empty one can only be damage."""
-        with self._explained(), files.drafted(self.path, 0o640) as draft:
+        with self._explained(), files.drafted(self.path, files.PRIVATE) as draft:
             # The journal of a ledger that was moved away would be played into this one.
             with files.open_folder(self.path.parent) as folder:
                 for suffix in _COMPANIONS:

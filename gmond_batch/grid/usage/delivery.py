@@ -17,7 +17,7 @@ from gmond_batch.grid.usage.ledger import Stored
 from gmond_batch.grid.usage.markup import envelope
 from gmond_batch.system.text import excerpt
 
-#: The most that the old meter posts at once, which every collector takes.
+#: The most that Gratia's meter posts at once, which every collector takes.
 BUNDLE_BYTES = 1_800_000
 _REPLY_BYTES = 4096
 #: Where grid hosts keep the authorities that they trust.

@@ -1,4 +1,4 @@
-"""The records of a stretch of time, in a format of the reader's choice. No state is touched."""
+"""Writing usage records in a format of the reader's choice, to a stream, a file or a folder."""
 
 from __future__ import annotations
 
@@ -6,26 +6,17 @@ import contextlib
 import json
 import os
 import stat
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import BinaryIO, Callable, NamedTuple, Optional
 
-from gmond_batch.backends.slurm.history.accounting import Accounting
-from gmond_batch.backends.slurm.history.windows import (
-    Progress,
-    batches,
-    best_horizon,
-    unseen,
-    windows,
-)
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.grid.usage import EVERY_TIME, log, markup
 from gmond_batch.grid.usage.config import ProbeConfig
-from gmond_batch.grid.usage.identity import Identities
-from gmond_batch.grid.usage.ledger import NAME, Ledger
-from gmond_batch.grid.usage.record import Record, make
+from gmond_batch.grid.usage.record import Record
 from gmond_batch.system import files
 from gmond_batch.system.text import printable
 
@@ -52,40 +43,25 @@ class Format(NamedTuple):
     hazard: Callable[[Record], Optional[str]] = lambda record: None
 
 
-def finished(
-    config: ProbeConfig, accounting: Accounting, since: int, until: int, progress: Progress = unseen
-) -> Iterator[Record]:
-    """The records of the runs that ended from `since` up to, but not at, `until`."""
-    if hidden := accounting.why_hidden():
-        log.warning("%s", hidden)
-    horizon = best_horizon(accounting)
-    with _identities(config) as identities:
-        for window in windows(accounting, since, min(until - 1, horizon.time), progress):
-            for batch in batches(window.runs):
-                measured = accounting.measured(batch)
-                if len(measured) < len(batch):
-                    raise Error("sacct listed jobs, but then gave no usage for them; try again")
-                for run in measured:
-                    if run.job in horizon.completing:
-                        log.warning("job %s is left out: it is still completing", run.job)
-                done = [run for run in measured if run.job not in horizon.completing]
-                yield from (make(run, config, identities.of(run)) for run in done)
-
-
 def write(found: Iterable[Record], form: Format, context: Context, output: BinaryIO) -> None:
     _write(_without_hazards(form.select(found), form), form, context, output)
 
 
-def save(found: Iterable[Record], form: Format, context: Context, path: Path) -> None:
-    """Write one file, or many into a folder. Each appears whole or not at all."""
-    if not path.is_dir():
-        with output_file(path) as file:
+def save(found: Iterable[Record], form: Format, context: Context, path: str) -> None:
+    """Write one file, or many into a folder. If reading the records fails, none appears."""
+    if not (path.endswith("/") or os.path.isdir(path)):
+        with output_file(Path(path)) as file:
             write(found, form, context, file)
         return
-    for part in _parts(form.select(found), form):
-        run = part[0].run
-        with files.writing(path / f"{run.end}-{run.key}.{form.extension}") as file:
-            _write(part, form, context, file)
+    # A sender may pick up each file of the folder at once, so they wait elsewhere for the last.
+    with failing_to("write", path), tempfile.TemporaryDirectory() as waiting:
+        for part in _parts(form.select(found), form):
+            run = part[0].run
+            with open(Path(waiting, f"{run.end}-{run.key}.{form.extension}"), "wb") as file:
+                _write(part, form, context, file)
+        files.make_folder(Path(path))
+        for draft in sorted(Path(waiting).iterdir()):
+            files.replace(Path(path, draft.name), draft.read_bytes())
 
 
 @contextlib.contextmanager
@@ -144,17 +120,6 @@ def _parts(records: Iterable[Record], form: Format) -> Iterator[list[Record]]:
             part = []
     if part:
         yield part
-
-
-@contextlib.contextmanager
-def _identities(config: ProbeConfig) -> Iterator[Identities]:
-    """The meter deletes certinfo files, but its ledger remembers what they said."""
-    path = config.working_folder / NAME
-    if config.path and path.exists():
-        with contextlib.closing(Ledger.open(path)) as ledger:
-            yield Identities(config, ledger.credential)
-    else:
-        yield Identities(config)
 
 
 def _record_id(record: Record) -> str:

@@ -1,6 +1,6 @@
 """The meter's memory: every record's bytes, what became of it, and the checkpoint.
 
-docs/usage.rst describes the format. Every later release must open every earlier version.
+docs/gratia.rst describes the format. Every later release must open every earlier version.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
 from gmond_batch.grid.usage.certinfo import Credential
 from gmond_batch.grid.usage.database import Database, LedgerError
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.model.runs import Run
 
 NAME = "slurm-ledger.sqlite"
 FORMAT = 1
@@ -55,7 +55,7 @@ class Marks(NamedTuple):
 
 
 class Entry(NamedTuple):
-    run: Run
+    run: FinishedRun
     fate: Fate
     body: bytes
     credential: Optional[Credential] = None
@@ -63,7 +63,7 @@ class Entry(NamedTuple):
 
 class Stored(NamedTuple):
     id: int
-    run: Run
+    run: FinishedRun
     body: bytes
 
 
@@ -125,23 +125,23 @@ class Ledger:
         changed = self.marks._replace(**marks)
         self._change("UPDATE meter SET floor = ?, checkpoint = ?, swept = ?", [changed])
 
-    def earlier(self, run: Run) -> list[Earlier]:
-        """What is held under this run's key, oldest first."""
+    def earlier(self, run: FinishedRun) -> list[Earlier]:
+        """The records under this run's key, oldest first."""
         query = """SELECT ended, requeued, fate FROM records
             WHERE cluster = ? AND run = ? AND job = ? ORDER BY ended"""
         return [Earlier(*row) for row in self._ask(query, run.cluster, run.key, run.job)]
 
     def inherited(self, since: int) -> set[tuple[str, int]]:
-        """The job and end of the records from the old meter's spool, which have no cluster."""
+        """The job and end of the records from Gratia's meter's spool, which have no cluster."""
         query = "SELECT job, ended FROM records WHERE cluster = '' AND +ended >= ?"
         return set(self._ask(query, since))
 
-    def covers(self, run: Run) -> bool:
-        """Whether we have made a record ourselves of what the old meter has spooled."""
+    def covers(self, run: FinishedRun) -> bool:
+        """Whether we have made a record ourselves of what Gratia's meter has spooled."""
         query = "SELECT 1 FROM records WHERE ended = ? AND job = ? AND cluster != ''"
         return bool(self._ask(query, run.end, run.job))
 
-    def credential(self, run: Run) -> Optional[Credential]:
+    def credential(self, run: FinishedRun) -> Optional[Credential]:
         query = "SELECT dn, fqan, vo FROM credentials WHERE cluster = ? AND job = ? AND user = ?"
         rows = self._ask(query, run.cluster, run.job, run.user)
         return Credential(*rows[0]) if rows else None
@@ -171,13 +171,13 @@ class Ledger:
         return [file for (file,) in self._ask(query, before)]
 
     def oldest_end(self, fates: Collection[Fate]) -> Optional[int]:
-        """Of the records with these fates that we have made ourselves."""
+        """The earliest end among the records with these fates that we have made ourselves."""
         query = "SELECT min(+ended) FROM records WHERE fate = ? AND cluster != ''"
         ends = [self._ask(query, fate.value)[0][0] for fate in fates]
         return min((end for end in ends if end is not None), default=None)
 
     def owes_inherited(self) -> bool:
-        """Whether a record from the old meter's spool still waits."""
+        """Whether a record from Gratia's meter's spool still waits."""
         query = "SELECT 1 FROM records WHERE fate = ? AND +cluster = '' LIMIT 1"
         return bool(self._ask(query, Fate.PENDING.value))
 
@@ -197,13 +197,21 @@ class Ledger:
         while rows := self._ask(query, *(fate.value for fate in fates), last):
             for last, cluster, key, job, end, body in rows:
                 if unpacked := self._unpacked(body):
-                    yield Stored(last, Run(cluster, key, job, end, end), unpacked)
+                    yield Stored(last, FinishedRun(cluster, key, job, end, end), unpacked)
                 else:
                     complain(str(self._database.damaged(f"the record of job {job} cannot be read")))
 
     def settle(self, records: Iterable[Stored], fate: Fate) -> None:
         rows = [(fate.value, record.id) for record in records]
         self._change("UPDATE records SET fate = ?1 WHERE id = ?2 AND fate != ?1", rows)
+
+    def rewrite(self, entries: Iterable[Entry]) -> None:
+        """Give quarantined records another fate and other bytes."""
+        rows = [(f.value, self._packed(body), r.cluster, r.key, r.end) for r, f, body, _ in entries]
+        self._change(
+            "UPDATE records SET fate = ?, body = ? WHERE cluster = ? AND run = ? AND ended = ?",
+            rows,
+        )
 
     def prune(self, before: int, owed: Collection[Fate]) -> None:
         """Forget what ended before then and is not owed. The floor rises past what is forgotten."""

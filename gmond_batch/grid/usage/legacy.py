@@ -1,4 +1,4 @@
-"""What the old meter leaves in its working folder: a checkpoint, and a spool of unsent records."""
+"""What Gratia's meter leaves in its working folder: a checkpoint, and a spool of unsent records."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from typing import Optional
 from lxml import etree
 
 from gmond_batch import limits
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.grid.usage import trust
 from gmond_batch.grid.usage.config import ProbeConfig, parse_xml
 from gmond_batch.grid.usage.ledger import Entry
 from gmond_batch.grid.usage.record import Fate
-from gmond_batch.model.runs import Run
 from gmond_batch.system import files
 from gmond_batch.system.text import decode
 
@@ -31,7 +31,7 @@ _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?\s*(<\?xml[^>]*\?>)?\s*")
 
 
 class Checkpoint:
-    """The old meter's file: every job that ended before the time in it has been delivered."""
+    """Gratia's meter's file: every job that ended before the time in it has been delivered."""
 
     def __init__(self, config: ProbeConfig) -> None:
         self.path = config.working_folder / "checkpoint"
@@ -83,7 +83,7 @@ def move(name: str, source: files.Folder, target: files.Folder) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        with open(source.open(name), "rb") as file, target.writing(name) as copy:
+        with open(source.open(name), "rb") as file, target.writing(name, files.PRIVATE) as copy:
             shutil.copyfileobj(file, copy)
         source.remove(name)
 
@@ -118,7 +118,7 @@ def _contents(path: Path) -> Iterator[bytes]:
 
 def _entry(data: bytes) -> Optional[Entry]:
     body = _DECLARATION.sub(b"", data, count=1).rstrip()
-    # The old meter makes a file before it knows whether it has anything to put in.
+    # Gratia's meter makes a file before it knows whether it has anything to put in.
     if not body:
         return None
     root = parse_xml(body.decode())
@@ -131,4 +131,4 @@ def _entry(data: bytes) -> Optional[Entry]:
     if not (key and job and end):
         raise ValueError("it is not the record of a job")
     ended = calendar.timegm(time.strptime(end, "%Y-%m-%dT%H:%M:%SZ"))
-    return Entry(Run("", key, job, ended, ended), Fate.PENDING, body)
+    return Entry(FinishedRun("", key, job, ended, ended), Fate.PENDING, body)

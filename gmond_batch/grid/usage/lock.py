@@ -15,7 +15,7 @@ from gmond_batch.system.clock import pause
 
 @contextlib.contextmanager
 def locked(path: Path, patience: int = 5) -> Iterator[None]:
-    """Hold the lock that the old meter takes too. The kernel frees it however we end."""
+    """Hold the lock that Gratia's meter takes too. The kernel frees it however we end."""
     files.make_folder(path.parent)
     with failing_to("open the lock", path):
         # Whoever can read the file can lock it too, and so keep the meter out.

@@ -1,16 +1,18 @@
 """A record as XML: Gratia's dialect, and OGF Usage Record 1.0.
 
-It is written as text, not through a library, so that it has the very bytes of the old meter's.
+It is written as text, not through a library, so that it has the very bytes of Gratia's meter's.
 """
 
 from __future__ import annotations
 
+import html
 import re
 import time
 from collections.abc import Iterable
 from typing import Optional
 
 from gmond_batch.grid.usage.config import ProbeConfig
+from gmond_batch.grid.usage.identity import Identity
 from gmond_batch.grid.usage.record import Record
 
 GRATIA = "http://www.gridforum.org/2003/ur-wg"
@@ -30,7 +32,7 @@ def gratia(record: Record, config: ProbeConfig, record_id: str, now: int) -> str
     return "".join(
         [
             _opening(record, GRATIA, record_id, now),
-            _block("UserIdentity", _grid_user(record)),
+            _block("UserIdentity", _grid_user(record.run.user, record.identity)),
             _outcome(record),
             _line("Processors", record.usage.cpus, _TOTAL),
             _line("GPUs", record.run.gpus, _TOTAL),
@@ -57,6 +59,18 @@ def ogf(record: Record, record_id: str, now: int) -> str:
             f"{_BATCH}</JobUsageRecord>",
         ]
     )
+
+
+def value(body: bytes, tag: str) -> str:
+    """The text of a plain element in a record that `gratia` wrote."""
+    rest = body.partition(f"<{tag}>".encode())[2]
+    return html.unescape(rest.partition(b"<")[0].decode())
+
+
+def with_identity(body: bytes, who: Identity) -> bytes:
+    """A record that `gratia` wrote, as it would be with another VO."""
+    block = _block("UserIdentity", _grid_user(value(body, "LocalUserId"), who)).encode()
+    return re.sub(rb"(?s)<UserIdentity>.*</UserIdentity>\n", lambda _: block, body)
 
 
 def envelope(records: Iterable[bytes]) -> bytes:
@@ -88,12 +102,11 @@ def _opening(record: Record, namespace: str, record_id: str, now: int) -> str:
     ) + _block("JobIdentity", job)
 
 
-def _grid_user(record: Record) -> str:
-    """The old meter gives a line to what it knows at once, and appends what it looks up later."""
-    who = record.identity
+def _grid_user(user: str, who: Identity) -> str:
+    """Gratia's meter gives a line to what it knows at once, and appends what it looks up later."""
     dn = [(who.local_dn, "DN", who.dn)]
     vo = [(who.mapped, "VOName", who.vo), (who.mapped, "ReportableVOName", who.reportable_vo)]
-    return _line("LocalUserId", record.run.user) + "".join(
+    return _line("LocalUserId", user) + "".join(
         _line(tag, value) if at_once else _line(tag, value).strip()
         for at_once, tag, value in (dn + vo if who.local_dn else vo + dn)
     )

@@ -10,9 +10,10 @@ import time
 from collections.abc import Iterator
 from typing import Callable
 
-from gmond_batch.grid.usage import DAY, log
+from gmond_batch.grid.usage import log, trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.system import files
+from gmond_batch.system.durations import DAY
 from gmond_batch.system.text import printable
 
 #: How many messages of one kind the user gets. A backlog can have one for every job.
@@ -66,20 +67,25 @@ def to_file(config: ProbeConfig) -> Iterator[None]:
         try:
             with files.open_folder(config.log_folder, create=True) as folder:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-                descriptor = folder.open(time.strftime(_DAY_FILE), flags)
+                descriptor = folder.open(time.strftime(_DAY_FILE), flags, files.PRIVATE)
                 stack.callback(os.close, descriptor)
                 stack.enter_context(_attached(_DayFile(descriptor)))
-                _delete_old_logs(folder, config.log_days)
+                _tidy_logs(folder, config.log_days)
         except OSError as error:
             log.warning("cannot keep the log in %s: %s", config.log_folder, error.strerror)
         yield
 
 
-def _delete_old_logs(folder: files.Folder, days: int) -> None:
+def _tidy_logs(folder: files.Folder, days: int) -> None:
+    """Delete the old logs, and close the others to other users: they name jobs and their owners."""
     oldest = time.strftime(_DAY_FILE, time.localtime(max(time.time() - days * DAY, 0)))
     for name in folder.names():
-        if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.log", name) and name < oldest:
+        if not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.log", name):
+            continue
+        if name < oldest:
             folder.remove(name)
+        else:
+            trust.make_private(folder, name)
 
 
 @contextlib.contextmanager

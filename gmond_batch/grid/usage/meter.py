@@ -10,22 +10,24 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Callable, Optional
 
-from gmond_batch.backends.slurm.history.accounting import Accounting
-from gmond_batch.backends.slurm.history.windows import Progress, unseen
+from gmond_batch.backends.slurm.history.accounting import BATCH, Accounting, FinishedRun, Horizon
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import DAY, certinfo, log
+from gmond_batch.grid.usage import certinfo, log, trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.delivery import Collector, bundles
-from gmond_batch.grid.usage.intake import Intake, Step
+from gmond_batch.grid.usage.identity import Identities
+from gmond_batch.grid.usage.intake import Intake, Step, released
 from gmond_batch.grid.usage.ledger import Entry, Ledger, Stored
 from gmond_batch.grid.usage.lock import locked
 from gmond_batch.grid.usage.markup import instant
 from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.grid.usage.takeover import SKEW, Takeover
-from gmond_batch.model.runs import Horizon, Run
+from gmond_batch.system.durations import DAY
+from gmond_batch.system.progress import Progress, unseen
 
 #: How far before the checkpoint each run looks for late rows, and how far one run a day does.
 OVERLAP, SWEEP = 900, 2 * DAY
@@ -46,6 +48,7 @@ class Meter:
         self.tally = Counter[Fate]()
         self._config = config
         self._endpoint = config.check()
+        trust.refuse_if_open(config.working_folder, "change the ledger")
         self._accounting = accounting
         self._resend = resend
         self._progress = progress
@@ -57,13 +60,19 @@ class Meter:
         #: Up to when this run has read all that there is.
         self._read_until = 0
         self._certinfo: Optional[certinfo.Files] = None
+        self._known_identities: Optional[Identities] = None
 
     def run(self) -> bool:
         """Whether all went well, and nothing is undelivered."""
         with locked(self._config.lock_file), self._takeover.ledger() as ledger:
             # No part waits for another: what is stored is delivered even while Slurm is down.
-            parts = (self._inherit_and_collect, self._tidy, self._deliver, self._let_go_of_sources)
-            for part in parts:
+            for part in (
+                self._inherit_and_collect,
+                self._release,
+                self._tidy,
+                self._deliver,
+                self._let_go_of_sources,
+            ):
                 with self._going_on():
                     part(ledger)
             self._summarise(ledger)
@@ -92,9 +101,38 @@ class Meter:
         floor = self._takeover.floor(ledger)
         if floor == ledger.marks.floor:
             floor = self._checked_floor(ledger, horizon)
-        intake = Intake(self._config, self._accounting, ledger, horizon, reconsider=self._resend)
+        intake = self._intake(ledger, horizon)
+        made = set()
         for step in self._steps(intake, ledger, horizon, floor, inherited):
+            made |= {(entry.run.key, entry.run.end) for entry in step.entries if self._resend}
             yield from step.entries
+        yield from (e for e in self._released(ledger) if (e.run.key, e.run.end) not in made)
+
+    def _identities(self, ledger: Ledger) -> Identities:
+        """The map is read once in a run."""
+        if not self._known_identities:
+            self._known_identities = Identities(self._config, ledger.credential)
+            for fault in self._known_identities.faults:
+                self._fail(fault)
+        return self._known_identities
+
+    def _intake(self, ledger: Ledger, horizon: Horizon) -> Intake:
+        sources = self._config, self._accounting, ledger, horizon, self._identities(ledger)
+        return Intake(*sources, reconsider=self._resend)
+
+    def _released(self, ledger: Ledger) -> Iterator[Entry]:
+        waiting = ledger.stored([Fate.QUARANTINED], self._fail)
+        return released(waiting, self._identities(ledger), self._config)
+
+    def _release(self, ledger: Ledger) -> None:
+        """Make the quarantined records due whose users have got a VO."""
+        entries = self._released(ledger)
+        while batch := list(islice(entries, BATCH)):
+            ledger.rewrite(batch)
+            self.tally.update(entry.fate for entry in batch)
+            for entry in batch:
+                self._quarantine.release(entry.run)
+        self._identities(ledger).remember_map()
 
     @contextlib.contextmanager
     def _going_on(self) -> Iterator[None]:
@@ -122,7 +160,7 @@ class Meter:
         elif _clock_went_back(ledger, horizon):
             log.warning("the clock has gone back: looking again at all that the ledger covers")
             self._takeover.move_checkpoint(ledger, floor)
-        intake = Intake(self._config, self._accounting, ledger, horizon, reconsider=self._resend)
+        intake = self._intake(ledger, horizon)
         for entries, complete in self._steps(intake, ledger, horizon, floor, ledger.inherited(0)):
             if entries:
                 self._store(entries, ledger)
@@ -137,13 +175,13 @@ class Meter:
             self._read_until = horizon.time
             if _sweep_is_due(ledger, horizon):
                 ledger.mark(swept=horizon.time)
-            self._certinfo = intake.identities.files
+            self._certinfo = self._identities(ledger).files
 
     def _horizon(self) -> Horizon:
-        if hidden := self._accounting.why_hidden():
-            raise Error(hidden)
+        if hidden := self._accounting.database.hidden():
+            raise Error(f"{hidden.cause} {hidden.remedy}")
         try:
-            horizon = self._accounting.horizon()
+            horizon = self._accounting.controller.horizon()
         except Error as error:
             self._fail(f"the checkpoint stays, as Slurm's controller cannot be asked: {error}")
             return Horizon(self._now, current=False)
@@ -193,14 +231,16 @@ class Meter:
             depth = SWEEP if _sweep_is_due(ledger, horizon) else OVERLAP
             since = max(ledger.marks.checkpoint - depth, floor)
 
-        def wanted(run: Run) -> bool:
+        def wanted(run: FinishedRun) -> bool:
             return run.end >= floor or self._quarantine.holds(run)
 
         return intake.steps(since, inherited, self._progress, wanted)
 
     def _store(self, entries: Sequence[Entry], ledger: Ledger) -> None:
         for run, fate, body, _ in entries:
-            if fate is Fate.QUARANTINED:
+            if fate is Fate.QUARANTINED and self._config.suppress_without_vo:
+                log.info("job %s is not suppressed until a map shows that it has no VO", run.job)
+            elif fate is Fate.QUARANTINED:
                 log.warning("job %s: user %s has no VO, so it is quarantined", run.job, run.user)
                 with self._going_on():
                     self._quarantine.keep(run, body)
@@ -231,7 +271,7 @@ class Meter:
         with self._going_on():
             # A late row can lie behind the file, and delivering it may take long.
             self._takeover.update_file(ledger, owed)
-        ledger.prune(self._expired(ledger), owed)
+        ledger.prune(self._expired(ledger), [*owed, Fate.QUARANTINED])
         self._quarantine.tidy(self._today(ledger) - max(self._config.keep_days, 1) * DAY)
 
     def _deliver(self, ledger: Ledger) -> None:
@@ -287,6 +327,8 @@ class Meter:
         if refused := self._quarantine.refused():
             more = f" and {len(refused) - 1:,} more" if len(refused) > 1 else ""
             self._fail(f"set aside and undelivered: {refused[0]}{more}; delete to give up")
+        if quarantined := ledger.count([Fate.QUARANTINED]):
+            log.info("records that wait for a VO: %s", f"{quarantined:,}")
         fates = (Fate.DELIVERED, Fate.REFUSED, Fate.QUARANTINED, Fate.SUPPRESSED)
         log.info("records: %s", ", ".join(f"{self.tally[f]:,} {f.value}" for f in fates))
 

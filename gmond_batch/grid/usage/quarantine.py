@@ -14,11 +14,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Optional
 
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
 from gmond_batch.errors import failing_to
 from gmond_batch.grid.usage import trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.markup import DECLARATION
-from gmond_batch.model.runs import Run
 from gmond_batch.system import files
 
 #: What the names of the two kinds of file begin with.
@@ -35,7 +35,7 @@ class Quarantine:
         self._room = config.quarantine_bytes
         self._written = 0
 
-    def keep(self, run: Run, body: bytes) -> None:
+    def keep(self, run: FinishedRun, body: bytes) -> None:
         """A copy of a record without a VO. The ledger has the original."""
         self._written += len(body)
         if self._written > self._room:
@@ -44,35 +44,36 @@ class Quarantine:
         with self._own_folder() as folder:
             # Syncing each of a backlog's copies, as `replace` would, takes too long.
             folder.remove(name)
-            with open(folder.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(folder.open(name, flags, files.PRIVATE), "wb") as file:
                 file.write(DECLARATION.encode() + body)
 
-    def set_aside(self, run: Run, body: bytes) -> Path:
+    def set_aside(self, run: FinishedRun, body: bytes) -> Path:
         """A refused record stays until it is delivered, or a person deletes it."""
         name = _name(_REFUSED, run)
         with self._own_folder() as folder:
-            folder.replace(name, DECLARATION.encode() + body)
+            folder.replace(name, DECLARATION.encode() + body, files.PRIVATE)
         return self.folder / name
 
     def take(self, path: Path) -> Path:
-        """Move in a file of the old meter's spool that cannot be read."""
+        """Move in a file of Gratia's meter's spool that cannot be read."""
         name = _REFUSED + path.name
         with files.open_folder(path.parent) as spool, open(spool.open(path.name), "rb") as source:
-            with self._own_folder() as folder, folder.writing(name) as copy:
+            with self._own_folder() as folder, folder.writing(name, files.PRIVATE) as copy:
                 shutil.copyfileobj(source, copy)
             spool.remove(path.name)
         return self.folder / name
 
-    def holds(self, run: Run) -> bool:
+    def holds(self, run: FinishedRun) -> bool:
         """Whether an earlier run of the meter found this one to have no VO."""
         return _name(_WITHOUT_VO, run) in self._from_earlier_runs
 
     def oldest_end(self) -> Optional[int]:
-        """Of the runs that it `holds`."""
+        """The earliest end among the runs without a VO."""
         matches = map(_END_IN_NAME.fullmatch, self._from_earlier_runs)
         return min((int(match[1]) for match in matches if match), default=None)
 
-    def release(self, run: Run) -> None:
+    def release(self, run: FinishedRun) -> None:
         for kind in (_WITHOUT_VO, _REFUSED):
             for path in self._from_earlier_runs.pop(_name(kind, run), ()):
                 self._remove(path)
@@ -81,7 +82,10 @@ class Quarantine:
         return sorted(path for path, _ in self._files(_REFUSED))
 
     def tidy(self, before: int) -> None:
-        """Delete the records without a VO that are too old, or the oldest if they are too many."""
+        """Delete the copies that are too old or too many, and close the folders to other users."""
+        for path in self._config.subfolders(self.folder.parent):
+            with contextlib.suppress(OSError), self._open(path.name) as folder:
+                trust.make_private(folder)
         found = [(s.st_mtime, s.st_size, path) for path, s in self._files(_WITHOUT_VO)]
         room = self._room
         for modified, size, path in sorted(found, reverse=True):
@@ -126,7 +130,7 @@ class Quarantine:
             files.open_folder(self._config.data_folder, create=create) as data,
             data.subfolder("quarantine", create=create) as quarantine,
         ):
-            return quarantine.subfolder(name, create=create)
+            return quarantine.subfolder(name, create=create, mode=0o700)
 
 
 def _statuses(folder: files.Folder, kinds: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
@@ -136,6 +140,6 @@ def _statuses(folder: files.Folder, kinds: tuple[str, ...]) -> Iterator[tuple[st
                 yield name, folder.status(name)
 
 
-def _name(kind: str, run: Run) -> str:
+def _name(kind: str, run: FinishedRun) -> str:
     stem = re.sub(r"[^\w-]", "_", f"{run.job[:20]}-{run.end}-{run.key[-40:]}", flags=re.ASCII)
     return f"{kind}{stem}.gratia.xml"

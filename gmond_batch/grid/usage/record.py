@@ -6,10 +6,11 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
-from gmond_batch.grid.usage import DAY, log
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
+from gmond_batch.grid.usage import log
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identity
-from gmond_batch.model.runs import Run
+from gmond_batch.system.durations import DAY
 
 #: The longest time that Gratia believes of a job.
 LIMIT_MS = 60 * DAY * 1000
@@ -23,7 +24,7 @@ class Usage(NamedTuple):
 
 
 class Record(NamedTuple):
-    run: Run
+    run: FinishedRun
     usage: Usage
     identity: Identity
     global_id: str
@@ -36,19 +37,20 @@ class Fate(str, Enum):
     PENDING = "pending"
     DELIVERED = "delivered"
     REFUSED = "refused"
+    #: It has no VO, and waits for one.
     QUARANTINED = "quarantined"
     SUPPRESSED = "suppressed"
 
 
-def make(run: Run, config: ProbeConfig, identity: Identity) -> Record:
+def make(run: FinishedRun, config: ProbeConfig, identity: Identity) -> Record:
     cluster = re.sub(r"[^A-Za-z0-9_]", "", config.cluster or run.cluster)
-    # The old meter looks for certinfo only if it has a user.
+    # Gratia's meter looks for certinfo only if it has a user.
     local = config.local_without_certinfo and run.user and not identity.credential
     global_id = f"slurm:{config.database}{cluster}.{run.job}"
     return Record(run, clamp(run), identity, global_id, "Local" if local else config.grid)
 
 
-def clamp(run: Run) -> Usage:
+def clamp(run: FinishedRun) -> Usage:
     """A run's figures after Gratia's six rules. Each rule that applies logs a warning."""
 
     def corrected(figure: str, fault: str, value: int, shown: str = "") -> int:
@@ -76,13 +78,17 @@ def clamp(run: Run) -> Usage:
     return Usage(cpus, times[0], times[1], wall)
 
 
-def fate(record: Record, config: ProbeConfig) -> Fate:
+def fate(who: Identity, grid: str, config: ProbeConfig) -> Fate:
     """Whether the site wants a record sent."""
-    without_vo = record.identity.vo in ("", "Unknown")
-    if (
-        (config.suppress_local and record.grid.lower() == "local")
-        or (config.suppress_without_dn and not record.identity.dn)
-        or (config.suppress_without_vo and without_vo)
-    ):
+    if config.suppress_local and grid.lower() == "local":
         return Fate.SUPPRESSED
-    return Fate.QUARANTINED if config.quarantine_without_vo and without_vo else Fate.PENDING
+    # With roles, it is the map or the group that gives a local user a DN.
+    if config.suppress_without_dn and not who.dn and not (who.awaits_map and config.group_to_role):
+        return Fate.SUPPRESSED
+    if who.awaits_map:
+        return Fate.QUARANTINED
+    if who.vo not in ("", "Unknown"):
+        return Fate.PENDING
+    if config.suppress_without_vo:
+        return Fate.SUPPRESSED
+    return Fate.QUARANTINED if config.quarantine_without_vo else Fate.PENDING

@@ -1,6 +1,6 @@
-"""Where a ledger begins: at the checkpoint file, with the old meter's spool.
+"""Where a ledger begins: at the checkpoint file, with Gratia's meter's spool.
 
-Both are kept so that a new ledger, or the old meter, could go on from them and miss no job.
+Both are kept so that a new ledger, or Gratia's meter, could go on from them and miss no job.
 """
 
 from __future__ import annotations
@@ -14,15 +14,16 @@ from typing import Optional
 
 from gmond_batch.backends.slurm.history.windows import BATCH
 from gmond_batch.errors import Error, failing_to
-from gmond_batch.grid.usage import DAY, legacy, log, trust
+from gmond_batch.grid.usage import legacy, log, trust
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.intake import specimen
 from gmond_batch.grid.usage.ledger import NAME, Entry, Ledger
 from gmond_batch.grid.usage.quarantine import Quarantine
 from gmond_batch.grid.usage.record import Fate
 from gmond_batch.system import files
+from gmond_batch.system.durations import DAY
 
-#: The folder in which the old spool's files wait until their records are delivered.
+#: The folder in which Gratia's spool's files wait until their records are delivered.
 KEPT = "slurm-inherited"
 #: How far two clocks may differ before one of them counts as wrong.
 SKEW = 3600
@@ -39,7 +40,7 @@ class Takeover:
 
     @contextlib.contextmanager
     def ledger(self, *, create: bool = True) -> Iterator[Ledger]:
-        """The site's ledger. A first one begins at the old checkpoint."""
+        """The site's ledger. A first one begins at the checkpoint file."""
         path = self._config.working_folder / NAME
         if path.exists() or path.is_symlink():
             ledger = Ledger.open(path)
@@ -54,7 +55,7 @@ class Takeover:
             yield ledger
 
     def floor(self, ledger: Ledger) -> int:
-        """The ledger's floor, or the old checkpoint if the old meter has been run since we were."""
+        """The ledger's floor, or the checkpoint file's time if Gratia's meter has run since."""
         marks = ledger.marks
         try:
             theirs = self._file.read() or 0
@@ -95,24 +96,24 @@ class Takeover:
             # A ledger that has read nothing yet has nothing to lose.
             due = marks.checkpoint > marks.floor or ledger.count(owed) > 0
         else:
-            # A time that is ahead of the ledger's is the old meter's, which `inherit` is to take.
+            # A time that is ahead of the ledger's is Gratia's meter's, which `inherit` is to take.
             due = written != moment and written <= marks.checkpoint
         if due:
             self._file.write(moment)
         return moment
 
     def inherit(self, ledger: Ledger, quarantine: Quarantine) -> None:
-        """Take the old checkpoint, and move the old spool into the ledger."""
+        """Take the checkpoint file, and move Gratia's spool into the ledger."""
         for path in (ledger.path, self._file.path):
             files.remove_drafts(path)
         if (floor := self.floor(ledger)) > ledger.marks.floor:
-            log.info("the old meter has reported up to %d; going on from there", floor)
+            log.info("Gratia's meter has reported up to %d; going on from there", floor)
             ledger.mark(floor=floor, checkpoint=floor)
         entries: list[Entry] = []
         read: dict[Path, Optional[str]] = {}
 
         def store() -> None:
-            # The old meter repeats a job without the DN that it had the first time.
+            # Gratia's meter repeats a job without the DN that it had the first time.
             ledger.add([e for e in entries if b"<DN>" in e.body], replacing=Fate.PENDING)
             ledger.add(entries)
             for path, fault in read.items():
@@ -144,7 +145,7 @@ class Takeover:
                 log.warning("%s cannot be read (%s)", path, error)
 
     def discard_kept(self, ledger: Ledger) -> None:
-        """Delete the old spool's files once the ledger is no longer their only other copy."""
+        """Delete Gratia's spool's files once the ledger is no longer their only other copy."""
         if self._kept and not ledger.owes_inherited():
             with files.open_folder(self._kept_folder) as folder:
                 for path in self._kept:
@@ -153,13 +154,14 @@ class Takeover:
                 os.rmdir(KEPT, dir_fd=work.descriptor)
 
     def _keep(self, path: Path) -> None:
-        """Move a file out of the old meter's reach. Slurm could not give its records again."""
+        """Move a file out of Gratia's meter's reach. Slurm could not give its records again."""
         if path.parent != self._kept_folder:
             with (
                 failing_to(f"move {path} into", self._kept_folder),
                 files.open_folder(path.parent) as spool,
                 files.open_folder(self._kept_folder, create=True) as kept,
             ):
+                trust.make_private(kept)
                 legacy.move(path.name, spool, kept)
         self._kept.append(self._kept_folder / path.name)
 
@@ -180,7 +182,7 @@ class Takeover:
         days = self._config.keep_days
         if legacy.spools(self._config):
             log.warning(
-                "the old meter left no %s, so the last %d days are reported, perhaps again",
+                "Gratia's meter left no %s, so the last %d days are reported, perhaps again",
                 self._file.path,
                 days,
             )

@@ -1,14 +1,20 @@
-"""Whose files the meter believes. It runs as root, in folders that other users may write."""
+"""Whose files the meter believes, and who may read its own.
+
+It runs as root, in folders that other users may write.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
+import shlex
 import stat
 from collections.abc import Collection
 from pathlib import Path
 from typing import Optional
 
+from gmond_batch.errors import SettingError
 from gmond_batch.system import files
 
 
@@ -19,6 +25,29 @@ def owners(folder: Path) -> set[int]:
         return trusted | {folder.stat().st_uid}
     except OSError:
         return trusted
+
+
+def refuse_if_open(path: Path, harm: str) -> None:
+    """Refuse a file or folder that every user can change, and name the command that closes it."""
+    for opening in files.openings(path):
+        if opening.who == files.EVERY_USER:
+            command = shlex.join(["chmod", "o-w", str(opening.path)])
+            raise SettingError(f"{opening}, and so could {harm}; run: {command}")
+
+
+def make_private(folder: files.Folder, name: str = ".") -> None:
+    """Close a folder, or a file in it, to other users. One that is not ours stays as it is."""
+    with contextlib.suppress(OSError):
+        is_folder = name == "."
+        descriptor = (
+            os.open(name, os.O_RDONLY, dir_fd=folder.descriptor) if is_folder else folder.open(name)
+        )
+        try:
+            status = os.fstat(descriptor)
+            if status.st_mode & stat.S_IRWXO and (is_folder or status.st_nlink == 1):
+                os.fchmod(descriptor, stat.S_IMODE(status.st_mode) & ~0o077)
+        finally:
+            os.close(descriptor)
 
 
 def objection(status: os.stat_result, trusted: Collection[int]) -> Optional[str]:

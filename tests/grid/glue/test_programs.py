@@ -48,8 +48,11 @@ def test_probe_runs_once(grid):
         ("'my tools/off' 100%", "Draining"),
         ("false\xa0now", "Draining"),
         ("true && false", "Production"),
-        ("sh -c 'kill -2 $$'", "Production"),
-        ("sh -c 'exit 1", "Production"),
+        ("sh -c 'kill -2 $$'", "Draining"),
+        ("sh -c 'exit 1", "Draining"),
+        ("/no/such/probe", "Draining"),
+        ("sh -c no-such-probe", "Draining"),
+        ("sh -c 'exit 3'", "Production"),
         ('""', "Production"),
     ],
 )
@@ -63,7 +66,7 @@ def test_hung_probe_leaves_the_scheduler_its_time(grid):
     grid.write("base/bdii.conf", "BDII_LDIF_DIR=base/ldif\nBDII_READ_TIMEOUT=20")
     grid.configure("[WSInterface]", "status-probe: sleep 600")
     done = grid.run()
-    assert entries(done.stdout) == recorded("both")
+    assert entries(done.stdout) == recorded("probe-exit-1")
     assert "status-probe: sleep did not finish within 2.5 s" in done.stderr
 
 

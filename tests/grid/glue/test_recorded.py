@@ -26,7 +26,7 @@ def in_order(found):
 
 
 def test_every_case_is_there():
-    assert (len(RIGHT), len(WRONG)) == (13, 14)
+    assert (len(RIGHT), len(WRONG)) == (12, 15)
 
 
 @pytest.mark.parametrize("case", RIGHT)
@@ -112,6 +112,10 @@ def test_one_whole_entry(grid, case):
 def test_manager_dn_in_the_standard_spelling(grid):
     expected = {MANAGER.replace("ManagerId", "ManagerID"): SHORT[MANAGER]}
     assert published(grid, "bug-manager-dn-case") == expected | recorded("bug-manager-dn-case")
+
+
+def test_a_missing_probe_does_not_say_production(grid):
+    assert published(grid, "bug-probe-missing") == recorded("probe-exit-1")
 
 
 def test_quoted_ldif_dir(grid):

@@ -44,7 +44,7 @@ def write_config(folder, **settings):
 class Tables:
     """Answers as Slurm 22.05 does in test_real.py, at a time of the test's choice."""
 
-    attempt, run = Recording.attempt, Recording.run
+    attempt, run, elapsed = Recording.attempt, Recording.run, Recording.elapsed
 
     def __init__(self):
         self.user = "root"
@@ -69,6 +69,8 @@ class Tables:
         row |= {"ExitCode": "0:0", "End": end, "ElapsedRaw": end - start, "SystemCPU": "00:00:00"}
         row |= {"AllocCPUS": 1, "NNodes": 1, "NodeList": "n1", "AllocTRES": "cpu=1", "MaxRSS": ""}
         row |= {"steps": [(end, 10)] if steps is None else steps, **fields}
+        if row["State"] == "RUNNING":
+            row["End"] = "Unknown"
         self.rows.append(row)
         return row
 
@@ -91,25 +93,53 @@ class Tables:
         return f"sdiag output at some time ({self.clock})\nDBD Agent queue size: {self.backlog}\n"
 
     def squeue(self, given):
+        if given["states"] == "all":
+            running = (row for row in self.rows if row["State"] == "RUNNING")
+            return "".join(f"{r['JobID']} R {r['Start']} {r['User']}\n" for r in running)
         lines = [f"{job} CG {NOW} 0:01\n" for job in self.completing]
         return "".join(lines + [f"99 S {start} {ran}\n" for start, ran in self.suspended])
 
     def scontrol(self, given):
         return "ClusterName             = tux\n"
 
+    def sinfo(self, given):
+        return "n1 (null)\ng1 gpu:a100:4\n"
+
+    def sacctmgr(self, given):
+        return ""
+
+    sreport = sacctmgr
+
     def sacct(self, given):
-        first, last = (int(given[name].removeprefix("uts")) for name in ("starttime", "endtime"))
+        first = int(given.get("starttime", "0").removeprefix("uts"))
+        last = int(given.get("endtime", str(2**32)).removeprefix("uts"))
         jobs = set(given.get("jobs", "").split(",")) - {""}
-        lines = []
+        found = []
         for row in self.rows:
+            end = 2**32 if row["End"] == "Unknown" else row["End"]
             # With states the times select by the end, and without them by any moment of the job.
-            begin = row["End"] if "state" in given else row["Eligible"]
-            if begin <= last and first <= row["End"] and (not jobs or str(row["JobIDRaw"]) in jobs):
-                cpu = sum(used for end, used in row["steps"] if jobs and end >= first)
-                values = {"UserCPU": f"00:{cpu:02}.000", **row}
-                lines += [f"{values[f]}{given['delimiter']}" for f in given["format"].split(",")]
-                lines.append("\n")
-        return "".join(lines)
+            begin = end if "state" in given else row["Eligible"]
+            if begin <= last and first <= end and (not jobs or str(row["JobIDRaw"]) in jobs):
+                steps = [(at, used) for at, used in row["steps"] if at >= first]
+                if "allocations" in given:
+                    steps = []
+                found.append({"UserCPU": _clock(sum(used for _, used in steps)), **row})
+                found += (_step(row, number, *step) for number, step in enumerate(steps))
+        fields, delimiter = given["format"].split(","), given["delimiter"]
+        return "".join("".join(f"{r.get(f, '')}{delimiter}" for f in fields) + "\n" for r in found)
+
+
+def _step(row, number, end, used):
+    step = {"DBIndex": row["DBIndex"], "JobIDRaw": f"{row['JobIDRaw']}.{number}", "End": end}
+    return step | dict.fromkeys(["UserCPU", "TotalCPU"], _clock(used)) | row.get("in_steps", {})
+
+
+def _clock(seconds):
+    return f"{seconds // HOUR}:{seconds // 60 % 60:02}:{seconds % 60:02}.000"
+
+
+def says(text):
+    return lambda given: (text, Ending(0))
 
 
 class Site:

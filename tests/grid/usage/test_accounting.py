@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from gmond_batch.backends.slurm.history.accounting import Accounting
+from gmond_batch.backends.slurm.history.accounting import Accounting, Horizon
 from gmond_batch.backends.slurm.history.windows import windows
 from gmond_batch.errors import CommandError, ReplyError
-from gmond_batch.model.runs import Horizon
 from gmond_batch.runner import Ending
 from gmond_batch.runner.recording import Recorded, Recording
 from tests.grid.usage.support import DAY, NOW, Tables
@@ -93,7 +92,7 @@ def test_the_horizon_is_the_controllers_clock(tmp_path):
     (tmp_path / "jobs").write_text("22 CG 1000 0:05\n3 S 2000 1-00:00:01\n4 S 3000 1:00:03\n")
     replies = {"diagnosis": SLURM / "sdiag.txt", "unsettled": tmp_path / "jobs"}
     runner = Recording("slurm", 5, {name: Recorded(path) for name, path in replies.items()})
-    horizon = Accounting(runner, pause=lambda _: None).horizon()
+    horizon = Accounting(runner, pause=lambda _: None).controller.horizon()
     assert horizon == Horizon(CAPTURED, {"22"}, suspended=3000 + 3603)
 
 
@@ -101,13 +100,13 @@ def test_a_passing_queue_is_waited_out():
     slurm, sizes = Tables(), iter([9, 5, 0, 0])
     slurm.backlog = 9
     accounting = Accounting(slurm, pause=lambda _: setattr(slurm, "backlog", next(sizes)))
-    assert accounting.horizon().current
+    assert accounting.controller.horizon().current
 
 
 def test_another_clusters_controller_is_asked_by_name():
     for cluster, expected in (("TUX", None), ("other", "other")):
         slurm = Tables()
-        Accounting(slurm, cluster, lambda _: None).horizon()
+        Accounting(slurm, cluster, lambda _: None).controller.horizon()
         assert {given.get("cluster") for _, given in slurm.asked[1:]} == {expected}
 
 
@@ -127,10 +126,10 @@ def test_windows_stay_small_and_give_each_run_once():
     ends = [NOW - 20 * DAY, *range(NOW - 9 * DAY, NOW - 9 * DAY + 900), *[NOW - DAY] * 90, NOW]
     for job, end in enumerate(ends):
         slurm.add(job, end)
-    found = list(windows(Accounting(slurm), NOW - 31 * DAY, NOW, target=10))
-    assert [run.end for window in found for run in window.runs] == ends
+    found = [runs for _, runs in windows(Accounting(slurm).ended, NOW - 31 * DAY, NOW, target=10)]
+    assert [run.end for runs in found for run in runs] == ends
     # Only the runs of a single second cannot be parted.
-    assert sorted(len(window.runs) for window in found)[-2] < 40
+    assert sorted(map(len, found))[-2] < 40
     assert len(slurm.asked) < 400
 
 
@@ -139,5 +138,5 @@ def test_a_window_whose_query_failed_silently_is_asked_for_again():
     slurm.add(1, NOW - DAY + 5)
     slurm.add(2, NOW)
     slurm.faults["ended"] = lambda given: next(silences, None)
-    found = windows(Accounting(slurm), NOW - DAY, NOW)
-    assert [run.job for window in found for run in window.runs] == ["1", "2"]
+    found = Accounting(slurm).windows(NOW - DAY, NOW)
+    assert [run.job for _, runs in found for run in runs] == ["1", "2"]

@@ -6,9 +6,8 @@ import pwd
 import pytest
 
 from gmond_batch.errors import Error
-from gmond_batch.grid.usage import config, export, messages
+from gmond_batch.grid.usage import config, export, messages, vomap
 from gmond_batch.grid.usage.certinfo import Logs
-from gmond_batch.grid.usage.identity import read_map
 from tests.grid.usage.collector import UNREADABLE, field
 from tests.grid.usage.support import CERTINFO, DAY, NOW, files_in, write_config
 from tests.grid.usage.test_takeover import old_record, spool
@@ -202,7 +201,7 @@ def test_an_export_goes_nowhere_that_a_stranger_chose(tmp_path, private, kind):
     PLANTED[kind](tmp_path / "shared/out", private)
     context = export.Context(config.ProbeConfig(), 0)
     with pytest.raises(Error, match=r"cannot write .*another user's"):
-        export.save([], export.FORMATS["ogf"], context, tmp_path / "shared/out")
+        export.save([], export.FORMATS["ogf"], context, f"{tmp_path}/shared/out")
 
 
 def test_a_probe_config_that_another_user_can_write_is_named(tmp_path):
@@ -218,11 +217,7 @@ def test_a_checkpoint_that_every_user_can_write_is_not_believed(ce):
         ce.run()
 
 
-def test_a_vo_map_that_every_user_can_write_is_named(tmp_path, caplog):
-    path = tmp_path / "map"
-    path.write_text("alice alpha\n")
-    assert read_map(give(path)) == {"alice": ("alpha", "alpha")}
+def test_a_vo_map_may_belong_to_the_service_that_writes_it(tmp_path, caplog):
+    (tmp_path / "map").write_text("alice alpha\n")
+    assert vomap.read(give(tmp_path / "map")).users == {"alice": ("alpha", "alpha")}
     assert caplog.text == ""
-    path.chmod(0o666)
-    assert read_map(path) == {"alice": ("alpha", "alpha")}
-    assert f"every user can write {path}" in caplog.text

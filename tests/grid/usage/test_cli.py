@@ -13,14 +13,14 @@ import time
 import pytest
 from lxml import etree
 
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
 from gmond_batch.grid.usage import export
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identity
 from gmond_batch.grid.usage.record import make
-from gmond_batch.model.runs import Run
 from tests.grid.usage.collector import RECORD, UNAVAILABLE, field
 from tests.grid.usage.support import CERTINFO, DAY, USAGE, files_in, write_config
-from tests.grid.usage.test_accounting import CAPTURED, FIELDS, SLURM
+from tests.grid.usage.test_accounting import CAPTURED, FIELDS, SLURM, truth
 from tests.grid.usage.test_records import made
 from tests.support import COMMAND, cli, stand_in
 
@@ -36,7 +36,7 @@ for row in zip(*[iter(values)] * 25):
     for name in ("Submit", "Start", "End"):
         row[name] = b"%d" % (int(row[name]) + {SHIFT}) if row[name].isdigit() else row[name]
     for name in given["format"].split(","):
-        sys.stdout.buffer.write(row[name].strip() + given["delimiter"].encode())
+        sys.stdout.buffer.write(row.get(name, b"").strip() + given["delimiter"].encode())
 """
 #: The runs in TRUTH.md that started, but for that of job 22, which is completing.
 JOBS = [1, 2, 3, 4, 5, 6, 7, 9, 9, 10, 11, 12, 13, 15, 16, 17, 18, 19, 19]
@@ -51,7 +51,7 @@ def programs(tmp_path):
     stand_in(folder, "sacct", f'exec {sys.executable} -IS {tmp_path}/sacct.py "$@"')
     stand_in(folder, "sdiag", f"sed s/{CAPTURED}/{YESTERDAY}/ {SLURM}/sdiag.txt")
     stand_in(folder, "squeue", "echo 22 CG 1798171000 0:01")
-    stand_in(folder, "sacctmgr", "echo lab")
+    stand_in(folder, "sacctmgr", 'case "$*" in *"list clusters"*) echo lab; esac')
     return folder
 
 
@@ -139,8 +139,8 @@ def test_a_broken_file_gets_one_line_and_stays(probe, tmp_path, name, status):
         ("--format json -c", "--checkpoint does not go with --format"),
         ("--by user -c", "--checkpoint does not go with --by"),
         ("--by user --format apel", "--format apel does not go with --by"),
-        ("--by group", "invalid choice: 'group'"),
-        ("--by user --since 1m", "is not a time such as"),
+        ("--by group", "'group' is not one or more of user"),
+        ("--by user --since 1mo", "is not a time such as"),
         ("--format csv", "--format csv needs --by"),
         ("--demo", "--demo needs --by"),
         ("--format apel", "give --site"),
@@ -157,6 +157,63 @@ def test_bad_flags(arguments, message):
     done = cli("usage", *arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(("name", "status"), [("ProbeConfig", 2), ("work", 2), ("user-vo-map", 1)])
+def test_what_anyone_can_write_is_refused_and_nothing_is_lost(probe, collector, name, status):
+    path = probe()
+    opened = path.with_name(name)
+    opened.chmod(0o777)
+    done = cli("usage", "-c", "-f", path)
+    assert (done.returncode, collector.jobs) == (status, [])
+    assert f"chmod o-w {opened}" in done.stderr
+    opened.chmod(0o775)
+    assert (cli("usage", "-c", "-f", path).returncode, sorted(collector.jobs)) == (0, JOBS)
+
+
+def test_no_other_user_can_read_about_jobs(probe, tmp_path):
+    path = probe()
+    (tmp_path / "user-vo-map").write_text("user1 alpha\n")
+    earlier = tmp_path / time.strftime("log/%F.log", time.localtime(YESTERDAY))
+    earlier.parent.mkdir()
+    earlier.touch(0o644)
+    cli("usage", "-c", "-f", path)
+    kept = [*tmp_path.glob("log/*"), *tmp_path.glob("work/*.sqlite*")]
+    quarantined = list(tmp_path.glob("data/quarantine/**/*"))
+    assert len(quarantined) > 1
+    assert [file for file in kept + quarantined if file.stat().st_mode & 0o077] == []
+
+
+def test_an_open_period_ends_before_a_job_that_is_still_completing(programs, tmp_path):
+    flags = ["usage", "--path", programs, "--since", SINCE, "--format", "json"]
+    done = cli(*flags, "-o", tmp_path / "out")
+    edge = int(re.search(r"job 22 is still completing.*--since (\d+)", done.stderr)[1])
+    assert (done.returncode, edge) == (0, recorded_end("22") + SHIFT)
+    assert exported(programs, "json", "--until", edge) == (tmp_path / "out").read_text()
+    done = cli(*flags, "--until", edge + 1)
+    assert (done.returncode, len(done.stdout.splitlines())) == (1, len(JOBS))
+    assert "not complete. Jobs that are still completing are left out: 22." in done.stderr
+
+
+@pytest.mark.parametrize("output", ["out", "out/"])
+@pytest.mark.parametrize(
+    ("program", "says", "cause"),
+    [
+        ("sacctmgr", "PurgeJobAfter = 2 hours", "PurgeJobAfter=2 hours"),
+        ("sacctmgr", "PurgeStepAfter = 2 hours", "PurgeStepAfter=2 hours"),
+        ("sreport", "2073600", "sreport has 576.0"),
+    ],
+)
+def test_a_partial_export_writes_no_file(programs, tmp_path, output, program, says, cause):
+    stand_in(programs, program, f"echo {says}")
+    flags = ["--path", programs, "--since", "3d", "--format", "json", "-o", output]
+    done = cli("usage", *flags, cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.glob("*out*"))) == (1, [])
+    assert cause in done.stderr
+
+
+def recorded_end(job):
+    return max(int(row["end"]) for row in truth() if row["id"] == job)
 
 
 def test_json_lines(programs):
@@ -232,14 +289,14 @@ def test_apel_counts_the_records_without_a_vo(probe, programs, tmp_path):
 def test_a_record_that_apel_would_reject_shares_no_message(tmp_path, caplog):
     week, probe = 7 * DAY, ProbeConfig(site="EXAMPLE")
     runs = [
-        Run("tux", job, job, 0, week, wall=week, cpus=4096, user_ms=cpu * 1000, system_ms=0)
+        FinishedRun("tux", job, job, 0, week, wall=week, cpus=4096, user_ms=cpu * 1000, system_ms=0)
         for job, cpu in (("1", 2**31 - 1), ("2", 2**31), ("3", 5), ("4", 2_400_000_000))
     ]
     found = [make(run, probe, Identity("alpha")) for run in runs]
 
     def messages(path):
         caplog.clear()
-        export.save(found, export.FORMATS["apel"], export.Context(probe, 0), path)
+        export.save(found, export.FORMATS["apel"], export.Context(probe, 0), str(path))
         assert re.findall(r"job (\d) .*CpuDuration", caplog.text) == ["2", "4"]
         paths = sorted(path.iterdir()) if path.is_dir() else [path]
         return [re.findall(r"LocalJobId: (\d)", file.read_text()) for file in paths]
@@ -256,16 +313,16 @@ def test_apel_equals_the_message_that_apel_took(tmp_path):
     record, probe = made("01", tmp_path, nodes=1)
     record = record._replace(identity=Identity("/alpha/Role=NULL/Capability=NULL", "alpha"))
     context = export.Context(probe, 0, ("HEPscore23", "12.5"))
-    export.save([record], export.FORMATS["apel"], context, tmp_path / "message")
+    export.save([record], export.FORMATS["apel"], context, f"{tmp_path}/message")
     assert (tmp_path / "message").read_text() == (USAGE / "apel-v0.3.txt").read_text()
 
 
 def test_apel_messages_in_a_folder_replace_no_record(tmp_path):
-    runs = [Run("tux", str(n), str(n), n, n + 9, wall=9, cpus=1) for n in range(2001)]
+    runs = [FinishedRun("tux", str(n), str(n), n, n + 9, wall=9, cpus=1) for n in range(2001)]
     runs.insert(1000, runs[999]._replace(key="resized at the end", start=1008, wall=0))
     probe = ProbeConfig(site="EXAMPLE")
     found = (make(run, probe, Identity()) for run in runs)
-    export.save(found, export.FORMATS["apel"], export.Context(probe, 0), tmp_path)
+    export.save(found, export.FORMATS["apel"], export.Context(probe, 0), str(tmp_path))
     texts = [path.read_text() for path in tmp_path.iterdir()]
     assert sorted(text.count("WallDuration: 9\n") for text in texts) == [1, 1000, 1000]
     assert sum(text.count("%%") for text in texts) == 2001

@@ -73,15 +73,20 @@ def test_a_broken_file_is_named(tmp_path, text, cause):
         ("SiteName", None),
         ("SlurmCluster", "a,b"),
         ("SlurmCluster", "all"),
-        ("UseSSL", "yes"),
-        ("EnableProbe", "f"),
-        ("EnableProbe", "N"),
+        ("UseSSL", "tls"),
+        ("QuarantineUnknownVORecords", "always"),
         ("EnableProbe", "disabled"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, name, value):
     with pytest.raises(SettingError, match=f"^{tmp_path}/ProbeConfig: .*{name}"):
         config.load(write_config(tmp_path, **{name: value})).check()
+
+
+@pytest.mark.parametrize(("word", "on"), [("yes", True), ("ON", True), ("Y", True), ("No", False)])
+def test_a_switch_means_what_it_says(tmp_path, word, on):
+    probe = config.load(write_config(tmp_path, QuarantineUnknownVORecords=word, EnableProbe=word))
+    assert (probe.quarantine_without_vo, probe.enabled, probe.warnings) == (on, on, [])
 
 
 def test_ssl_never_falls_back_on_the_plain_collector(tmp_path):
@@ -99,7 +104,6 @@ def test_ssl_never_falls_back_on_the_plain_collector(tmp_path):
         ({"UseSSL": 1, "UseGratiaCertificates": 1}, "UseGratiaCertificates is not honoured"),
         ({"CondorCEHistoryFolder": USAGE}, "CondorCEHistoryFolder is not honoured"),
         ({"SupressNoDNRecords": 1}, "is not honoured (did you mean SuppressNoDNRecords?)"),
-        ({"MapUnknownToGroup": "yes"}, "MapUnknownToGroup='yes' counts as 0"),
     ],
 )
 def test_what_is_not_honoured_gets_a_warning(tmp_path, settings, warning):

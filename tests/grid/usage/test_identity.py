@@ -2,10 +2,11 @@ import os
 
 import pytest
 
-from gmond_batch.grid.usage import config
-from gmond_batch.grid.usage.identity import Identities, read_map
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
+from gmond_batch.errors import SettingError
+from gmond_batch.grid.usage import config, vomap
+from gmond_batch.grid.usage.identity import Identities
 from gmond_batch.grid.usage.record import Fate, fate, make
-from gmond_batch.model.runs import Run
 from tests.grid.usage.support import CERTINFO, USAGE, write_config
 
 PILOT = ("/beta/Role=pilot/Capability=NULL", "beta", "/DC=org/DC=example/CN=Alice")
@@ -13,7 +14,11 @@ PILOT = ("/beta/Role=pilot/Capability=NULL", "beta", "/DC=org/DC=example/CN=Alic
 
 def who(folder, user="alice", job="7", **settings):
     identities = Identities(config.load(write_config(folder, **settings)))
-    return identities.of(Run("tux", "1", job, 0, 0, user=user))[:3]
+    return identities.of(FinishedRun("tux", "1", job, 0, 0, user=user))[:3]
+
+
+def read_map(path):
+    return vomap.read(path).users
 
 
 @pytest.fixture
@@ -127,5 +132,29 @@ def test_faults_of_the_map_are_named(tmp_path, caplog):
 )
 def test_suppression_comes_before_quarantine(tmp_path, user, setting, expected):
     probe = config.load(write_config(tmp_path, **{setting: "True"}))
-    run = Run("tux", "1", "7", 0, 0, user=user)
-    assert fate(make(run, probe, Identities(probe).of(run)), probe) is expected
+    run = FinishedRun("tux", "1", "7", 0, 0, user=user)
+    record = make(run, probe, Identities(probe).of(run))
+    assert fate(record.identity, record.grid, probe) is expected
+
+
+@pytest.mark.parametrize("comment", [b"", b"# caf\xe9\n", b"# caf\xc3\xa9\n"])
+@pytest.mark.parametrize("name", ["g\xe9ant", "/\u0142/Role=a", "\xe0\xa0"])
+def test_a_vo_that_is_not_ascii_is_refused_with_its_line(tmp_path, comment, name):
+    (tmp_path / "user-vo-map").write_bytes(f'bob beta\nalice "{name}"\n'.encode() + comment)
+    [fault] = vomap.read(tmp_path / "user-vo-map").faults
+    assert fault.startswith(f"{tmp_path}/user-vo-map, line 2: the VO ")
+    assert who(tmp_path, MapUnknownToGroup=1) == ("", "", "")
+    assert who(tmp_path, "bob") == ("beta", "beta", "")
+
+
+def test_a_proper_name_that_is_not_ascii_is_refused_too(tmp_path):
+    (tmp_path / "map").write_bytes(b"#voi a b\n#VOc \xc5 B\nalice a\nbob b\n")
+    users, [fault] = vomap.read(tmp_path / "map")
+    assert (users, "line 2" in fault) == ({"alice": ("", ""), "bob": ("b", "B")}, True)
+
+
+def test_a_map_in_a_folder_that_anyone_can_write_is_refused(tmp_path):
+    (tmp_path / "map").write_text("alice alpha\n")
+    tmp_path.chmod(0o777)
+    with pytest.raises(SettingError, match=f"run: chmod o-w {tmp_path}$"):
+        read_map(tmp_path / "map")

@@ -23,6 +23,13 @@ def test_a_ledger_of_format_1_opens(ce):
     assert "\n".join(ce.collector.records[:5]) + "\n" == expected
 
 
+def test_the_quarantined_record_of_a_ledger_of_format_1_is_sent_once_it_has_a_vo(ce):
+    shutil.copy(USAGE / "ledger-format-1.sqlite", ce.ledger)
+    assert ce.run(after=90 * DAY) == [6]
+    (ce.folder / "user-vo-map").write_text("carol gamma\n")
+    assert ce.run() == [4]
+
+
 @pytest.mark.parametrize(
     "damage",
     [

@@ -287,16 +287,82 @@ def test_certinfo_stays_until_the_ledger_has_the_record(ce):
     assert [path.exists() for path in (used, waiting, stale)] == [False, True, False]
 
 
-def test_a_job_without_a_vo_waits_in_quarantine_for_a_mended_map(ce, caplog):
+@pytest.mark.parametrize("resend", [False, True])
+def test_a_job_without_a_vo_waits_in_quarantine_for_a_mended_map(ce, caplog, resend):
     ce.slurm.add(1, NOW, User="carol")
     assert ce.run() == ce.run() == []
     assert caplog.text.count("job 1: user carol has no VO") == 1
     [path] = ce.quarantine.iterdir()
     assert field(path.read_bytes(), "LocalUserId") == "carol"
     (ce.folder / "user-vo-map").write_text("carol gamma\n")
-    assert ce.run(resend=True) == [1]
+    shown = []
+    assert ce.meter(resend=resend).rehearse(shown.append)
+    assert [field(record, "VOName") for record in shown] == ["gamma"]
+    assert ce.run(resend=resend) == [1]
     assert field(ce.collector.records[0], "VOName") == "gamma"
-    assert not path.exists()
+    assert (path.exists(), ce.run(after=900)) == (False, [])
+
+
+def test_a_record_outwaits_the_expiry_and_slurms_memory_and_is_sent_as_any_other(ce):
+    (ce.data / "gratia_certinfo_slurm_1").write_text("<a><DN>/CN=A &amp; B</DN></a>")
+    ce.slurm.add(1, NOW, User="carol")
+    ce.run()
+    ce.slurm.rows.clear()
+    ce.slurm.add(2, NOW + 200 * DAY)
+    assert ce.run(after=200 * DAY) == [2]
+    (ce.folder / "user-vo-map").write_text("carol gamma\n")
+    (ce.data / "gratia_certinfo_slurm_1").write_text(CERTINFO)  # The number is another job's now.
+    assert (ce.run(after=900), ce.run(after=900)) == ([1], [])
+    late = ce.collector.records[-1]
+    assert [field(late, tag) for tag in ("VOName", "DN", "Grid")] == ["gamma", "/CN=A & B", "OSG"]
+
+
+@pytest.mark.parametrize("text", [None, "", "#voi alpha\n"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"SuppressUnknownVORecords": 1},
+        {"MapUnknownToGroup": 1},
+        {"QuarantineUnknownVORecords": 0},
+    ],
+)
+def test_a_map_that_is_gone_for_a_while_loses_nothing(ce, settings, text, caplog):
+    path = ce.folder / "map"
+    path.write_text("alice alpha\n")
+    ce.settings |= {"UserVOMapFile": path, **settings}
+    ce.run()
+    path.unlink()
+    if text is not None:
+        path.write_text(text)
+    (ce.data / "gratia_certinfo_slurm_2").write_text(CERTINFO)
+    ce.slurm.add(1, NOW + 5)
+    ce.slurm.add(2, NOW + 6)
+    assert ce.run(after=900, ok=False) == [2]
+    assert f"the map {path} is missing or names no user" in caplog.text
+    assert ce.run(after=40 * DAY, ok=False) == []
+    path.write_text("alice alpha\n")
+    assert ce.run(after=900) == [1]
+    assert field(ce.collector.records[-1], "VOName") == "alpha"
+
+
+def test_only_a_map_can_show_that_a_job_is_to_be_suppressed(ce):
+    ce.settings |= {"UserVOMapFile": ce.folder / "map", "SuppressUnknownVORecords": 1}
+    ce.slurm.add(1, NOW)
+    ce.slurm.add(2, NOW, User="carol")
+    assert ce.run() == []
+    (ce.folder / "map").write_text("alice alpha\n")
+    assert ce.run() == [1]
+    assert ce.sql("SELECT fate FROM records WHERE job = '2'") == [("suppressed",)]
+
+
+def test_a_site_that_has_no_map_or_gives_it_up_goes_by_groups(ce):
+    ce.settings |= {"UserVOMapFile": ce.folder / "none", "MapUnknownToGroup": 1}
+    for job, path in enumerate([ce.folder / "none", ce.folder / "user-vo-map", os.devnull]):
+        ce.settings["UserVOMapFile"] = path
+        ce.slurm.add(job, NOW + job)
+        assert ce.run(after=1) == [job]
+    assert [field(r, "VOName") for r in ce.collector.records] == ["alice", "alpha", "alice"]
 
 
 def test_a_host_whose_clock_is_ahead_expires_nothing_in_quarantine(ce):

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
+from gmond_batch.backends.slurm.history.accounting import FinishedRun
 from gmond_batch.grid.usage import config, markup
 from gmond_batch.grid.usage.identity import Identities, Identity
 from gmond_batch.grid.usage.record import Fate, clamp, fate, make
-from gmond_batch.model.runs import Run
 from tests.grid.usage.collector import field
 from tests.grid.usage.support import USAGE, write_config
 
@@ -37,7 +37,7 @@ FAULTS = {
 def run_of(number):
     job = CASES[number]["job"]
     user, system = (job[k] and round(job[k] * 1000) for k in ("cpu_user", "cpu_sys"))
-    return Run(
+    return FinishedRun(
         *(job["cluster"], "1", str(job["id_job"]), job["time_start"], job["time_end"]),
         name=job["job_name"],
         user=job["user"] or "",
@@ -73,7 +73,7 @@ def timeless(text):
 def test_a_recorded_case_has_the_old_meters_fate_and_bytes(number, tmp_path):
     assert grp.getgrgid(pwd.getpwnam("daemon").pw_gid).gr_name == "daemon"
     record, probe = made(number, tmp_path)
-    assert fate(record, probe) is FATES[CASES[number]["outcome"]]
+    assert fate(record.identity, record.grid, probe) is FATES[CASES[number]["outcome"]]
     if CASES[number]["outcome"] == "sent":
         assert timeless(markup.gratia(record, probe, "x", 0)) == timeless(recorded(number))
 
@@ -90,7 +90,7 @@ def test_a_fault_of_the_old_meter_comes_out_right(number, tmp_path):
     assert wrong in recorded(like)
     expected = re.sub(rf"10{like}(?=<)", f"10{number}", recorded(like)).replace(wrong, right)
     record, probe = made(number, tmp_path)
-    assert fate(record, probe) is Fate.PENDING
+    assert fate(record.identity, record.grid, probe) is Fate.PENDING
     assert timeless(markup.gratia(record, probe, "x", 0)) == timeless(expected)
 
 
@@ -127,7 +127,7 @@ def test_ogf_equals_the_record_that_is_known_to_be_valid(tmp_path):
 
 
 def test_a_cluster_loses_its_punctuation_in_the_global_id():
-    run = Run("big-iron.2", "1", "7", 0, 0)
+    run = FinishedRun("big-iron.2", "1", "7", 0, 0)
     assert make(run, config.ProbeConfig(), Identity()).global_id == "slurm:bigiron2.7"
 
 

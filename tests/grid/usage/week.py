@@ -9,7 +9,7 @@ import shutil
 import time
 from typing import NamedTuple
 
-from gmond_batch.backends.slurm.history.books import History
+from gmond_batch.backends.slurm.history.runs import FIELDS
 from gmond_batch.runner.recording import DEMO
 from tests.grid.usage.support import DAY, HOUR
 from tests.lab import lab
@@ -17,7 +17,8 @@ from tests.lab import lab
 #: The lab's CPUs, and how long before the week its history begins.
 CPUS, LEAD = 192, 3 * DAY
 ACCOUNTS = {"user1": "proj1", "user2": "proj1", "user3": "proj2", "user4": "proj2"}
-#: Slurm's numbers for them.
+#: Slurm's numbers for the lab's GPU types, and for states.
+GPU_TYPES = {"a100": 1002, "v100": 1003}
 STATES = {"running": 1, "completed": 3, "cancelled": 4, "failed": 5, "timeout": 6, "oom": 11}
 
 
@@ -35,6 +36,9 @@ class Job(NamedTuple):
     efficiency: float = 0.5
     #: From when to when it was suspended.
     pause: tuple = (0, 0)
+    #: The share of its memory, 2 GiB for each CPU, that it used.
+    memory: float = 0.5
+    gpu_type: str = "a100"
 
     @property
     def account(self):
@@ -65,7 +69,17 @@ def jobs(now):
             width, cards = chance.choice(cpus), chance.choice(gpus)
             wait = chance.randint(5, 150) * width * (1 + 10 * cards)
             spent = efficiency * chance.uniform(0.93, 1.07)
-            yield Job(user, queue, width, cards, start, end, wait, state, spent)
+            memory = 1 if state == "oom" else min(spent * 0.6 + 0.1, 1)
+            kind = "v100" if cards == 2 and number % 2 else "a100"
+            yield Job(
+                user, queue, width, cards, start, end, wait, state, spent, (0, 0), memory, kind
+            )
+
+
+def abandoned(now):
+    """Jobs that were cancelled while they waited."""
+    for hours in (30, 75, 110):
+        yield Job("user3", "gpu", 8, 4, 0, now - hours * HOUR, 9 * HOUR, "cancelled")
 
 
 def store(running, found, now):
@@ -79,15 +93,18 @@ def store(running, found, now):
 
     for number, job in enumerate(found, 1001):
         association = f"(SELECT id_assoc FROM lab_assoc_table WHERE user = '{job.user}')"
-        resources = f"'1={job.cpus},4=1" + (f",1001={job.gpus}'" if job.gpus else "'")
+        cards = f",1001={job.gpus},{GPU_TYPES[job.gpu_type]}={job.gpus}" if job.gpus else ""
+        resources = f"'1={job.cpus},2={job.cpus * 2048},4=1{cards}'"
+        node = {"a100": "node009", "v100": "node010"}[job.gpu_type] if job.gpus else "node001"
+        eligible = (job.start or job.end) - job.wait
         shared = {
             "job_db_inx": number,
             "time_start": job.start,
             "time_end": job.end,
             "time_suspended": job.paused,
             "state": STATES[job.state],
-            "tres_alloc": resources,
-            "nodelist": "'node001'",
+            "tres_alloc": resources if job.start else "''",
+            "nodelist": f"'{node}'" if job.start else "'None assigned'",
             "nodes_alloc": 1,
             "exit_code": 256 if job.state == "failed" else 0,
         }
@@ -102,12 +119,17 @@ def store(running, found, now):
             partition=f"'{job.queue}'",
             job_name="'sim'",
             het_job_offset=2**32 - 2,
-            time_submit=job.start - job.wait - 600,
-            time_eligible=job.start - job.wait,
+            time_submit=eligible - 600,
+            time_eligible=eligible,
+            tres_req=resources,
+            timelimit=7 * 24 * 60,
+            id_array_task=2**32 - 2,
         )
-        if job.end:
+        if job.start and job.end:
             spent = round((job.end - job.start - job.paused) * job.cpus * job.efficiency)
-            insert("step", **shared, id_step=-5, step_name="'batch'", user_sec=spent)
+            used = f"'1={spent * 1000},2={round(job.cpus * 2**31 * job.memory)}'"
+            batch = {"id_step": -5, "step_name": "'batch'", "step_het_comp": 2**32 - 2}
+            insert("step", **shared, **batch, user_sec=spent, tres_usage_in_tot=used)
         if job.paused:
             since, until = job.pause
             insert(
@@ -130,27 +152,29 @@ def record(running, now):
         notes = {"notes": {"separator": separator, "fields": fields.split()}} if fields else {}
         return {"file": file, **notes}
 
+    def settings(file, program, *names):
+        return reply(file, "sh", "-c", f"{program} show config | grep -E '^({'|'.join(names)})'")
+
     # The reader picks from a list the runs of its period, so one list answers every question.
-    listing = reply("sacct-jobs.txt", "sacct", "-X", fields=History.run_fields)
-    used = "DBIndex JobIDRaw End UserCPU SystemCPU MaxRSS"
+    listing = reply("sacct.txt", "sacct", fields=" ".join(FIELDS))
     events = ("show", "event", "event=cluster", "All_Time", "format=Start,End,TRES")
+    # The controller has never heard of these jobs, so its list is made from the database's.
+    running_jobs = "sacct -anXP -s R -o JobIDRaw,Start,User | sed 's/|/ R /; s/|/ /'"
     replies = {
-        "ended": listing,
-        "crossing": listing,
-        "usage": reply("sacct-usage.txt", "sacct", fields=used),
+        **dict.fromkeys(("ended-runs", "whole-runs", "crossing"), listing),
         "sizes": reply("sacctmgr-events.txt", "sacctmgr", "-nP", *events),
-        "resources": reply(
-            "sacctmgr-tres.txt", "sacctmgr", "-nP", "show", "tres", "format=Type,Name"
-        ),
+        "accounting-config": settings("sacctmgr-config.txt", "sacctmgr", "Private", "Purge"),
+        "config": settings("scontrol-config.txt", "scontrol", "JobAcct", "GresTypes", "Private"),
+        "node-gpus": reply("sinfo.txt", "sinfo", "-aho", "%N %G"),
+        "listed-jobs": reply("squeue.txt", "sh", "-c", running_jobs),
         "diagnosis": reply("sdiag.txt", "sh", "-c", "sdiag | grep -e 'output at' -e 'DBD Agent'"),
-        "unsettled": {},
     }
     manifest = {"format": 1, "backend": "slurm", "clock": now, "user": "root", "replies": replies}
-    (folder / "week.json").write_text(json.dumps(manifest, indent=1) + "\n")
+    (folder / "week.json").write_text(json.dumps(manifest) + "\n")
 
 
 if __name__ == "__main__":
     with lab("slurm") as cluster:
         moment = int(time.time())
-        store(cluster, jobs(moment), moment)
+        store(cluster, [*jobs(moment), *abandoned(moment)], moment)
         record(cluster, int(time.time()))

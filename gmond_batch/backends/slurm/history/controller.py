@@ -20,6 +20,7 @@ _LOOKS = 3
 #: squeue's lines of a job's id, state, start, and the time that it has run.
 _COMPLETING = re.compile(r"(?m)^(\d{1,20}) CG ")
 _SUSPENDED = re.compile(r"(?m)^\d{1,20} S (\d{1,11}) ((?:\d{1,9}-)?(?:\d\d?:){1,2}\d\d)$")
+_LISTED = re.compile(r"(?m)^(\d{1,20}) (\w+) (\S{0,20}) (.*)$", re.ASCII)
 #: squeue's fields that sacct has too, by sacct's names.
 _ALIKE = {
     "JobIDRaw": "JobID",
@@ -60,6 +61,15 @@ class NodeGpus(NamedTuple):
     cards: int
     #: Into how many shards, or parts for MPS, each card is divided; 0 if it is not shared.
     shards_per_card: float
+    #: The type of its cards, if all have the same.
+    type: str
+
+
+class ListedJob(NamedTuple):
+    serial: str
+    user: str
+    #: Set for a job that runs, or ran to its own end.
+    started: Optional[int]
 
 
 class Controller:
@@ -108,14 +118,14 @@ class Controller:
                 return True
         return False
 
-    def starts(self) -> dict[tuple[str, str], Optional[int]]:
-        """For the number and uid of each job that is listed, its start if it is on nodes."""
-        listed = self._squeue("listed-jobs", "--states=all", "--sort=i", "--format=%A %U %t %S")
-        found = re.findall(r"(?m)^(\d{1,20}) (\d{1,10}) (\w+) (\S*)$", listed)
-        return {
-            (serial, uid): or_none(int, start) if state in ("R", "S", "CD", "F", "TO") else None
-            for serial, uid, state, start in found
-        }
+    @cached_property
+    def listed(self) -> list[ListedJob]:
+        """All the jobs that the controller knows, and shows to the caller."""
+        text = self._squeue("listed-jobs", "--states=all", "--sort=i", "--format=%A %t %S %u")
+        return [
+            ListedJob(serial, user, or_none(int, start) if state in ("R", "CD", "F") else None)
+            for serial, state, start, user in _LISTED.findall(text)
+        ]
 
     def rows(self, job: Optional[str] = None) -> list[Row]:
         """The jobs that are listed, or those of one number, as the rows that sacct would give."""
@@ -132,9 +142,11 @@ class Controller:
         argv = ["sinfo", "--all", "--noheader", "--format=%N %G", *(self.elsewhere or ["--local"])]
         found: dict[str, NodeGpus] = {}
         for hosts, gres in re.findall(r"(?m)^(\S+) (\S+)$", self._text("node-gpus", *argv)):
-            cards = tres.gres_gpus(gres)
+            types = tres.gres_gpu_types(gres)
+            cards = sum(types.values())
             shards = sum(e.amount for e in tres.gres_entries(gres) if e.name in ("shard", "mps"))
-            found |= dict.fromkeys(hostlist.expand(hosts), NodeGpus(cards, shards / (cards or 1)))
+            node = NodeGpus(cards, shards / (cards or 1), min(types) if len(types) == 1 else "")
+            found |= dict.fromkeys(hostlist.expand(hosts), node)
         return found
 
     def _diagnosis(self) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""How many GPUs a run held, when its row names none.
+"""How many GPUs a run held, and of what type, when its row does not say.
 
 A row lacks its GPUs if their type was not tracked, if tracking began later, or if the job took
 shards. So a row without GPUs means 0 only where that can be proved.
@@ -22,6 +22,8 @@ class UnnamedGpus:
         self._controller = controller
         self._tracked = [(size.since, size.until) for size in sizes if size.gpus is not None]
         self._counts = Memo(self._count)
+        #: For a host list, the type of its GPUs if all have the same.
+        self.types = Memo(self._type)
 
     def of(self, hosts: str, started: int, shards: int) -> Optional[float]:
         """The GPUs of a run whose row has none, but may have shards."""
@@ -41,6 +43,11 @@ class UnnamedGpus:
         if tracked or self._has_no_gpus or (nodes and all(n and not n.cards for n in nodes)):
             return 0
         return None
+
+    def _type(self, hosts: str) -> str:
+        nodes = (self._nodes.get(host) for host in hostlist.expand(hosts))
+        types = {node.type if node else "" for node in nodes}
+        return types.pop() if len(types) == 1 else ""
 
     @cached_property
     def _nodes(self) -> dict[str, NodeGpus]:

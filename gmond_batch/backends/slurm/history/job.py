@@ -9,11 +9,11 @@ from typing import Optional
 
 from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.slurm.history import sacct
-from gmond_batch.backends.slurm.history.pieces import batches
 from gmond_batch.backends.slurm.history.runs import FIELDS, span_of
 from gmond_batch.backends.slurm.history.sacct import Row
 from gmond_batch.backends.slurm.history.source import Source, matching, runaways
 from gmond_batch.backends.slurm.history.steps import use_of
+from gmond_batch.backends.slurm.history.windows import batches
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.model import CpuUse, Job, JobState
 from gmond_batch.model.history import History, HistoryQuery, Missing, Run

@@ -1,24 +1,23 @@
-"""The runs of a period, and the proof that none is missing."""
+"""The runs of a period."""
 
 from __future__ import annotations
 
 import contextlib
-import pwd
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from operator import attrgetter
 from typing import Optional, TypeVar
 
 from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.slurm.history import sacct
-from gmond_batch.backends.slurm.history.pieces import batches, windows
+from gmond_batch.backends.slurm.history.audit import VANISHED, Audit
 from gmond_batch.backends.slurm.history.runs import FIELDS
 from gmond_batch.backends.slurm.history.sacct import ENDED, WITHOUT_STEPS, Row
 from gmond_batch.backends.slurm.history.source import Source, known_user, matching, runaways
+from gmond_batch.backends.slurm.history.windows import batches, windows
 from gmond_batch.errors import CommandError, Error, SettingError
 from gmond_batch.model import JobState
 from gmond_batch.model.history import History, HistoryQuery, Missing, MissingKind, Run
-from gmond_batch.runner import NotRecorded
+from gmond_batch.runner import NOTHING, NotRecorded
 from gmond_batch.system.durations import DAY, HOUR, MINUTE
 
 T = TypeVar("T")
@@ -73,14 +72,13 @@ class Period:
         self._since, self._until = since, until
         self._owner = known_user(owner)
         self._of_owner = [f"--user={self._owner}"] if self._owner else []
+        self._audit = Audit(source, since, until, self._owner)
         hidden = None if owner == source.runner.user else source.database.hidden()
         self.missing = [*filter(None, (hidden, source.database.purged(since)))]
-        self.sizes = source.sizes(since - 1, until)
         # A run that reaches into the period may have started long before it.
-        self._maker = source.run_maker(source.sizes(0, until) if self.sizes else [])
-        #: What all rows have booked within the period, and the numbers of the unfinished ones.
-        self._cpu_seconds = 0
-        self._seen_any = False
+        all_sizes = source.sizes(0, until)
+        self.sizes = [size for size in all_sizes if size.until > since and size.since < until]
+        self._maker = source.run_maker(all_sizes)
 
     def runs(self) -> Iterator[Run]:
         """Yield each run once: those that ended in the period by their ends, then the others."""
@@ -88,161 +86,129 @@ class Period:
             return
         self._check_backlog()
         # These are asked for first, so that a job that ends meanwhile is in one list or in both.
-        crossing = {row.DBIndex: row for row in self._crossing()}
-        listed = self._listed()
-        longest = self._source.database.longest_query()
-        pieces = windows(self._ended, self._since, self._until - 1, longest_query=longest)
-        for _, rows in _read_ahead(self._with_early_steps(pieces)):
+        unfinished = self._source.crossing(self._until, FIELDS, *self._of_owner)
+        crossing = {row.DBIndex: row for row in unfinished}
+        ends_empty = True
+        for rows in _read_ahead(self._ended_in_windows()):
+            ends_empty = not rows
             for row, _ in rows:
                 crossing.pop(row.DBIndex, None)
-            yield from sorted(self._made(rows), key=attrgetter("ended"))
-        unfinished = self._without_runaways(self._whole(list(crossing.values())), listed)
-        running = self._source.running_steps(row for row, _ in unfinished)
-        yield from self._made(unfinished, running)
-        if not self.missing:
-            self._check_nothing_is_lost(listed)
+            yield from sorted(self._made(rows), key=lambda run: run.ended or self._until)
+        rest = self._without_runaways(self._with_all_steps(list(crossing.values())))
+        # sstat calls on the nodes, which only a question about one user's jobs is worth.
+        running = self._source.running_steps(row for row, _ in rest if self._owner)
+        yield from self._made(rest, running)
+        if not self.missing and (loss := self._audit.loss(ends_empty=ends_empty)):
+            self.missing.append(loss)
 
-    def _crossing(self) -> Iterator[Row]:
-        """The rows that began before the period's end, and had not ended by then."""
-        # `--state=R,S` would miss a job that ran then and is suspended now.
-        edge = sacct.between(self._until - 1, self._until)
-        for row in self._sacct.rows("crossing", FIELDS, *edge, WITHOUT_STEPS, *self._of_owner):
-            start, end = or_none(natural, row.Start), or_none(natural, row.End)
-            if start and start < self._until <= (end or self._until) and row.AllocTRES:
-                yield row
+    def _ended_in_windows(self) -> Iterator[list[_Rows]]:
+        """Yield the rows that ended in the period, with all their steps, a window at a time."""
+        longest = self._source.database.longest_query()
+        for _, found in windows(self._ended, self._since, self._until - 1, longest_query=longest):
+            whole = [(row, steps) for row, steps in found if steps is not None]
+            yield whole + self._with_all_steps([row for row, steps in found if steps is None])
 
-    def _ended(self, first: int, last: int) -> Generator[tuple[int, _Rows], None, None]:
-        """Yield the rows that ended from `first` to `last`, each after the window's beginning."""
+    def _ended(
+        self, first: int, last: int
+    ) -> Generator[tuple[Row, Optional[list[Row]]], None, None]:
+        """Yield the rows that ended from `first` to `last`, with their steps if those are whole.
+
+        sacct leaves out the steps that ended before `first`.
+        """
         selection = (*sacct.between(first, last), ENDED, *self._of_owner)
         for row, steps in sacct.with_steps(self._sacct.rows("ended-runs", FIELDS, *selection)):
             if first <= (or_none(natural, row.End) or 0) <= last:
-                yield first, (row, steps)
+                is_older = (or_none(natural, row.Start) or first) < first
+                yield row, None if is_older else steps
 
-    def _with_early_steps(
-        self, pieces: Iterable[tuple[int, list[tuple[int, _Rows]]]]
-    ) -> Iterator[tuple[int, list[_Rows]]]:
-        """sacct leaves out the steps that ended before a window, so ask again for older runs."""
-        for last, found in pieces:
-            inside, older = [], []
-            for first, (row, steps) in found:
-                if row.Start.isdecimal() and int(row.Start) < first:
-                    older.append(row)
-                else:
-                    inside.append((row, steps))
-            yield last, inside + self._whole(older)
-
-    def _whole(self, rows: Sequence[Row]) -> list[_Rows]:
-        """The rows with all of their steps."""
+    def _with_all_steps(self, rows: Sequence[Row]) -> list[_Rows]:
+        """Ask for the rows again by number, which gives the steps of their whole lives."""
         found = []
         for batch in batches(rows):
             jobs = sacct.of_jobs(row.JobIDRaw for row in batch)
             again = sacct.with_steps(self._sacct.rows("whole-runs", FIELDS, jobs))
             by_index = {row.DBIndex: (row, steps) for row, steps in again}
+            if not by_index and VANISHED not in self.missing:
+                self.missing.append(VANISHED)
             found += [by_index.get(row.DBIndex, (row, [])) for row in batch]
         return found
 
-    def _made(self, rows: Sequence[_Rows], running: Optional[dict[str, str]] = None) -> list[Run]:
-        runs, paused = [], {}
+    def _made(self, rows: Sequence[_Rows], running: Mapping[str, str] = NOTHING) -> list[Run]:
+        runs: list[Run] = []
+        paused: dict[str, int] = {}
         now = int(self._source.runner.now())
         for row, steps in rows:
-            run = self._maker.run(row, steps, running or {})
+            run = self._maker.run(row, steps, running)
             if run.started is not None:
                 start, end = run.started, run.ended or now
+                self._audit.count(run.cpus, int(row.Start), run.ended)
                 if start >= self._until:
                     continue
-                self._cpu_seconds += (run.cpus or 0) * (
-                    min(end, self._until) - max(start, self._since)
-                )
                 crosses = start < self._since or end > self._until
-                if crosses and (run.wall_seconds or 0) < end - start - 2:
+                if crosses and (run.wall_seconds or 0) < end - start:
                     paused[row.DBIndex] = len(runs)
+            elif (run.ended or self._until) >= self._until:
+                continue
             runs.append(run)
-        self._seen_any |= bool(runs)
-        # Only the database knows on which side of the period's edge a run was suspended.
-        for batch in batches(list(paused.values())):
-            jobs = sacct.of_jobs(runs[index].serial or "" for index in batch)
+        seconds = self._seconds_within([runs[index] for index in paused.values()])
+        for key, index in paused.items():
+            runs[index] = runs[index]._replace(wall_in_period=seconds.get(key))
+        return runs
+
+    def _seconds_within(self, runs: Sequence[Run]) -> dict[str, Optional[int]]:
+        """By DBIndex, for how long each run was not suspended within the period."""
+        found = {}
+        for batch in batches(runs):
+            jobs = sacct.of_jobs(run.serial or run.id for run in batch)
             options = (*sacct.between(self._since, self._until), WITHOUT_STEPS, "--truncate", jobs)
             with contextlib.suppress(NotRecorded):
                 for row in self._sacct.rows("truncated", ("DBIndex", "ElapsedRaw"), *options):
-                    if (index := paused.get(row.DBIndex)) is not None:
-                        seconds = or_none(natural, row.ElapsedRaw)
-                        runs[index] = runs[index]._replace(wall_in_period=seconds)
-        return runs
+                    found[row.DBIndex] = or_none(natural, row.ElapsedRaw)
+        return found
 
-    def _listed(self) -> Optional[dict[tuple[str, str], Optional[int]]]:
-        """The controller's jobs, or `None` if it cannot be asked."""
-        try:
-            return self._source.controller.starts()
-        except Error:
-            return None
-
-    def _without_runaways(
-        self, rows: Sequence[_Rows], listed: Optional[dict[tuple[str, str], Optional[int]]]
-    ) -> list[_Rows]:
+    def _without_runaways(self, rows: Sequence[_Rows]) -> list[_Rows]:
         """Leave out the rows of jobs that have no end, but no longer run."""
-        kept, lost = [], []
-        now = self._source.runner.now()
-        for row, steps in rows:
+        suspects = [row for row, _ in rows if not row.End.isdecimal() and row.Start.isdecimal()]
+        lost = {row.DBIndex: row for row in self._runaways(suspects)} if suspects else {}
+        in_period = []
+        for row in lost.values():
+            # sreport charges such a job up to now.
+            self._audit.count(or_none(natural, row.AllocCPUS), int(row.Start), None)
             minutes = or_none(natural, row.TimelimitRaw)
-            due = int(row.Start) + minutes * MINUTE + HOUR if minutes else None
-            if row.End.isdecimal():
-                is_lost = False
-            elif listed is not None and self._source.controller_shows(row.User):
-                is_lost = (row.JobIDRaw, row.UID) not in listed
+            if not minutes or int(row.Start) + minutes * MINUTE + HOUR > self._since:
+                in_period.append(row.JobIDRaw)
+        if in_period:
+            self.missing.append(runaways(in_period))
+        return [(row, steps) for row, steps in rows if row.DBIndex not in lost]
+
+    def _runaways(self, rows: Sequence[Row]) -> Iterator[Row]:
+        """Yield those of the unfinished rows that the controller does not know."""
+        try:
+            listed = {(job.serial, job.user) for job in self._source.controller.listed}
+        except Error:
+            listed = None
+        for row in rows:
+            if listed is not None and self._source.controller_shows(row.User):
+                is_over = (row.JobIDRaw, row.User) not in listed
             else:
-                ran = or_none(natural, row.ElapsedRaw) or now - int(row.Start)
-                is_lost = bool(minutes and ran > minutes * MINUTE + DAY)
-            if not is_lost:
-                kept.append((row, steps))
-            elif due is None or due > self._since:
-                lost.append(row.JobIDRaw)
-        if lost:
-            self.missing.append(runaways(lost))
-        return kept
+                is_over = _is_far_beyond_its_limit(row)
+            if is_over:
+                yield row
 
     def _check_backlog(self) -> None:
-        """Note it if the controller may still have news of the period for the database."""
         try:
-            if self._source.controller.has_told_all():
-                return
-            cause = "Slurm's database lags behind its controller"
+            lag = None if self._source.controller.has_told_all() else self._audit.lag()
         except NotRecorded:
-            return
+            lag = None
         except Error as error:
-            cause = f"Slurm's controller cannot be asked what its database lacks ({error})"
-        # The controller reports in order, so the end of a later job shows that all before it is in.
-        later = (*sacct.between(self._until, self._until + HOUR), ENDED, WITHOUT_STEPS)
-        if not any(self._sacct.rows("later-runs", ("DBIndex",), *later)):
-            message = f"{cause}, so the latest jobs may be missing."
-            self.missing.append(Missing(MissingKind.NOT_YET_WRITTEN, message, "Ask again later."))
+            lag = self._audit.lag(error)
+        if lag:
+            self.missing.append(lag)
 
-    def _check_nothing_is_lost(
-        self, listed: Optional[dict[tuple[str, str], Optional[int]]]
-    ) -> None:
-        """A query that fails inside the database finds nothing and succeeds: seek a witness."""
-        database, since, until = self._source.database, self._since, self._until
-        remedy = "Look for purges and errors in slurmdbd's log."
-        with contextlib.suppress(Error):
-            summed = database.rolled_up(since, until, self._owner)
-            allowed = 1.01 * self._cpu_seconds + MINUTE
-            if summed > allowed and summed > allowed + database.reserved(since, until):
-                cause = (
-                    f"sacct lists jobs of {self._cpu_seconds / HOUR:,.1f} CPU hours, but sreport "
-                    f"has {summed / HOUR:,.1f}: jobs were purged, or the database failed a query."
-                )
-                self.missing.append(Missing(MissingKind.UNREADABLE, cause, remedy))
-                return
-        if self._seen_any or not listed:
-            return
-        uid = str(pwd.getpwnam(self._owner).pw_uid) if self._owner else None
-        settled = min(until, int(self._source.runner.now()) - 10)
-        for (serial, owner), start in listed.items():
-            if start and since <= start < settled and uid in (None, owner):
-                cause = (
-                    f"sacct lists no job, although job {serial} ran: the database failed a query."
-                )
-                self.missing.append(Missing(MissingKind.UNREADABLE, cause, remedy))
-                return
+
+def _is_far_beyond_its_limit(row: Row) -> bool:
+    minutes, ran = or_none(natural, row.TimelimitRaw), or_none(natural, row.ElapsedRaw)
+    return bool(minutes and ran and ran > minutes * MINUTE + DAY)
 
 
 def _read_ahead(items: Iterator[T]) -> Iterator[T]:

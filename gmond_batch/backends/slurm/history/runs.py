@@ -94,8 +94,11 @@ class RunMaker:
         number, task, tasks, indices = _identity(row)
         booked = self._bookings[row.ReqTRES if started is None else row.AllocTRES]
         gpus: Optional[float] = booked.gpus or None
+        gpu_types = booked.gpu_types
         if not gpus and started is not None:
             gpus = self._unnamed_gpus.of(row.NodeList, started, booked.shards)
+        if gpus and not gpu_types and (kind := self._unnamed_gpus.types[row.NodeList]):
+            gpu_types = ((kind, gpus),)
         use = step_use.use_of(steps, running)
         nodes = _number(row.NNodes)
         minutes = _number(row.TimelimitRaw)
@@ -139,7 +142,7 @@ class RunMaker:
             cpus=booked.cpus or _number(row.AllocCPUS) or None,
             memory_asked=booked.memory,
             gpus=gpus,
-            gpu_types=booked.gpu_types,
+            gpu_types=gpu_types,
             cpu_seconds=use.cpu_seconds,
             memory_peak=use.memory_peak,
             measurement=self._measurements[ended is None, ending.end, partial],
@@ -179,11 +182,17 @@ def span_of(row: Row, steps: Sequence[Row] = ()) -> Span:
         resized = submitted if end is None else min(submitted, end)
         start, wall = resized, wall and max(wall - (resized - start), 0)
     if row.State == "REQUEUED" and end and wall:
-        # When a job that has ended is requeued, Slurm moves its end to that moment.
-        script_ends = [_time(step.End) for step in steps if step.JobIDRaw.endswith(".batch")]
-        if script_ends and script_ends[0] and start <= script_ends[0] < end:
-            wall = max(wall - (end - script_ends[0]), 0)
+        wall = max(wall - idle_tail(start, end, steps), 0)
     return Span(start, end, wall)
+
+
+def idle_tail(start: int, end: int, steps: Sequence[Row]) -> int:
+    """The seconds from a script's end to its row's. A requeue moves an ended row's end to then."""
+    for step in steps:
+        script_end = _number(step.End)
+        if step.JobIDRaw.endswith(".batch") and script_end and start <= script_end < end:
+            return end - script_end
+    return 0
 
 
 def unreadable(row: Row, error: ValueError) -> ReplyError:
@@ -229,6 +238,8 @@ def _ending(
     if state.end is None:
         return _Ending(detail="it went on with another size" if row.State == "RESIZING" else None)
     code, signal = exit_status(row.ExitCode)
+    if row.State == "FAILED" and not code and not signal:
+        return _Ending(state.end)  # Slurm failed to launch it, or sacct has lost an exit code 128.
     if state.by_itself and signal == _NO_OUTPUT:
         return _Ending(state.end, detail="its output file could not be opened")
     if state.by_itself:

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import pwd
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Callable, Optional
 
 from gmond_batch.backends.parsing.records import Memo
+from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.history import steps
 from gmond_batch.backends.slurm.history.controller import Controller
 from gmond_batch.backends.slurm.history.database import Database
 from gmond_batch.backends.slurm.history.gpus import UnnamedGpus
 from gmond_batch.backends.slurm.history.runs import RunMaker
-from gmond_batch.backends.slurm.history.sacct import Row, Sacct, has_no_database
+from gmond_batch.backends.slurm.history.sacct import (
+    WITHOUT_STEPS,
+    Row,
+    Sacct,
+    between,
+    has_no_database,
+)
 from gmond_batch.errors import Error
 from gmond_batch.model.history import ClusterSize, HistoryQuery, Missing, MissingKind, Run
 from gmond_batch.runner import Runner
@@ -34,6 +42,16 @@ class Source:
         self.database = Database(runner, cluster)
         self.controller = Controller(runner, cluster, pause)
 
+    def crossing(self, moment: int, fields: Sequence[str], *selection: str) -> Iterator[Row]:
+        """Yield the rows, without steps, that began before a moment and had not ended by then."""
+        # `--state=R,S` would miss a job that ran then and is suspended now.
+        edge = (*between(moment - 1, moment), WITHOUT_STEPS)
+        for row in self.sacct.rows("crossing", fields, *edge, *selection):
+            start, end = or_none(natural, row.Start), or_none(natural, row.End)
+            if start and start < moment <= (end or moment) and "." not in row.JobIDRaw:
+                yield row
+
+    @cached_property
     def settings(self) -> Config:
         """slurm.conf, or nothing if the controller is down."""
         try:
@@ -48,12 +66,12 @@ class Source:
             return []
 
     def run_maker(self, sizes: Sequence[ClusterSize]) -> RunMaker:
-        return RunMaker(self.settings(), UnnamedGpus(self.controller, sizes))
+        return RunMaker(self.settings, UnnamedGpus(self.controller, sizes))
 
     def running_steps(self, rows: Iterable[Row], most: int = MOST_LIVE_JOBS) -> dict[str, str]:
         """Ask sstat about the running jobs among these rows that the caller may ask about."""
         user = self.runner.user
-        sees_all = user == "root" or self.settings().get("SlurmUser", "").startswith(f"{user}(")
+        sees_all = user == "root" or self.settings.get("SlurmUser", "").startswith(f"{user}(")
         serials = [
             row.JobIDRaw
             for row in rows
@@ -70,7 +88,7 @@ class Source:
         """Whether squeue is sure to list that user's jobs, or with `None` everyone's."""
         if self.runner.user in ("root", owner):
             return True
-        settings = self.settings()
+        settings = self.settings
         try:
             if not settings or self.controller.elsewhere:
                 return False
@@ -80,7 +98,7 @@ class Source:
 
     def without_database(self, error: Error) -> Missing:
         """Say why only the controller's memory answers."""
-        kept = self.settings().get("MinJobAge")
+        kept = self.settings.get("MinJobAge")
         briefly = f"for {kept} (MinJobAge)" if kept else "for minutes"
         memory = f"the controller remembers an ended job only {briefly}, and not what it used."
         if has_no_database(error):

@@ -145,8 +145,9 @@ def test_private_data_gives_no_part_for_the_whole(cluster, ask):
     done = ask("user", *PERIOD)
     found = json.loads(done.stdout)
     assert (done.returncode, found["complete"]) == (1, False)
-    assert "not the whole cluster's totals: Slurm hides other users' jobs from user1" in done.stderr
-    assert found["rows"] == [{**everyone["user1"], "share_of_use": None, "share_of_cluster": None}]
+    assert "The totals are not complete. Slurm hides other users' jobs from user1" in done.stderr
+    unknown = dict.fromkeys(["share_of_use", "share_of_cluster", "gpu_share_of_cluster"])
+    assert found["rows"] == [everyone["user1"] | unknown]
     assert "total of visible jobs" in ask("user", "--since", "7d").stdout
 
     cluster.run("sacctmgr", "-i", "modify", "user", "user2", "set", "adminlevel=operator")

@@ -1,0 +1,169 @@
+"""One pass over the runs of a period, each cut to its part of that period."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple, Optional
+
+from gmond_batch.backends import Backend, Scope
+from gmond_batch.errors import Error, SettingError
+from gmond_batch.model.archive import RunUse
+from gmond_batch.model.history import ClusterSize, HistoryQuery, KilledBy, Missing, Run
+from gmond_batch.readings.archive.lookup import lookup
+from gmond_batch.system.durations import HOUR
+from gmond_batch.system.progress import Progress, unseen
+
+#: How many runs are looked up in the archive at a time.
+_BATCH = 2_000
+_MAY_RUN_AGAIN = (KilledBy.NODE, KilledBy.PREEMPTION)
+
+
+class Selection(NamedTuple):
+    """A period, from `since` up to `until`, and filters for its runs. An empty one passes all."""
+
+    since: int
+    until: int
+    owners: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+    queues: tuple[str, ...] = ()
+    cluster: Optional[str] = None
+
+
+class Part(NamedTuple):
+    """What of a run lies in the period."""
+
+    run: Run
+    #: For how long it held its CPUs, and its GPUs. A suspended job keeps only the GPUs.
+    seconds: int
+    seconds_with_pauses: int
+    #: Whether this is its job's first run in the period. Only that one counts as a job.
+    is_first: bool
+    #: From eligible to started, if this is a first run that started in the period.
+    wait: Optional[int]
+    #: Whether it ended in the period.
+    ended: bool
+    #: What the archive knows of the whole run.
+    archived: Optional[RunUse] = None
+
+
+class Reading:
+    """Iterate once for the `Part`s. Only then are `missing`, `notes` and `sizes` whole."""
+
+    def __init__(self, backend: Backend, selection: Selection, progress: Progress = unseen) -> None:
+        self.since = selection.since
+        self.until = min(selection.until, int(backend.runner.now()) + 1)
+        if self.since >= self.until:
+            raise SettingError("--since must lie in the past")
+        self.selection = selection
+        #: Whole sentences on what a figure rests on, or on why it is not known.
+        self.notes: list[str] = []
+        #: The users and queues of all runs that were read, whether or not the filters passed them.
+        self.users: set[str] = set()
+        self.queues: set[str] = set()
+        self._backend = backend
+        self._progress = progress
+        self._first_use = self.until
+        #: The ends of the runs whose jobs may run again. Only these are kept, to count a job once.
+        self._may_go_on: dict[tuple[str, Optional[str], str], int] = {}
+        progress("Reading jobs", 0, self.until - self.since)
+        owner = selection.owners[0] if len(selection.owners) == 1 else None
+        query = HistoryQuery(self.since, self.until, owner=owner, cluster=selection.cluster)
+        self._history = backend.history(query)
+
+    @property
+    def missing(self) -> list[Missing]:
+        return self._history.missing
+
+    def __iter__(self) -> Iterator[Part]:
+        runs, reached = self._chosen(), self.since
+        while batch := list(islice(runs, _BATCH)):
+            archived = lookup(self._backend, [run for run in batch if run.gpus and run.started])
+            if archived.error:
+                self._note(f"The archive cannot be read: {archived.error}.")
+            for run in batch:
+                if part := self._part(run, archived.of(run) if run.gpus else None):
+                    yield part
+            reached = max(reached, min(batch[-1].ended or self.until, self.until))
+            self._progress("Reading jobs", reached - self.since, self.until - self.since)
+
+    @cached_property
+    def sizes(self) -> list[ClusterSize]:
+        """The cluster within the period, oldest first. Empty if that is not known."""
+        sizes = self._history.sizes
+        if sizes is None:
+            return self._present_size()
+        if not sizes or sizes[0].since > self._first_use:
+            self._note(
+                f"The shares of the cluster are not known: {self._backend.title} does not tell "
+                "its size for this period."
+            )
+            return []
+        cut = (
+            s._replace(since=max(s.since, self.since), until=min(s.until, self.until))
+            for s in sizes
+        )
+        return [size for size in cut if size.since < size.until]
+
+    def _chosen(self) -> Iterator[Run]:
+        owners, queues = set(self.selection.owners), set(self.selection.queues)
+        accounts = {account.lower() for account in self.selection.accounts}
+        for run in self._history.runs:
+            self.users.add(run.user)
+            self.queues.add(run.queue or "")
+            if owners and run.user not in owners:
+                continue
+            if accounts and (run.account or "").lower() not in accounts:
+                continue
+            if queues and queues.isdisjoint((run.queue or "").split(",")):
+                continue
+            yield run
+
+    def _part(self, run: Run, archived: Optional[RunUse]) -> Optional[Part]:
+        since, until, started = self.since, self.until, run.started
+        end = until if run.ended is None else run.ended
+        if end < since or (end if started is None else started) >= until:
+            return None
+        is_first = self._is_first(run)
+        if started is None:
+            return Part(run, 0, 0, is_first, None, ended=True)
+        start = max(started, since)
+        self._first_use = min(self._first_use, start)
+        seconds = overlap = max(min(end, until) - start, 0)
+        if run.wall_in_period is not None:
+            seconds = min(seconds, run.wall_in_period)
+        if run.wall_seconds is not None:
+            seconds = min(seconds, run.wall_seconds)
+        eligible = run.eligible or run.submitted
+        wait = max(started - eligible, 0) if is_first and eligible and started >= since else None
+        return Part(run, seconds, overlap, is_first, wait, end < until, archived)
+
+    def _is_first(self, run: Run) -> bool:
+        job = run.id, run.task, run.user
+        earlier_end = self._may_go_on.pop(job, None)
+        if run.ended and (run.requeued or run.resized or run.killed_by in _MAY_RUN_AGAIN):
+            self._may_go_on[job] = run.ended
+        # Job numbers wrap, so a run that was submitted much later belongs to another job.
+        return earlier_end is None or (run.submitted or 0) > earlier_end + HOUR
+
+    def _present_size(self) -> list[ClusterSize]:
+        title = self._backend.title
+        try:
+            nodes = self._backend.poll(Scope(jobs=False, extras=False)).nodes
+        except Error as error:
+            self._note(f"The shares of the cluster are not known: {error}.")
+            return []
+        if not nodes:
+            return []
+        self._note(f"Shares are of the cluster as it is now: {title} keeps no record of its size.")
+        types = Counter[str]()
+        for node in nodes:
+            types.update({kind.name: round(kind.total) for kind in node.gpu_types})
+        cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus or 0 for node in nodes)
+        return [ClusterSize(self.since, self.until, cpus, gpus or None, tuple(types.items()))]
+
+    def _note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
