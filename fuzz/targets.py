@@ -13,7 +13,7 @@ from gmond_batch.ganglia import conf, pyconf
 from gmond_batch.ganglia.jobs import Reporter
 from gmond_batch.grid.glue import config as glue_config
 from gmond_batch.grid.glue import static
-from gmond_batch.grid.usage import certinfo, identity
+from gmond_batch.grid.usage import certinfo, vomap
 from gmond_batch.grid.usage import config as usage_config
 from gmond_batch.metrics.samples import as_text, samples
 from gmond_batch.prometheus import text as prometheus
@@ -148,7 +148,7 @@ TARGETS = {
         lambda path: static.find(str(path.parent), list(static.Kind), lambda warning: None),
         *FIXTURES.glob("glue/base/ldif/*.ldif"),
     ),
-    "vo-map": lambda: file(identity.read_map, FIXTURES / "usage/user-vo-map"),
+    "vo-map": lambda: file(vomap.read, FIXTURES / "usage/user-vo-map"),
     "certinfo": lambda: Target(
         _certinfo,
         [
