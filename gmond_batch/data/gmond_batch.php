@@ -28,12 +28,17 @@ function gmond_batch_draw(&$graph, $file) {
     exit;
   }
 
+  // A trace without a figure in the period would be a row of "-nan" in the legend.
+  $traces = array_column($traces, null, 'name');
+  $peaks = gmond_batch_measure(array_keys($traces), 'MAXIMUM', $definitions, $graph);
+  $traces = array_values(array_intersect_key($traces, $peaks));
+
   $graph['title'] = gmond_batch_quotable($chart['title']);
   gmond_batch_size($graph, count($traces));
   $divisor = 1;
   $is_wait = $unit == 'seconds' && $chart['digits'] == 0;
   if ($is_wait) {
-    list($unit, $divisor) = gmond_batch_wait_unit($traces, $definitions, $graph);
+    list($unit, $divisor) = gmond_batch_wait_unit($peaks);
   }
   gmond_batch_axis($graph, $unit, $is_wait ? 1 : $chart['digits']);
   if (!$traces) {
@@ -73,8 +78,7 @@ function gmond_batch_axis(&$graph, $unit, $digits) {
 }
 
 // The unit for an axis of waits, and the seconds in it. Hours begin at a longest wait of two.
-function gmond_batch_wait_unit($traces, $definitions, $graph) {
-  $peaks = gmond_batch_measure(array_column($traces, 'name'), 'MAXIMUM', $definitions, $graph);
+function gmond_batch_wait_unit($peaks) {
   return $peaks && max($peaks) >= 7200 ? array('hours', 3600) : array('minutes', 60);
 }
 

@@ -213,10 +213,15 @@ def test_a_graph_without_files_says_so(past):
         assert past.legend(report, 4) == ["No", "figures", "in", "this", "period"]
 
 
-def test_a_period_that_is_all_outage_has_no_figure_in_its_legend(past):
+def test_a_period_that_is_all_outage_says_so(past):
     past.write(jobs_running=[GAP] * 4, wait_oldest=[GAP] * 4)
     for report in ("slurm_jobs", "slurm_waits"):
-        assert {word.lstrip("-") for word in past.legend(report, 3)[-4:]} == {"nan"}
+        assert past.legend(report, 3) == ["No", "figures", "in", "this", "period"]
+
+
+def test_a_legend_leaves_out_what_was_never_known_in_the_period(past):
+    past.write(gpus_used=[GAP] * 4, gpus_free=[0] * 4, gpus_wasted=[GAP] * 4)
+    assert past.legend("slurm_gpus", 3) == ["Last", "Min", "Avg", "Max", "Free", *["0.0"] * 4]
 
 
 def test_a_period_without_figures_is_an_empty_table(past):
