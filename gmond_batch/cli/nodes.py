@@ -56,7 +56,7 @@ def _cpus(text: str) -> int:
 def _gpus(text: str) -> tuple[Optional[str], float]:
     """Read `2`, `a100:2`, `a100` (one card) or Slurm's `gpu:a100:2`."""
     kind, _, count = text.removeprefix("gpu:").rpartition(":")
-    if not kind and count[:1].isalpha():
+    if not kind and any(map(str.isalpha, count)):
         kind, count = count, "1"
     if not re.fullmatch(_NUMBER, count) or float(count) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a count of GPUs such as 2 or a100:2")

@@ -320,6 +320,7 @@ def test_flags_choose_nodes(arguments, numbers):
         ([","], 2, "names no host"),
         (["--queue", "gpus"], 2, "there is no 'gpus'"),
         (["--gpus", "h100:1"], 2, "no node has the type 'h100', only a100 and v100"),
+        (["--gpus", "1g.5gb"], 2, "no node has the type '1g.5gb'"),
         (["--gpus", "a100:x"], 2, "not a count of GPUs"),
         (["--cpus", "0"], 2, "not a whole number above 0"),
         (["--memory", "lots"], 2, "not a size"),
