@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from gmond_batch.model import Snapshot
+from gmond_batch.model.waste import GMETAD, WASTE
+from gmond_batch.settings import Settings
 
 
 def gaps_of(snapshot: Snapshot) -> tuple[str, ...]:
@@ -15,6 +17,12 @@ def gaps_of(snapshot: Snapshot) -> tuple[str, ...]:
     return tuple(gaps)
 
 
-def warnings_of(snapshot: Snapshot) -> tuple[str, ...]:
-    """Return the backend's own warnings, and then the gaps."""
-    return (*snapshot.warnings, *gaps_of(snapshot))
+def warnings_of(snapshot: Snapshot, settings: Settings) -> tuple[str, ...]:
+    """Return the backend's own warnings, the gaps, and a line if gmetad's readings are late."""
+    warnings = (*snapshot.warnings, *gaps_of(snapshot))
+    is_live = not (settings.demo or settings.replay)
+    expects_readings = is_live and settings.gmetad and snapshot.nodes is not None
+    has_failed = GMETAD in snapshot.errors or WASTE in snapshot.errors
+    if expects_readings and snapshot.node_cards is None and not has_failed:
+        return (*warnings, "gmetad has not answered yet, so faulty and idle cards are not shown")
+    return warnings

@@ -100,3 +100,6 @@ def test_the_whole_path(site):
         ] == [("node011", True, True), ("node009", False, False)]
         with head.start():
             head.shows({"batch_slurm_gpus_faulty": 5})
+
+        with slurm.frozen("gmetad", "-c"):
+            assert "warning: gmetad has not answered yet" in ask("status").stdout

@@ -6,9 +6,9 @@ from gmond_batch.runner.recording import Recording
 from gmond_batch.settings import Settings
 
 
-def backend(name="slurm"):
+def backend(name="slurm", **settings):
     """A backend that has no reply to any question."""
-    return backends.create(name, Recording(name, 0, {}, "ganglia"), Settings())
+    return backends.create(name, Recording(name, 0, {}, "ganglia"), Settings(**settings))
 
 
 def status(snapshot, *arguments, **options):

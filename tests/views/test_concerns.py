@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from gmond_batch.answers.status import Focus
+from gmond_batch.answers.status import Focus, status_of
 from gmond_batch.answers.status.board import Board
 from gmond_batch.model import (
     Caller,
@@ -287,6 +287,17 @@ def test_many_faulty_nodes_leave_room_for_the_rest():
 def test_a_host_shows_its_own_sick_cards():
     shown = screen(Snapshot(NOW, cards=SICK.cards))
     assert shown[1:3] == ["Degraded card 1 is slowed by heat", "Faulty card 2 needs a reset"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [({}, "gmetad has not answered yet"), ({"errors": {"gmetad": "refused"}}, "gmetad: refused")],
+)
+def test_missing_readings_are_not_taken_for_sound_cards(fields, warning):
+    backend = support.backend(gmetad="127.0.0.1")
+    (shown,) = status_of("slurm", backend, cluster([], **fields)).warnings
+    assert shown.startswith(warning)
+    assert status_of("slurm", backend, cluster([], node_cards={})).warnings == ()
 
 
 def test_a_failed_part_is_shown():

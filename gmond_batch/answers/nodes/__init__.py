@@ -65,9 +65,9 @@ def nodes_of(
 ) -> NodeList:
     """List a Snapshot's nodes that pass every filter given, and ask the scheduler nothing."""
     if snapshot.nodes is None:
-        causes = "; ".join(warnings_of(snapshot))
+        causes = "; ".join(warnings_of(snapshot, backend.settings))
         raise Error(f"{backend.title} shows no nodes" + (f": {causes}" if causes else ""))
-    warnings = list(warnings_of(snapshot))
+    warnings = list(warnings_of(snapshot, backend.settings))
     chosen = named_nodes(snapshot.nodes, hosts)[0] if hosts else list(snapshot.nodes)
     if queues:
         chosen = _in_queues(chosen, snapshot, queues, warnings)

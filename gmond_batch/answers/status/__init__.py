@@ -54,7 +54,9 @@ def status_of(
 ) -> Status:
     """Build the status from a Snapshot, and ask the scheduler nothing. `summed` are its sums."""
     errors = (snapshot.jobs_error,) if snapshot.jobs_error else ()
-    status = Status(name, snapshot.version, snapshot.taken, errors, warnings_of(snapshot))
+    status = Status(
+        name, snapshot.version, snapshot.taken, errors, warnings_of(snapshot, backend.settings)
+    )
     if snapshot.cards is not None:
         return status._replace(cards=tuple(map(card_of, snapshot.cards)))
     whole_sums = summed or sums(snapshot)
