@@ -12,6 +12,7 @@ from gmond_batch.model import (
     Reservation,
     Snapshot,
 )
+from gmond_batch.model.cards import NodeCards
 from gmond_batch.model.nodes import GpuType
 from gmond_batch.model.server import License, Server, Share
 from gmond_batch.model.waste import Waste
@@ -49,4 +50,5 @@ def everything():
         licenses=[License("solver@flex", 10, 3, 5)],
         shares={"x": Share(25, 70)},
         waste=Waste(3600, cards_read=True, cpus_wasted=0.5),
+        node_cards={"m": NodeCards(poll_fails=True, faulty=(0, 1))},
     )

@@ -55,10 +55,10 @@ def all_views(snapshot, **params):
 
 def test_a_cluster_that_has_everything():
     found = all_views(everything(), top_users=1, top_accounts=1)
-    assert found.pop("slurm on lab")[6:13] == [
+    assert found.pop("slurm on lab")[6:14] == [
         *("slurm utilization", "slurm memory", "slurm jobs submitted and started"),
         *("slurm how jobs end", "slurm nodes that fail their jobs"),
-        *("slurm booked GPUs not seen at work", "slurm reserved slots"),
+        *("slurm booked GPUs not seen at work", "slurm faulty GPUs", "slurm reserved slots"),
     ]
     tops = ("CPUs used", "GPUs used", "pending jobs", "wasted GPUs")
     assert found == {

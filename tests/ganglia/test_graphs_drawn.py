@@ -331,6 +331,11 @@ def test_a_gpu_types_withheld_cards_are_not_free(past):
     assert past.drawn("slurm_gputype_any_gpus", 1) == {"Free": [4], "Withheld": [4]}
 
 
+def test_faulty_cards_are_drawn_and_unknown_health_is_a_gap(past):
+    past.write(gpus_faulty=[0, 2, GAP])
+    assert past.drawn("slurm_faulty", 3) == {"Faulty": [0, 2, GAP]}
+
+
 def test_health_tells_a_failing_collector_from_a_stopped_one(past):
     past.write(poll_ok=[1, 0, GAP, GAP])
     assert past.drawn("slurm_health", 4) == {

@@ -127,14 +127,16 @@ def test_every_query_has_data(prometheus):
     assert shown["Overview: Utilization"] == [{"CPUs": 12.5}, {"GPUs": 25}]
     assert shown["Overview: GPUs"][:3] == [{"Used": 1}, {"Free": 1}, {"Withheld": 2}]
     assert shown["Overview: How jobs end"][-1] == {"Failed": pytest.approx(0.2)}
+    assert shown["Overview: Faulty GPUs"] == [{"Faulty": 2}]
     assert shown["Accounts: Fair share by account"] == [{"x used": 70}, {"x share": 25}]
     assert shown["Licences: Licences"][0] == {"solver@flex used": 3}
 
 
 @pytest.mark.needs("promtool")
-def test_slurm_fills_every_panel_but_those_of_maui_and_htcondor(prometheus):
+def test_slurm_fills_every_panel_that_it_can(prometheus):
+    """The demo's nodes do not tell their cards' health. The others are Maui's and HTCondor's."""
     empty = [name for name, queries in prometheus.shown("slurm").items() if not all(queries)]
-    assert empty == ["Overview: Reserved slots", "Server: Duty cycle"]
+    assert empty == ["Overview: Faulty GPUs", "Overview: Reserved slots", "Server: Duty cycle"]
 
 
 @pytest.mark.needs("promtool")
