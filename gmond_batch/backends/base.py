@@ -12,7 +12,7 @@ from gmond_batch.backends.parts import Part
 from gmond_batch.backends.why import ids, lookup, settled
 from gmond_batch.backends.why.witness import Witness
 from gmond_batch.errors import Error
-from gmond_batch.model import CpuUse, Job, JobState, Node, NodeState, Placement, Snapshot
+from gmond_batch.model import CpuUse, Job, JobState, Node, Placement, Snapshot
 from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.history import (
@@ -62,8 +62,6 @@ class Backend(Witness, ABC):
 
     #: The program that `detect` looks for.
     telltale: ClassVar[str] = ""
-    #: What its users call a node's states, where their words are not ours.
-    state_words: ClassVar[Mapping[NodeState, str]] = {}
     #: The remedy for each part that can fail, by the part's name. `{user}` is whoever polls.
     remedies: ClassVar[Mapping[str, str]] = {}
     #: Whether its nodes list their cards one by one, with readings.
