@@ -1,0 +1,51 @@
+"""Keep answers for a short while, so that many visitors cost what one does."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Callable, TypeVar
+
+V = TypeVar("V")
+
+
+@dataclass
+class _Entry:
+    result: Future[Any] = field(default_factory=Future)
+    #: An entry does not expire while its value is being worked out.
+    expiry: float = math.inf
+
+
+class Cache:
+    """Holds at most `size` results, failures among them. Whoever asks first works a result out."""
+
+    def __init__(self, size: int, clock: Callable[[], float]) -> None:
+        self._size = size
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._entries: dict[Hashable, _Entry] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], V], seconds: float = math.inf) -> V:
+        with self._lock:
+            now = self._clock()
+            self._entries = {k: e for k, e in self._entries.items() if e.expiry > now}
+            is_first = key not in self._entries
+            # The entry moves to the end, so that the one that was asked for longest ago goes first.
+            entry = self._entries[key] = self._entries.pop(key, _Entry())
+            if len(self._entries) > self._size:
+                del self._entries[next(iter(self._entries))]
+        if is_first:
+            try:
+                entry.result.set_result(compute())
+            except Exception as error:
+                entry.result.set_exception(error)
+            entry.expiry = self._clock() + seconds
+        value: V = entry.result.result()
+        return value
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._entries.pop(key, None)

@@ -1,0 +1,186 @@
+"""What a visitor may see. Every page gets its facts through a `Sight`, and nothing else hides any.
+
+The pages ask the scheduler as one account, which may see more than a visitor would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Optional
+
+from gmond_batch.answers.status import Status
+from gmond_batch.answers.waste.present import of_owners
+from gmond_batch.backends import Backend
+from gmond_batch.errors import Error, JobsHidden
+from gmond_batch.model import Job, JobState, Node, Snapshot
+from gmond_batch.model.history import History, HistoryQuery, Missing, MissingKind, Run
+from gmond_batch.model.privacy import Privacy
+from gmond_batch.model.waste import Waste
+from gmond_batch.web.door import Visitor
+
+#: The causes of these kinds name a setting. Those of the other kinds may name a job.
+_ABOUT_SETTINGS = (MissingKind.PURGED, MissingKind.NOT_KEPT, MissingKind.HIDDEN)
+
+
+class Sight(NamedTuple):
+    """Visitors whose sights are equal share their answers."""
+
+    #: The scheduler's name in print.
+    title: str
+    hides: Privacy = Privacy()
+    #: Whose jobs are shown in spite of `hides`. `None` also where no job is hidden.
+    user: Optional[str] = None
+    #: Whether the visitor gets no user, account, job or reason at all.
+    is_anonymous: bool = False
+
+    @classmethod
+    def of(cls, visitor: Visitor, title: str, privacy: Privacy) -> Sight:
+        if visitor.sees_all:
+            return cls(title)
+        if visitor.name is None:
+            hides = privacy._replace(jobs=True, history=True, reservations=True, owners=True)
+            return cls(title, hides, is_anonymous=True)
+        is_personal = privacy.jobs or privacy.history or privacy.owners or privacy.hidden_queues
+        return cls(title, privacy, visitor.name if is_personal else None)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.hides._replace(setting="") == Privacy()
+
+    def for_totals(self) -> Sight:
+        """Totals of other users' jobs tell what each has used, which `owners` hides."""
+        return self._replace(hides=self.hides._replace(history=True)) if self.hides.owners else self
+
+    def sees_job(self, job: Job) -> bool:
+        return self._sees(job.user, job.queues, self.hides.jobs)
+
+    def cause(self, message: str) -> str:
+        """Return a failure's message, unless it could quote something that is hidden."""
+        if self.is_whole:
+            return message
+        return (
+            f"{self.title} gave no usable answer; `gmond-batch doctor` tells an administrator why"
+        )
+
+    def snapshot(self, whole: Snapshot) -> Snapshot:
+        """Return the visitor's part of a poll. A field that is not named here stays hidden."""
+        if self.is_whole:
+            return whole
+        hides = self.hides
+        nodes = self._nodes(whole)
+        names = {node.name for node in nodes or ()}
+        sees_all_jobs = not (hides.jobs or hides.hidden_queues)
+        has_gaps = whole.errors or whole.skipped or whole.reservations_error
+        return Snapshot(
+            taken=whole.taken,
+            version=whole.version,
+            jobs=whole.jobs and [job for job in whole.jobs if self.sees_job(job)],
+            jobs_failure=self._jobs_failure(whole, names),
+            nodes=nodes,
+            queues=[queue for queue in whole.queues if self._sees_queue(queue.name)],
+            warnings=(f"some figures are missing: {self.cause('')}",) if has_gaps else (),
+            ended=whole.ended if sees_all_jobs and not hides.history else None,
+            ended_within=whole.ended_within,
+            server=whole.server and replace(whole.server, callers=()),
+            licenses=whole.licenses,
+            shares=None if hides.owners else whole.shares,
+            waste=self._waste(whole),
+            windows=None if hides.reservations or hides.nodes else whole.windows,
+            node_cards=None if self.is_anonymous else whole.node_cards,
+            ganglia_hosts=whole.ganglia_hosts,
+        )
+
+    def status(self, own: Status, whole: Status) -> Status:
+        """Give the status of the visitor's part the cluster's totals, which anyone may see."""
+        totals = own.totals and whole.totals
+        if totals and own.totals:
+            totals = totals._replace(withheld_by=own.totals.withheld_by)
+        return own._replace(
+            errors=own.errors if whole.errors else (),
+            totals=totals,
+            queues=tuple(queue for queue in whole.queues if self._sees_queue(queue.name)),
+            accounts=() if self.hides.jobs or self.hides.owners else own.accounts,
+        )
+
+    def history(self, backend: Backend, query: HistoryQuery) -> History:
+        """Ask for the runs that the visitor may see."""
+        if self.is_whole:
+            return backend.history(query)
+        hides_others = self.hides.jobs or self.hides.history
+        hidden = Missing(MissingKind.HIDDEN, f"{self._hidden()}.")
+        if hides_others and (self.user is None or query.owner not in (None, self.user)):
+            return History(missing=[hidden])
+        try:
+            whole = backend.history(query._replace(owner=self.user) if hides_others else query)
+        except Error as error:
+            raise Error(self.cause(str(error))) from None
+        is_partial = query.owner is None if hides_others else bool(self.hides.hidden_queues)
+        own = History(missing=[hidden] if is_partial else [], sizes=whole.sizes)
+
+        def runs() -> Iterator[Run]:
+            is_empty = True
+            try:
+                for run in whole.runs:
+                    if self._sees(run.user, (run.queue or "").split(","), hides_others):
+                        is_empty = False
+                        yield run
+            except Error as error:
+                raise Error(self.cause(str(error))) from None
+            # What is missing of a hidden job would tell that it exists.
+            if not (query.job and is_empty and is_partial):
+                own.missing += dict.fromkeys(map(self._missing, whole.missing))
+
+        own.runs = runs()
+        return own
+
+    def _sees(self, user: str, queues: Iterable[str], hides_others: bool) -> bool:
+        return user == self.user or (
+            not hides_others and self.hides.hidden_queues.isdisjoint(queues)
+        )
+
+    def _sees_queue(self, name: str) -> bool:
+        return not self.hides.queues and name not in self.hides.hidden_queues
+
+    def _nodes(self, whole: Snapshot) -> Optional[list[Node]]:
+        if self.hides.nodes or whole.nodes is None:
+            return None
+        in_hidden: set[str] = set()
+        in_others: set[str] = set()
+        for queue in whole.queues:
+            members = in_hidden if queue.name in self.hides.hidden_queues else in_others
+            members.update(queue.nodes or ())
+        nodes = [n for n in whole.nodes if n.name in in_others or n.name not in in_hidden]
+        if self.is_anonymous:
+            return [replace(node, reason="", out_by="", cards=()) for node in nodes]
+        return nodes
+
+    def _jobs_failure(self, whole: Snapshot, nodes: set[str]) -> Optional[Error]:
+        if whole.jobs_outage:
+            return Error(self.cause(whole.jobs_error or ""))
+        if whole.jobs_failure:
+            return JobsHidden(self.title, "the account that runs these pages")
+        if self.hides.jobs:
+            return self._hidden()
+        # A node's list of jobs would be wrong without those of a hidden queue that run there.
+        started = (job for job in whole.jobs or () if job.state is not JobState.PENDING)
+        if any(not self.sees_job(job) and not nodes.isdisjoint(job.hosts) for job in started):
+            return self._hidden()
+        return None
+
+    def _hidden(self) -> JobsHidden:
+        return JobsHidden(self.title, self.user or "visitors", self.hides.setting)
+
+    def _waste(self, whole: Snapshot) -> Optional[Waste]:
+        if self.is_anonymous or whole.waste is None:
+            return None
+        if not (self.hides.jobs or self.hides.hidden_queues or self.hides.nodes):
+            return whole.waste
+        jobs = whole.jobs or ()
+        owners = {job.user for job in jobs} - {job.user for job in jobs if not self.sees_job(job)}
+        return of_owners(whole.waste, jobs, owners)
+
+    def _missing(self, lack: Missing) -> Missing:
+        if lack.kind in _ABOUT_SETTINGS:
+            return lack._replace(remedy=None)
+        return Missing(lack.kind, f"Some of {self.title}'s records are {lack.kind.value}.")

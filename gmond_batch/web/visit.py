@@ -1,0 +1,159 @@
+"""One request's view of a cluster. The pages get every answer from here."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Callable, Optional, TypeVar
+
+from flask import g
+from werkzeug.exceptions import Forbidden
+
+from gmond_batch.answers.nodes import NodeList, Request, nodes_of
+from gmond_batch.answers.status import Status, status_of
+from gmond_batch.backends import Backend
+from gmond_batch.backends.why import ids
+from gmond_batch.errors import Error
+from gmond_batch.model import Snapshot
+from gmond_batch.model.explanation import Explanation
+from gmond_batch.model.privacy import Privacy
+from gmond_batch.web.cluster import Cluster
+from gmond_batch.web.door import Visitor
+from gmond_batch.web.links import GangliaWeb
+from gmond_batch.web.shield import Shield
+from gmond_batch.web.sight import Sight
+
+V = TypeVar("V")
+
+#: For how many seconds a total over a period is kept. Other queries last for one `refresh_rate`.
+TOTALS_SECONDS = 300
+#: The most runs that one list holds in memory. A total holds none.
+MOST_RUNS = 200_000
+
+
+class Visit:
+    def __init__(self, cluster: Cluster, visitor: Visitor, ganglia: Optional[GangliaWeb]) -> None:
+        self.visitor = visitor
+        self.backend_name = cluster.name
+        self.title = cluster.backend.title
+        self.queue_word = cluster.backend.queue_word
+        self.settings = cluster.settings
+        self._cluster = cluster
+        self._ganglia = ganglia
+        self._poll = cluster.poll()
+        privacy = Privacy() if visitor.sees_all else cluster.privacy()
+        self.sight = Sight.of(visitor, self.title, privacy)
+        #: When the oldest figure of this page was asked for, on the cluster's clock.
+        self._oldest = self._poll.began
+        #: The seconds after which the page should be loaded again.
+        self.refresh = self._poll.outcome.interval
+
+    @staticmethod
+    def current() -> Visit:
+        visit: Visit = g.visit
+        return visit
+
+    @property
+    def now(self) -> float:
+        return self._cluster.backend.runner.now()
+
+    @property
+    def age(self) -> float:
+        """The seconds since the page's oldest figure was asked for."""
+        return self._cluster.clock() - self._oldest
+
+    @property
+    def outage(self) -> Optional[str]:
+        """Why the last poll gave no figures at all."""
+        outcome = self._poll.outcome
+        return None if outcome.snapshot else self.sight.cause(outcome.error or "")
+
+    def need_name(self) -> None:
+        if self.sight.is_anonymous:
+            raise Forbidden("Jobs and their owners are shown only to visitors who are signed in.")
+
+    def snapshot(self) -> Snapshot:
+        """Return the visitor's part of the poll. Raises `Error` in an outage."""
+        whole = self._whole()
+        return self._poll.answers.get((self.sight, "poll"), lambda: self.sight.snapshot(whole))
+
+    def node_names(self) -> frozenset[str]:
+        """Return the nodes that the visitor may see. There are none in an outage."""
+        if self.outage:
+            return frozenset()
+        return self._poll.answers.get(
+            (self.sight, "names"), lambda: frozenset(n.name for n in self.snapshot().nodes or ())
+        )
+
+    def host_graphs(self, node: str, since: float, until: Optional[float] = None) -> Optional[str]:
+        """Return the address of a node's graphs for a period, if ganglia-web's is known."""
+        if self._ganglia is None or node not in self.node_names():
+            return None
+        return self._ganglia.host_url(self.snapshot(), node, since, until)
+
+    def status(self) -> Status:
+        outcome, name, backend = self._poll.outcome, self.backend_name, self._cluster.backend
+        polled = self._whole()
+        whole = self._poll.answers.get(
+            "status",
+            lambda: status_of(
+                name, backend, polled, summed=outcome.sums, poll_seconds=outcome.seconds
+            ),
+        )
+        if self.sight.is_whole:
+            return whole
+        return self._poll.answers.get(
+            (self.sight, "status"),
+            lambda: self.sight.status(status_of(name, backend, self.snapshot()), whole),
+        )
+
+    def nodes(
+        self,
+        hosts: tuple[str, ...] = (),
+        queues: tuple[str, ...] = (),
+        request: Optional[Request] = None,
+    ) -> NodeList:
+        if self.sight.hides.nodes:
+            raise Forbidden(f"{self.title} is set up to hide its nodes.")
+        name, snapshot = self.backend_name, self.snapshot()
+        return self.work_out(
+            ("nodes", hosts, queues, request),
+            lambda real: nodes_of(
+                name, real, snapshot, hosts=hosts, queues=queues, request=request
+            ),
+        )
+
+    def work_out(self, question: Hashable, answer: Callable[[Backend], V]) -> V:
+        """Answer from the visitor's `snapshot`, once for each poll. `answer` must ask nothing."""
+        backend = self._cluster.backend
+        return self._poll.answers.get((self.sight, question), lambda: answer(backend))
+
+    def ask(self, question: Hashable, answer: Callable[[Backend], V], *, totals: bool = False) -> V:
+        """Answer from a backend that hides what the visitor may not see, or from the cache.
+
+        Pass `totals` for an answer that sums up users' jobs over a period.
+        """
+        self.need_name()
+        sight = self.sight.for_totals() if totals else self.sight
+        if totals:
+            self.refresh = max(self.refresh, TOTALS_SECONDS)
+
+        def dated(real: Backend) -> tuple[V, float]:
+            shield = Shield(
+                real, sight, self.snapshot, self._explain, None if totals else MOST_RUNS
+            )
+            return answer(shield), self._poll.began
+
+        value, asked = self._cluster.query((sight, question), dated, self.refresh)
+        self._oldest = min(self._oldest, asked)
+        return value
+
+    def _whole(self) -> Snapshot:
+        if self._poll.outcome.snapshot is None:
+            raise Error(self.outage)
+        return self._poll.outcome.snapshot
+
+    def _explain(self, job_id: str) -> Optional[Explanation]:
+        if not ids.find_listed(ids.parse(job_id), self.snapshot().jobs or ()):
+            return None
+        asker = self.sight.user or self._cluster.backend.runner.user
+        return self._cluster.explain(self._whole(), job_id, asker, self.sight.hides)
