@@ -48,6 +48,7 @@ DEBIAN = {
     "promtool": ("prometheus", "promtool"),
     "systemd": ("systemd", "systemd-analyze"),
     "faketime": ("faketime", "faketime"),
+    "msmtp": ("msmtp", "msmtp"),
     "openssl": ("openssl", "openssl"),
     "git": ("git", "git"),
     "locales": ("locales", "localedef /usr/share/i18n/locales/tr_TR"),
