@@ -12,7 +12,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Optional
 
+from gmond_batch.answers.totals import Selection
 from gmond_batch.answers.waste.notices import Mentioned, notices
+from gmond_batch.answers.waste.past import waste_since
 from gmond_batch.answers.waste.present import SCOPE, WasteNow, waste_now
 from gmond_batch.backends import Backend
 from gmond_batch.cli import complain, options
@@ -21,13 +23,14 @@ from gmond_batch.model import Snapshot
 from gmond_batch.poller import Outcome, Poller, rounds
 from gmond_batch.runner.live import Live
 from gmond_batch.settings import POLLING, SETTINGS, WASTE
-from gmond_batch.system import sendmail
+from gmond_batch.system import moments, sendmail
 from gmond_batch.system.text import printable
 from gmond_batch.views.terminal.screen import Screen
-from gmond_batch.views.waste import data, mail, present
+from gmond_batch.views.waste import data, mail, past, present
 
 EXAMPLE = """gmond-batch waste --demo
 gmond-batch waste --gmetad localhost --idle-after 30m --format json
+gmond-batch waste --since 7d
 gmond-batch waste --notify --dry-run"""
 
 _PIPE_WIDTH = 100
@@ -38,9 +41,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--watch", action="store_true", help="print again after each poll")
     mode.add_argument(
+        "--since",
+        metavar="TIME",
+        type=moments.typed,
+        help="rank users by what they wasted since a date, or in the last 12h or 7d",
+    )
+    mode.add_argument(
         "--notify", action="store_true", help="mail the owner of each job with idle GPUs, once"
     )
     parser.add_argument("--dry-run", action="store_true", help="print those mails, and send none")
+    parser.add_argument("--until", metavar="TIME", type=moments.typed, help="end of --since [now]")
     options.add_format(parser)
     parser.add_argument("--all", action="store_true", help="cut no list short, as in a pipe")
     shown = [*options.ASKING, "refresh_rate", *options.settings_in(WASTE), "state_dir"]
@@ -50,12 +60,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.dry_run and not args.notify:
         raise SettingError("--dry-run goes with --notify")
+    if args.until and not args.since:
+        raise SettingError("--until goes with --since")
     if args.notify and args.format == "json":
         raise SettingError("--notify prints no JSON")
     schedulers = _schedulers(args)
     owners = options.owners_of(args, next(iter(schedulers.values())))
     if args.notify:
         return _notify(schedulers, owners, dry_run=args.dry_run)
+    if args.since:
+        return _past(schedulers, owners, args)
     return _present(schedulers, owners, args)
 
 
@@ -104,6 +118,33 @@ def _present(
         if not args.watch:
             break
     return int(len(answers) < len(schedulers) or any(a.failures for a in answers.values()))
+
+
+def _past(
+    schedulers: Mapping[str, Backend], owners: Sequence[str], args: argparse.Namespace
+) -> int:
+    if args.idle_after:
+        complain("--idle-after changes nothing here: the archive follows the collector's setting")
+    answers = {}
+    for name, backend in schedulers.items():
+        since, until = moments.period(args.since, args.until, int(backend.runner.now()))
+        answers[name] = waste_since(backend, Selection(since, until, tuple(owners)))
+    is_complete = all(answer.complete for answer in answers.values())
+    if is_complete:
+        users = {user for answer in answers.values() for user in answer.known_users}
+        options.check_owners(owners, backend, users)
+    if args.format == "json":
+        print(json.dumps(data.since_object(answers)))
+    else:
+        screen = Screen(_PIPE_WIDTH)
+        pen, console, width = screen.pen, screen.console, screen.width
+        cut = console.is_interactive and not args.all
+        texts = [past.draw(pen, *named, console, width, cut=cut) for named in answers.items()]
+        screen.print(texts, separator="\n\n")
+    sys.stdout.flush()
+    if not is_complete:
+        complain("these figures are incomplete, for the reasons that they name")
+    return 0 if is_complete else 1
 
 
 def _check_owners(

@@ -47,7 +47,7 @@ class Finder:
         self.saves = False
         #: The seconds that the last poll spent on gmetad and the archive, and not on the scheduler.
         self.waited = 0.0
-        self.keeper = Keeper(backend)
+        self.keeper = Keeper(backend, clock)
         self._backend, self._settings = backend, backend.settings
         self._patience, self._clock = patience, clock
         self._poll_gap = longest_gap(self._settings.refresh_rate)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Optional
+from typing import Callable, Optional
 
 from gmond_batch.backends import Backend
 from gmond_batch.backends.idle import longest_gap
+from gmond_batch.backends.parts import Part
 from gmond_batch.errors import Error
 from gmond_batch.model import Job, JobState, Placement, Snapshot
 from gmond_batch.model.waste import Waste
@@ -23,12 +24,14 @@ from gmond_batch.readings.readings import Readings
 ARCHIVE = "archive"
 #: The most ended runs that are held in memory while the file cannot be written.
 _MOST_UNSAVED = 50_000
+#: The seconds after which the scheduler is asked again what it hides.
+_PRIVACY_AGE = 300
 
 
 class Keeper:
     """Keeps one scheduler's runs. It touches no file until `note_poll` is called."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, clock: Callable[[], float]) -> None:
         self.backend_name = backend.name
         self.path = location.file_of(backend.settings)
         #: Whether the file is there to be written.
@@ -37,7 +40,8 @@ class Keeper:
         self.is_public: Optional[bool] = None
         self.errors: dict[str, str] = {}
         self.warnings: tuple[str, ...] = ()
-        self._backend, self._settings = backend, backend.settings
+        self._settings = backend.settings
+        self._privacy = Part("privacy", backend.privacy_with_history, _PRIVACY_AGE, clock=clock)
         self._store = Store(self.path, self.backend_name) if self.path else None
         self._poll_gap = longest_gap(self._settings.refresh_rate)
         self._last_poll = 0.0
@@ -152,11 +156,8 @@ class Keeper:
         self._unsaved = {}
 
     def _hides_jobs(self) -> bool:
-        try:
-            privacy = self._backend.privacy()
-        except Error:
-            return True
-        return privacy.jobs or privacy.history
+        privacy = self._privacy.get()
+        return privacy is None or privacy.jobs or privacy.history
 
     @contextlib.contextmanager
     def _failing(self, step: str) -> Iterator[None]:

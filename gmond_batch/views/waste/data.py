@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from gmond_batch.answers.waste.past import Held, Unused, WasteSince
 from gmond_batch.answers.waste.present import WasteNow
 from gmond_batch.model import Job
 from gmond_batch.system.durations import HOUR
+from gmond_batch.views.waste.past import not_seen
 from gmond_batch.views.waste.present import notes
 
 
@@ -22,6 +24,39 @@ def now_object(answers: Mapping[str, WasteNow]) -> dict[str, Any]:
             whole.setdefault(key, []).extend({**entry, "backend": name} for entry in entries)
     whole["notes"] = [f"{name}: {note}" for name in answers for note in notes(answers[name])]
     return whole
+
+
+def since_object(answers: Mapping[str, WasteSince]) -> dict[str, Any]:
+    """No figure is rounded. A user has an entry for each scheduler."""
+    users = [(name, user) for name, answer in answers.items() for user in answer.users]
+    users.sort(key=lambda entry: entry[1].unused.rank)
+    return {
+        "since": min(answer.since for answer in answers.values()),
+        "until": max(answer.until for answer in answers.values()),
+        "complete": all(answer.complete for answer in answers.values()),
+        "users": [
+            {
+                "name": user.name,
+                **_figures(user.unused, user.held),
+                "jobs": [
+                    {"id": run.id, "started": run.started, **_figures(run.unused, run.held)}
+                    for run in user.worst
+                ],
+                "backend": name,
+            }
+            for name, user in users
+        ],
+        "notes": [f"{name}: {note}" for name in answers for note in not_seen(answers[name])],
+    }
+
+
+def _figures(unused: Unused, held: Held) -> dict[str, Any]:
+    figures = {}
+    for key, figure in unused._asdict().items():
+        figures[key] = figure
+        figures[f"{key}_held"] = getattr(held, key)
+        figures[f"{key}_unseen"] = getattr(held, f"{key}_unseen")
+    return figures
 
 
 def _lists(answer: WasteNow) -> Mapping[str, list[dict[str, Any]]]:

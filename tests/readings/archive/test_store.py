@@ -185,7 +185,7 @@ def test_the_port_refuses_too_many_runs(site):
 def test_where_jobs_are_hidden_the_file_and_the_port_are_closed(site):
     assert site.path.stat().st_mode & 0o777 == 0o644
     site.scheduler.hides = True
-    site.run(30)
+    site.run(DUMP)
     assert site.path.stat().st_mode & 0o777 == 0o600
     with listening(site) as remote:
         found = lookup(remote, [JOB])

@@ -1,0 +1,183 @@
+"""Rank users by what their jobs held and did not use in a period. Each figure is a lower bound."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple, Optional
+
+from gmond_batch.answers.job.record import label
+from gmond_batch.answers.totals import Part, Reading, Selection
+from gmond_batch.backends import Backend
+from gmond_batch.model.history import KilledBy, Missing
+from gmond_batch.readings.archive.lookup import lookup
+from gmond_batch.system.durations import HOUR
+
+#: How many of a user's jobs are named.
+WORST_JOBS = 3
+#: A peak of memory counts only if it rests on this many samples.
+_FEWEST_SAMPLES = 4
+_GIB = 2**30
+
+
+class Unused(NamedTuple):
+    """What was held and not used. `None` is a figure that was never measured."""
+
+    gpu_hours: Optional[float] = None
+    cpu_hours: Optional[float] = None
+    memory_gib_hours: Optional[float] = None
+
+    def plus(self, other: Unused) -> Unused:
+        return Unused(*(_known_sum(pair) for pair in zip(self, other)))
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """A key that sorts the worst first: by GPUs, then by CPUs, then by memory."""
+        return tuple(-(figure or 0) for figure in self)
+
+
+class Held(NamedTuple):
+    """What was held, and the part of it whose use is not known."""
+
+    gpu_hours: float = 0
+    gpu_hours_unseen: float = 0
+    cpu_hours: float = 0
+    cpu_hours_unseen: float = 0
+    memory_gib_hours: float = 0
+    memory_gib_hours_unseen: float = 0
+    #: The runs of which the history does not tell whether they held GPUs.
+    runs_of_unknown_gpus: float = 0
+
+    def plus(self, other: Held) -> Held:
+        return Held(*map(sum, zip(self, other)))
+
+
+class WastefulRun(NamedTuple):
+    id: str
+    started: int
+    unused: Unused
+    held: Held
+
+
+class UserWaste(NamedTuple):
+    name: str
+    unused: Unused
+    held: Held
+    worst: tuple[WastefulRun, ...]
+
+
+class WasteSince(NamedTuple):
+    since: int
+    until: int
+    #: The worst first.
+    users: tuple[UserWaste, ...]
+    unused: Unused
+    held: Held
+    has_archive: bool
+    #: Why the history may lack runs, and, in whole sentences, why the archive could not be read.
+    missing: tuple[Missing, ...] = ()
+    failures: tuple[str, ...] = ()
+    #: The users of all runs that were read, whether or not the selection passed them.
+    known_users: frozenset[str] = frozenset()
+
+    @property
+    def complete(self) -> bool:
+        return not self.missing and not self.failures
+
+
+def waste_since(backend: Backend, selection: Selection) -> WasteSince:
+    """Read the history and the archive once. Raises `errors.Error`."""
+    reading, tallies = Reading(backend, selection), defaultdict[str, _Tally](_Tally)
+    whole = _Tally()
+    for part in reading:
+        if part.run.started is not None and part.seconds_with_pauses:
+            unused, held = _figures(part, reading.since, reading.until)
+            run = WastefulRun(label(part.run, backend.task_id), part.run.started, unused, held)
+            tallies[part.run.user].add(run)
+            whole.add(run)
+    users = [UserWaste(name, t.known(), t.held, tuple(t.worst)) for name, t in tallies.items()]
+    return WasteSince(
+        since=reading.since,
+        until=reading.until,
+        users=tuple(sorted(users, key=lambda user: (user.unused.rank, user.name))),
+        unused=whole.known(),
+        held=whole.held,
+        has_archive=lookup(backend, []).exists,
+        missing=tuple(reading.missing),
+        failures=tuple(reading.notes),
+        known_users=frozenset(reading.users),
+    )
+
+
+class _Tally:
+    """The sums of one user's runs, and the worst of those runs."""
+
+    def __init__(self) -> None:
+        self.unused, self.held = Unused(), Held()
+        self.worst: list[WastefulRun] = []
+
+    def add(self, run: WastefulRun) -> None:
+        self.unused, self.held = self.unused.plus(run.unused), self.held.plus(run.held)
+        if any(run.unused):
+            self.worst = sorted([*self.worst, run], key=lambda r: r.unused.rank)[:WORST_JOBS]
+
+    def known(self) -> Unused:
+        """Whoever held no GPU has wasted none, with or without an archive."""
+        if self.held.gpu_hours or self.held.runs_of_unknown_gpus:
+            return self.unused
+        return self.unused._replace(gpu_hours=0)
+
+
+def _figures(part: Part, since: int, until: int) -> tuple[Unused, Held]:
+    run, hours = part.run, part.seconds / HOUR
+    gpu_hours = (run.gpus or 0) * part.seconds_with_pauses / HOUR
+    cpu_hours, memory = (run.cpus or 0) * hours, (run.memory_asked or 0) / _GIB * hours
+    idle, seen = _idle_gpu_hours(part, since, until)
+    unused = Unused(idle, _unused_cpu_hours(part), _unused_memory(part))
+    return unused, Held(
+        gpu_hours=gpu_hours,
+        gpu_hours_unseen=max(gpu_hours - seen, 0),
+        cpu_hours=cpu_hours,
+        cpu_hours_unseen=cpu_hours if unused.cpu_hours is None else 0,
+        memory_gib_hours=memory,
+        memory_gib_hours_unseen=memory if unused.memory_gib_hours is None else 0,
+        runs_of_unknown_gpus=run.gpus is None,
+    )
+
+
+def _idle_gpu_hours(part: Part, since: int, until: int) -> tuple[Optional[float], float]:
+    """The GPU-hours within the period that were surely idle, and those that were surely seen."""
+    use = part.archived
+    if use is None or use.gpu_idle_seconds is None:
+        return None, 0
+    # The archive has sums for the whole run, so what may lie outside the period is taken off.
+    outside = max(since - use.started, 0) + max(use.last_seen - until, 0)
+    idle = max(use.gpu_wasted_seconds - use.most_gpus_wasted * outside, 0)
+    seen = max(use.gpu_seconds_seen - use.gpus * outside, idle)
+    return idle / HOUR, seen / HOUR
+
+
+def _unused_cpu_hours(part: Part) -> Optional[float]:
+    """All of a run's CPU time is taken to lie within the period."""
+    run = part.run
+    if not run.cpus or run.cpu_seconds is None or run.measurement.partial:
+        return None
+    # What a run did after its last sample is not counted in its CPU time.
+    counted = part.seconds - (run.measurement.cpu_sampled_every or 0)
+    return max(run.cpus * counted - run.cpu_seconds, 0) / HOUR
+
+
+def _unused_memory(part: Part) -> Optional[float]:
+    """The GiB-hours that were asked for above the run's peak."""
+    run, measured = part.run, part.run.measurement
+    if run.killed_by is KilledBy.MEMORY:
+        return 0
+    is_brief = (run.wall_seconds or 0) < _FEWEST_SAMPLES * (measured.memory_sampled_every or 0)
+    if not run.memory_asked or run.memory_peak is None or measured.partial or is_brief:
+        return None
+    return max(run.memory_asked - run.memory_peak, 0) / _GIB * part.seconds / HOUR
+
+
+def _known_sum(figures: Iterable[Optional[float]]) -> Optional[float]:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
