@@ -7,20 +7,24 @@ import dataclasses
 import glob
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import Optional
 
 from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.gridengine import gpus, hosts, jobs, qconf, queues
+from gmond_batch.backends.gridengine import gpus, hosts, jobs, qconf, queues, quotas, reservations
 from gmond_batch.backends.gridengine import limits as queue_limits
+from gmond_batch.backends.gridengine.asks import Asks
 from gmond_batch.backends.gridengine.config import GLOBAL, Amounts, Consumable
+from gmond_batch.backends.gridengine.review import Review
+from gmond_batch.backends.gridengine.rules import with_queue_time_limits
+from gmond_batch.backends.gridengine.shapes import Cell
 from gmond_batch.backends.parsing.records import Tally
+from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.errors import CommandError, SettingError
-from gmond_batch.model import Job, NodeState, Snapshot
-from gmond_batch.model.explanation import Details
+from gmond_batch.model import Cause, Job, NodeState, Snapshot
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
@@ -48,6 +52,12 @@ class GridEngine(Backend):
             self._env["SGE_ROOT"] = settings.sgeroot
         self._config = qconf.Configuration(self, partial(self._command, "qconf"))
         self._gpus_left = self.part("queues' GPUs", self._read_gpus_left, every=0)
+        self._quota_uses = self.part("quotas", self._read_quota_uses, every=0)
+        self._deferred = self.part("start times", self._read_deferred, every=60)
+        qrstat = partial(self._command, "qrstat")
+        self._windows = self.part("reservations", partial(reservations.read, runner, qrstat), 60)
+        #: The proofs about the last poll's pending jobs.
+        self._review: Optional[Review] = None
 
     def programs(self) -> tuple[str, ...]:
         return tuple(map(self._program, ("qstat", "qhost", "qconf")))
@@ -97,6 +107,7 @@ class GridEngine(Backend):
         with self.runner.start(self._command("qstat", "queues", "-g", "c", "-xml")) as reply:
             listed = queues.parse(reply, found, queue_tally)
         work = reshaped = None
+        asks = Asks()
         if scope.jobs:
             # "-s prs" undoes a filter in an sge_qstat file.
             command = self._command("qstat", "jobs", "-u", "*", "-s", "prs", "-r", "-xml")
@@ -110,6 +121,7 @@ class GridEngine(Backend):
                         job_tally,
                         brief=scope.brief or bool(scope.job),
                         in_full=scope.job,
+                        asks=asks,
                     )
             except jobs.Reshaped as error:
                 reshaped = self._blame_sge_qstat(str(error))
@@ -130,18 +142,56 @@ class GridEngine(Backend):
             snapshot = gpus.with_global(snapshot, shared, shared_left)
         if not queue_tally.skipped:
             snapshot = self._unless_filtered(snapshot, found)
+        if snapshot.jobs and (asks.of or scope.plans):
+            by_name = complexes.by_name if complexes else {}
+            rules = self._config.job_rules(listed) if listed else None
+            cell = Cell(found, configured, by_name, gpu, rules, is_whole=not host_tally.skipped)
+            snapshot = dataclasses.replace(snapshot, jobs=self._reviewed(cell, snapshot.jobs, asks))
+            if scope.plans and rules:
+                snapshot = with_queue_time_limits(snapshot, rules)
+        if scope.plans:
+            snapshot = dataclasses.replace(snapshot, windows=self._windows.get())
         if scope.limits:
             snapshot = self._with_queue_limits(snapshot)
         if unknown := self._why_gpus_are_unknown(complexes, snapshot):
             snapshot = snapshot.without_gpus(f"gpu_resource: {unknown}")
         return dataclasses.replace(snapshot, errors=self.part_errors())
 
-    def details(self, job: Job, snapshot: Snapshot) -> Details:
+    def evidence(self, job: Job, snapshot: Snapshot) -> Evidence:
         from gmond_batch.backends.gridengine.why import Inquiry  # No poll needs it.
 
-        complexes = self._config.complexes()
-        gpu = complexes.gpu.name if complexes and complexes.gpu else None
-        return Inquiry(self.runner, self._command, gpu, job, snapshot).answer()
+        if self._review is None:
+            return Evidence()
+        return Inquiry(self.runner, self._command, self._review, job, snapshot).evidence()
+
+    def likeness(self, job: Job, snapshot: Snapshot) -> Hashable:
+        """The tasks of an array share its requests, but each can have a hold or an error."""
+        return job.id, job.reason == "qw" or (job.task, job.indices)
+
+    def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
+        """A command on a whole array would also act on the tasks that have another answer."""
+        if whole or records[0].reason == "qw":
+            return [records[0].id]
+        spans = [span for job in records for span in (job.task or job.indices or "").split(",")]
+        return [f"{records[0].id}.{span}".rstrip(".") for span in spans]
+
+    def _reviewed(self, cell: Cell, listed: Sequence[Job], asks: Asks) -> list[Job]:
+        self._review = Review(cell, listed, asks, self._quota_uses.get)
+        owners = {
+            job.user for job in listed if job.cause is Cause.CAPACITY and job.id in asks.unranked
+        }
+        deferred = self._deferred.get(owners) if owners else None
+        return self._review.corrected(asks.unranked.intersection(deferred or ()))
+
+    def _read_deferred(self, owners: set[str]) -> set[str]:
+        """Ask which of these users' jobs wait for a start time. Their state is a plain qw."""
+        arguments = ("-u", ",".join(sorted(owners)), "-s", "ha", "-xml")
+        with self.runner.start(self._command("qstat", "deferred", *arguments)) as reply:
+            return {job.id for job in jobs.parse(reply, (), (), None, Tally("qstat"), brief=True)}
+
+    def _read_quota_uses(self) -> list[quotas.Use]:
+        with self.runner.start(self._command("qquota", "quotas", "-u", "*", "-xml")) as reply:
+            return quotas.uses(reply)
 
     def _hosts(
         self, scope: Scope, gpu: Optional[Consumable], tally: Tally
@@ -163,7 +213,7 @@ class GridEngine(Backend):
             amounts = self._config.queue_gpus(gpu, fresh=True)
         return gpus.with_queues(snapshot, found, amounts, lefts) if amounts else snapshot
 
-    def _read_gpus_left(self, gpu: Optional[Consumable], amounts: Amounts) -> gpus.Lefts:
+    def _read_gpus_left(self, gpu: Optional[Consumable], amounts: Amounts) -> gpus.RemainingGpus:
         if gpu is None or not any(amounts.values()):
             return {}
         # This form of qstat lists jobs too, so it is asked for as few as can be.

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple, Optional
 
+from gmond_batch.backends.parsing.values import or_none
 from gmond_batch.errors import ReplyError
 
 #: The pseudo-host that holds what the whole cell shares.
@@ -13,6 +16,11 @@ GLOBAL = "global"
 #: An amount for each queue instance, by queue and host.
 Amounts = Mapping[tuple[str, str], float]
 
+#: The settings that keep some users out of a queue or a host.
+ACCESS_LISTS = ("user_lists", "xuser_lists", "projects", "xprojects")
+
+_FREE_MEMORY = ("mem_free", "virtual_free", "swap_free")
+_QUEUE_SETTINGS = ("calendar", "min_cpu_interval", "rerun", "seq_no", "tmpdir")
 #: The ids of an RSMAP, as in `2(a b)`, and options, as in `2[affinity=true]`.
 _QUALIFIER = re.compile(r"[(\[{].*", re.S)
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
@@ -29,9 +37,46 @@ class Consumable(NamedTuple):
     default: float
 
 
+class Complex(NamedTuple):
+    """A row of `qconf -sc`."""
+
+    name: str
+    #: Its type, such as "MEMORY", and how a request is compared with a value, such as "<=".
+    kind: str
+    relation: str
+    #: Whether a job must ask for it to run where it is set.
+    is_forced: bool
+    #: As in `Consumable`, or "NO".
+    counting: str
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("STRING", "CSTRING", "RESTRING", "HOST")
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether jobs use it up: a consumable, or free memory."""
+        return self.relation == "<=" and (self.counting != "NO" or self.name in _FREE_MEMORY)
+
+    @property
+    def is_of_queues(self) -> bool:
+        """Whether it stands for a queue's setting."""
+        return self.name in _QUEUE_SETTINGS
+
+    def amount(self, text: str) -> Optional[float]:
+        if text.upper() == "INFINITY":
+            return math.inf
+        return or_none(seconds if self.kind == "TIME" else requested, text)
+
+
 class HostLimits(NamedTuple):
     slots: Optional[int]
     gpus: Optional[float]
+    #: All its `complex_values`, and its `load_values` when qconf was asked.
+    values: Mapping[str, str] = MappingProxyType({})
+    loads: Mapping[str, str] = MappingProxyType({})
+    #: Whether it admits only some users or projects.
+    is_restricted: bool = False
 
 
 def number(text: str) -> float:
@@ -69,14 +114,25 @@ def seconds(text: str) -> int:
 
 def consumable(complexes: bytes, name: str) -> Optional[Consumable]:
     """The consumable of that name or shortcut in `qconf -sc`, if there is one."""
+    for full_name, shortcut, _, _, _, counting, default, *_ in _rows(complexes):
+        if name in (full_name, shortcut) and counting != "NO":
+            return Consumable(full_name, counting, number(default) if default[0].isdigit() else 0)
+    return None
+
+
+def all_complexes(listing: bytes) -> dict[str, Complex]:
+    return {
+        name: Complex(name, kind, relation, requestable == "FORCED", counting)
+        for name, _, kind, relation, requestable, counting, *_ in _rows(listing)
+    }
+
+
+def _rows(complexes: bytes) -> list[list[str]]:
     rows = [line.split() for line in complexes.decode(errors="replace").splitlines()]
     rows = [row for row in rows if len(row) >= 7 and not row[0].startswith("#")]
     if not any(row[0] == "slots" for row in rows):
         raise ReplyError("qconf's output is garbled or cut short: its complexes lack slots")
-    for full_name, shortcut, _, _, _, counting, default, *_ in rows:
-        if name in (full_name, shortcut) and counting != "NO":
-            return Consumable(full_name, counting, number(default) if default[0].isdigit() else 0)
-    return None
+    return rows
 
 
 def blocks(output: bytes, first_key: str) -> Iterator[dict[str, str]]:
@@ -102,10 +158,13 @@ def host_limits(output: bytes, gpu: Optional[Consumable]) -> dict[str, HostLimit
 
 
 def _limits(host: Mapping[str, str], gpu: Optional[Consumable]) -> HostLimits:
-    values = _complex_values(host)
+    values = assignments(host["complex_values"])
     return HostLimits(
         slots=int(number(values["slots"])) if "slots" in values else None,
         gpus=number(values.get(gpu.name, "0")) if gpu else 0,
+        values=values,
+        loads=assignments(host.get("load_values", "")),
+        is_restricted=any(host.get(key, "NONE") != "NONE" for key in ACCESS_LISTS),
     )
 
 
@@ -117,15 +176,14 @@ def queues_that_set(output: bytes, gpu: Consumable) -> list[str]:
 
 
 def instance_amounts(output: bytes, gpu: Consumable) -> Amounts:
-    """From `qconf -sq QUEUE@*`, which resolves the exceptions for hosts and host groups."""
+    """Read `qconf -sq QUEUE@*`, which resolves the exceptions for hosts and host groups."""
     amounts = {}
     for instance in blocks(output, "qname"):
-        if text := _complex_values(instance).get(gpu.name):
+        if text := assignments(instance["complex_values"]).get(gpu.name):
             amounts[instance["qname"], instance["hostname"]] = number(text)
     return amounts
 
 
-def _complex_values(block: Mapping[str, str]) -> dict[str, str]:
-    return dict(
-        re.findall(r"([^\s,=]{1,512})=([^\s,]*)", _BRACKETS.sub("", block["complex_values"]))
-    )
+def assignments(text: str) -> dict[str, str]:
+    """Read `slots=8,gpu=2(a b)`, without the ids and options in brackets."""
+    return dict(re.findall(r"([^\s,=]{1,512})=([^\s,]*)", _BRACKETS.sub("", text)))

@@ -1,4 +1,4 @@
-"""GPUs that are set on a queue or on `global`. Those of a host are in `hosts`.
+"""GPUs that are set on a queue or on `global`. `hosts` counts the GPUs that are set on a host.
 
 A job needs room at each of the three levels that has an amount.
 """
@@ -25,11 +25,11 @@ class Left(NamedTuple):
 
 
 #: By queue and host.
-Lefts = Mapping[tuple[str, str], Left]
+RemainingGpus = Mapping[tuple[str, str], Left]
 
 
-def parse(pieces: Iterable[bytes], gpu: str) -> Lefts:
-    """From `qstat -F GPU -xml`."""
+def parse(pieces: Iterable[bytes], gpu: str) -> RemainingGpus:
+    """Read `qstat -F GPU -xml`."""
     found = {}
     for instance in elements(pieces, "job_info", "Queue-List", "qstat"):
         queue, _, host = instance.findtext("name", "").partition("@")
@@ -40,7 +40,7 @@ def parse(pieces: Iterable[bytes], gpu: str) -> Lefts:
     return found
 
 
-def contradict(lefts: Lefts, amounts: Amounts, hosts: Sequence[Host]) -> bool:
+def contradict(lefts: RemainingGpus, amounts: Amounts, hosts: Sequence[Host]) -> bool:
     """Whether qstat disagrees with what qconf last said, as after a change to a queue."""
     if not lefts:
         return False
@@ -53,7 +53,7 @@ def contradict(lefts: Lefts, amounts: Amounts, hosts: Sequence[Host]) -> bool:
 
 
 def with_queues(
-    snapshot: Snapshot, hosts: Sequence[Host], amounts: Amounts, lefts: Lefts
+    snapshot: Snapshot, hosts: Sequence[Host], amounts: Amounts, lefts: RemainingGpus
 ) -> Snapshot:
     """Add the amounts that queue instances have. A host with none of its own has their sum."""
     nodes = []

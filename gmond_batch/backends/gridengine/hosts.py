@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits, signed
 from gmond_batch.backends.parsing.records import Tally
-from gmond_batch.backends.parsing.values import natural
+from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.parsing.xmlstream import Element, elements
 from gmond_batch.model import Node, NodeState
 
@@ -22,6 +23,12 @@ class Instance(NamedTuple):
     slots: int
     used: int
     state: str
+    #: The slots of advance reservations, begun or not.
+    reserved: int = 0
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(_CLOSED.keys() & self.state)
 
 
 class Host(NamedTuple):
@@ -32,7 +39,7 @@ class Host(NamedTuple):
     left: Mapping[str, float]
     #: The number and the task index of each job with slots here; only from `qhost -j`.
     jobs: Sequence[tuple[str, Optional[str]]]
-    #: How many rows each of those has here: as a rule, one for each slot.
+    #: How many rows each of these jobs has here: as a rule, one for each slot.
     rows: Mapping[tuple[str, Optional[str]], int] = MappingProxyType({})
 
     @property
@@ -42,12 +49,22 @@ class Host(NamedTuple):
 
 def parse(pieces: Iterable[bytes], gpu: str, tally: Tally) -> tuple[list[Host], Optional[float]]:
     """The hosts, and the GPUs that `global` has left, if it has an amount of them."""
-    found = tally.parse(lambda host: _host(host, gpu), elements(pieces, "qhost", "host", "qhost"))
+    found = tally.parse(
+        lambda host: _host(host, (gpu, "slots")), elements(pieces, "qhost", "host", "qhost")
+    )
     left = next((host.left.get(gpu) for host in found if host.name == GLOBAL), None)
     return [host for host in found if host.name != GLOBAL], left
 
 
-def _host(host: Element, gpu: str) -> Host:
+def remaining(pieces: Iterable[bytes], names: Collection[str]) -> dict[str, Mapping[str, float]]:
+    """Read what each host, and `global`, has left of these consumables."""
+    listed = elements(pieces, "qhost", "host", "qhost")
+    return {
+        host.name: host.left for host in Tally("qhost").parse(partial(_host, names=names), listed)
+    }
+
+
+def _host(host: Element, names: Collection[str]) -> Host:
     name = str(host.attrib["name"])
     # A global limit repeats on every host, and hides the host's own when it is tighter.
     own = "gc" if name == GLOBAL else "hc"
@@ -62,9 +79,10 @@ def _host(host: Element, gpu: str) -> Host:
         elif tag == "queue":
             values = _values(child)
             slots, used = natural(values["slots"]), natural(values["slots_used"])
-            instances.append(Instance(key, slots, used, values.get("state_string", "")))
+            reserved = or_none(natural, values.get("slots_resv")) or 0
+            instances.append(Instance(key, slots, used, values.get("state_string", ""), reserved))
         elif tag == "resourcevalue":
-            if key in (gpu, "slots") and child.get("dominance", "").lower() == own:
+            if key in names and child.get("dominance", "").lower() == own:
                 left[key] = signed(child.text or "")
         elif tag == "job":
             rows[key, _values(child).get("taskid") or None] += 1
@@ -90,7 +108,7 @@ def node(host: Host, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
     used = host.used
     state = NodeState.of(
         down=bool(host.instances) and not host.reports_load,
-        closed=all(_CLOSED.keys() & instance.state for instance in host.instances),
+        closed=all(instance.is_closed for instance in host.instances),
         has_jobs=used > 0,
     )
     # Queues share a host, and its `slots` limit caps them together.

@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple, Optional
 
+from gmond_batch.backends.gridengine.asks import Asks
 from gmond_batch.backends.gridengine.config import Consumable, number, requested, seconds
 from gmond_batch.backends.gridengine.hosts import Host
 from gmond_batch.backends.gridengine.patterns import admits
@@ -60,17 +61,21 @@ def parse(
     *,
     brief: bool = False,
     in_full: Optional[str] = None,
+    asks: Optional[Asks] = None,
 ) -> list[Job]:
-    """With `brief`, only the job of the number `in_full` gets its name, time limit and memory."""
+    """With `brief`, only the job of the number `in_full` gets its name, time limit and memory.
+
+    The pending jobs' requests are noted in `asks`.
+    """
     rows = markup(pieces, "job_info", "job_list", "qstat")
-    usual = _Reader(queues, hosts, gpu, brief)
+    usual = _Reader(queues, hosts, gpu, asks, brief)
     if in_full is None:
         return tally.parse(usual.job, rows)
-    full, mark = _Reader(queues, hosts, gpu, brief=False), f"<JB_job_number>{in_full}{END}"
+    full, mark = _Reader(queues, hosts, gpu, asks, brief=False), f"<JB_job_number>{in_full}{END}"
     return tally.parse(lambda row: full.job(row) if mark in row else usual.job(row), rows)
 
 
-class _Ask(NamedTuple):
+class _GpuRequest(NamedTuple):
     """What a job asks of a consumable for its master task, and for each of its other slots."""
 
     master: float
@@ -79,10 +84,16 @@ class _Ask(NamedTuple):
 
 class _Reader:
     def __init__(
-        self, queues: Sequence[Queue], hosts: Sequence[Host], gpu: Optional[Consumable], brief: bool
+        self,
+        queues: Sequence[Queue],
+        hosts: Sequence[Host],
+        gpu: Optional[Consumable],
+        asks: Optional[Asks],
+        brief: bool,
     ) -> None:
         self._queues = queues
         self._gpu = gpu
+        self._asks = asks
         self._brief = brief
         #: For each job and task, its rows in `qhost -j` on each host.
         self._placed: defaultdict[tuple[str, Optional[str]], dict[str, int]] = defaultdict(dict)
@@ -99,12 +110,12 @@ class _Reader:
         self._scoped_request = re.compile(f"<(master|slave)_{request}")
         self._states = Memo(_state)
         self._counts = Memo(natural)
-        self._times = Memo(_time)
+        self._times = Memo(xml_time)
         self._sizes = Memo(range_size)
         self._users = Memo[str, str](html.unescape)
         self._instances = Memo(_instance)
         self._matching = Memo(self._queues_matching)
-        self._asks = Memo(self._ask)
+        self._gpu_requests = Memo(self._gpu_request)
         # A request is printed as its user typed it. One that we cannot read does not cost the job.
         self._seconds = Memo(partial(or_none, seconds))
         self._bytes = Memo(partial(or_none, number))
@@ -118,6 +129,8 @@ class _Reader:
         state, cause, letters = self._states[values["state"]]
         if "master" in values or (state is JobState.RUNNING and "queue_name" not in values):
             raise Reshaped("qstat lists the parts of jobs, as with -f or -g t")
+        if cause and self._asks is not None:
+            self._asks.note(job_id, row, is_held="h" in letters)
         requests = self._requests(row)
         tasks = get("tasks")
         task = tasks if tasks and tasks.isdigit() else None
@@ -161,7 +174,7 @@ class _Reader:
         )
 
     def _requests(self, row: str) -> dict[str, str]:
-        """By name. One that `qsub -scope` made is under "master NAME" or "slave NAME"."""
+        """A row's requests by name. `qsub -scope` makes "master NAME" and "slave NAME"."""
         requests = dict(self._request.findall(row))
         if "_hard_request" in row:
             for scope, name, text in self._scoped_request.findall(row):
@@ -180,20 +193,25 @@ class _Reader:
             return 0, ()
         name, counting = self._gpu.name, self._gpu.counting
         both = requests.get(name)
-        ask = self._asks[requests.get(f"master {name}", both), requests.get(f"slave {name}", both)]
+        ask = self._gpu_requests[
+            requests.get(f"master {name}", both), requests.get(f"slave {name}", both)
+        ]
         if ask is None:
             return None, None
         if not ask.master and not ask.slave:
             return 0, ()
         if counting == "YES":
-            # That is so with a parallel environment's defaults, which qstat does not show.
+            # qstat does not show a parallel environment's settings, so its defaults are assumed.
             total = ask.master + ask.slave * max(slots - 1, 0)
             shares = rows and _slots_by_host(hosts[0], rows, slots)
         elif counting == "HOST":
             if hosts and not rows and ask.slave:
                 return None, None
-            # A job that waits gets one host at least.
-            total = (ask.master or ask.slave * (len(hosts) < 2)) + ask.slave * len(hosts[1:])
+            if len(hosts) > 1:
+                total = ask.master + ask.slave * (len(hosts) - 1)
+            else:
+                # A job that waits gets one host at least.
+                total = ask.master or ask.slave
             shares = dict.fromkeys(hosts, 1)
         else:
             total, shares = ask.master, dict.fromkeys(hosts[:1], 1)
@@ -203,10 +221,12 @@ class _Reader:
         held = {hosts[0]: total - sum(held.values()), **held}
         return total, tuple(Placement(host, gpus) for host, gpus in held.items() if gpus)
 
-    def _ask(self, texts: tuple[Optional[str], Optional[str]]) -> Optional[_Ask]:
+    def _gpu_request(self, texts: tuple[Optional[str], Optional[str]]) -> Optional[_GpuRequest]:
         default = self._gpu.default if self._gpu else 0
         try:
-            return _Ask(*(requested(html.unescape(text)) if text else default for text in texts))
+            return _GpuRequest(
+                *(requested(html.unescape(text)) if text else default for text in texts)
+            )
         except ValueError:
             return None
 
@@ -224,7 +244,7 @@ class _Reader:
         return time_limit, None
 
     def _queues_matching(self, asked: tuple[tuple[str, ...], Optional[str]]) -> tuple[str, ...]:
-        """Those that fit one request of `-q` and `-masterq`, and also that of `-l qname`."""
+        """The queues that fit one request of `-q` and `-masterq`, and also that of `-l qname`."""
         wanted, name = [html.unescape(each) for each in asked[0]], html.unescape(asked[1] or "")
         if not wanted and not name:
             return ()
@@ -265,6 +285,6 @@ def _instance(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return (queue,), (host,) if host else ()
 
 
-def _time(text: Optional[str]) -> Optional[int]:
+def xml_time(text: Optional[str]) -> Optional[int]:
     """qstat runs with TZ=UTC. Newer versions add fractions of a second."""
     return int(datetime.fromisoformat(text[:19] + "+00:00").timestamp()) if text else None

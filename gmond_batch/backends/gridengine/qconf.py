@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.base import Backend
-from gmond_batch.backends.gridengine import config, limits
+from gmond_batch.backends.gridengine import config, limits, rules
 from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits
 from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.parts import RETRY
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Queue
 from gmond_batch.runner import Command, NotRecorded
@@ -26,6 +28,7 @@ _Surprises = set[tuple[str, str, float]]
 class Complexes(NamedTuple):
     #: `None` if the cell has no such consumable.
     gpu: Optional[Consumable]
+    by_name: Mapping[str, config.Complex]
 
 
 class Configuration:
@@ -39,6 +42,11 @@ class Configuration:
         self._hosts = backend.part(PART, self._read_hosts, _EVERY, keep=True)
         self._complexes = backend.part(PART, self._read_complexes, _EVERY, keep=True)
         self._limits = backend.part("queue limits", self._read_limits, _EVERY)
+        self._rules = backend.part(
+            "queue rules", partial(rules.read, self._runner, command), _EVERY
+        )
+        #: The queue instances that there were when the rules were last read.
+        self._rules_cover: set[tuple[str, str]] = set()
         #: The consumable that the hosts were last read for, and the queues.
         self._hosts_gpu: Optional[Consumable] = None
         self._queues_gpu: Optional[Consumable] = None
@@ -80,6 +88,11 @@ class Configuration:
         self._queues_gpu = gpu
         return self._queue_gpus.get(gpu, max_age=0 if changed else None) or {}
 
+    def job_rules(self, queues: Sequence[Queue]) -> Optional[rules.Rules]:
+        instances = {(queue.name, host) for queue in queues for host in queue.nodes or ()}
+        is_new, self._rules_cover = not instances <= self._rules_cover, instances
+        return self._rules.get(queues, max_age=RETRY if is_new else None)
+
     def with_limits(self, queues: Sequence[Queue]) -> list[Queue]:
         """The queues. Their `limits` stay `None` if those cannot be read."""
         is_new = any(queue.name not in (self._limits.value or {}) for queue in queues)
@@ -88,7 +101,9 @@ class Configuration:
 
     def _read_complexes(self) -> Complexes:
         listed = self._runner.run(self._command("complexes", "-sc"))
-        return Complexes(config.consumable(listed, self._gpu_resource))
+        return Complexes(
+            config.consumable(listed, self._gpu_resource), config.all_complexes(listed)
+        )
 
     def _read_hosts(
         self, found: Sequence[Host], gpu: Optional[Consumable]

@@ -8,15 +8,16 @@ too, as far as that can be done for certain.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine.config import number
 from gmond_batch.backends.parsing.values import or_none
 from gmond_batch.backends.parsing.xmlstream import elements
-from gmond_batch.backends.why.findings import Finding
-from gmond_batch.model import Cause, Job
+from gmond_batch.backends.why.evidence import Finding, Proof, Remedy
+from gmond_batch.model import Cause
 from gmond_batch.system import words
 
 #: As in `exceeds limit "ann////node1/" in rule "maxslots/2"`.
@@ -41,11 +42,11 @@ class Rule(NamedTuple):
 class Quota(NamedTuple):
     """One allowance of a rule."""
 
-    rule: str
+    rule: Rule
     #: Whose it is, by filter.
     owners: Mapping[str, str]
-    #: Whether the scheduler named it.
-    is_blamed: bool = False
+    #: Whether it binds the job wherever that would run.
+    is_sure: bool
 
 
 class Use(NamedTuple):
@@ -59,8 +60,12 @@ class Use(NamedTuple):
     used: str
 
 
+#: The lines of qquota, by their rule's name and their user. One for all users has "".
+Uses = Mapping[tuple[str, str], Sequence[Use]]
+
+
 def rules(listing: bytes) -> list[Rule]:
-    """Those of the enabled sets in `qconf -srqs`: `limit name r1 users {*} to slots=4`."""
+    """Read the rules of the enabled sets in `qconf -srqs`: `limit name r1 users {*} to slots=4`."""
     found: list[Rule] = []
     rule_set, is_enabled, position = "", False, 0
     for line in listing.decode(errors="replace").splitlines():
@@ -80,7 +85,7 @@ def rules(listing: bytes) -> list[Rule]:
 
 
 def uses(pieces: Iterable[bytes]) -> list[Use]:
-    """From `qquota -xml`."""
+    """Read `qquota -xml`."""
     found = []
     for entry in elements(pieces, "qquota_result", "{*}qquota_rule", "qquota"):
         filters = {name: entry.findtext("{*}" + name, "") for name in _FILTERS}
@@ -97,37 +102,42 @@ def uses(pieces: Iterable[bytes]) -> list[Use]:
     return found
 
 
-def candidates(job: Job, messages: Iterable[str], known: Sequence[Rule]) -> list[Quota]:
-    """Those that the scheduler blames, and those that surely apply to the job. Each rule once."""
-    found: dict[str, Quota] = {}
-    for match in filter(None, map(_BLAMED.search, messages)):
-        owners = {name: owner for name, owner in zip(_FILTERS, match[1].split("/")) if owner}
-        found.setdefault(match[2], Quota(match[2], owners, is_blamed=True))
-    for quota in _applying(job, known):
-        found.setdefault(quota.rule, quota)
-    return list(found.values())
+def by_rule(found: Iterable[Use]) -> Uses:
+    grouped = defaultdict(list)
+    for use in found:
+        grouped[use.rule, ""].append(use)
+        if use.filters["users"]:
+            grouped[use.rule, use.filters["users"]].append(use)
+    return dict(grouped)
 
 
-def _applying(job: Job, known: Sequence[Rule]) -> Iterator[Quota]:
-    """Of each set, only the first rule that matches counts."""
-    facts = {"users": job.user}
-    if len(job.queues) == 1:
-        facts["queues"] = job.queues[0]
-    settled = set()
+def applying(facts: Mapping[str, str], known: Sequence[Rule]) -> Iterator[Quota]:
+    """The quotas that do or may bind a job. Of each set, only the first rule that matches counts.
+
+    `facts` has what is known of the job, by filter. A serial job's "pes" is empty.
+    """
+    settled, in_doubt = set(), set()
     for rule in known:
         verdicts = [_admits(text, facts.get(name)) for name, text in rule.filters.items()]
         if rule.rule_set in settled or False in verdicts:
             continue
-        settled.add(rule.rule_set)
-        if None not in verdicts:
-            own = [n for n, text in rule.filters.items() if text[0] == "{" or text == facts[n]]
-            yield Quota(rule.name, {name: facts[name] for name in own})
+        if None in verdicts:
+            in_doubt.add(rule.rule_set)
+        else:
+            settled.add(rule.rule_set)
+        own = [
+            name for name, text in rule.filters.items() if text[0] == "{" or text == facts.get(name)
+        ]
+        owners = {name: facts[name] for name in own if facts.get(name)}
+        yield Quota(rule, owners, is_sure=rule.rule_set not in in_doubt)
 
 
 def _admits(text: str, name: Optional[str]) -> Optional[bool]:
-    """Whether a filter such as `{*,!ann}` does. We do not know the members of `@group`."""
+    """Test a filter such as `{*,!ann}`. We do not know the members of `@group`."""
     if name is None or "@" in text:
         return None
+    if not name:
+        return None if "!" in text else False
     patterns = text.strip("{}").split(",")
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
     barred = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
@@ -136,41 +146,58 @@ def _admits(text: str, name: Optional[str]) -> Optional[bool]:
     )
 
 
-def finding(
-    quota: Quota,
-    known: Sequence[Rule],
-    in_use: Optional[Sequence[Use]],
-    asked: Mapping[str, Optional[float]],
-) -> Optional[Finding]:
-    """`asked` has those of the job's requests that we can count. Other limits are only named."""
-    rule = next((rule for rule in known if rule.name == quota.rule), None)
-    limits = {name: (limit, "0") for name, limit in rule.limits.items()} if rule else {}
-    for use in in_use or ():
+def blamed(messages: Iterable[str], candidates: Iterable[Quota]) -> Iterator[Quota]:
+    """The candidates that the scheduler names, each with the owners of its first message."""
+    named: dict[str, str] = {}
+    for match in filter(None, map(_BLAMED.search, messages)):
+        named.setdefault(match[2], match[1])
+    for quota in candidates:
+        if quota.rule.name in named:
+            owners = zip(_FILTERS, named[quota.rule.name].split("/"))
+            yield quota._replace(owners={name: owner for name, owner in owners if owner})
+
+
+def may_forbid(quota: Quota, totals: Mapping[str, float], asked: Collection[str]) -> bool:
+    """Whether a quota could keep a job out of an idle cell, although `findings` cannot prove it."""
+    for resource, limit in quota.rule.limits.items():
+        most = or_none(number, limit)
+        if resource in totals:
+            if most is None or (totals[resource] > most and not quota.is_sure):
+                return True
+        elif resource in asked:
+            return True
+    return False
+
+
+def findings(quota: Quota, uses: Optional[Uses], totals: Mapping[str, float]) -> Iterator[Finding]:
+    """The limits of a quota that a job would pass. `totals` is what it takes of each consumable."""
+    limits = {name: (limit, "0") for name, limit in quota.rule.limits.items()}
+    for use in (uses or {}).get((quota.rule.name, quota.owners.get("users", "")), ()):
         if _is_of(quota, use):
             limits[use.resource] = use.limit, use.used
-    reached, others, too_much = [], [], False
     for resource, (limit, used) in limits.items():
-        text = f"The quota {quota.rule} limits {_whom(quota)} to {resource}={limit}"
-        if in_use is not None:
+        amount, most = totals.get(resource), or_none(number, limit)
+        if not amount or most is None or amount + (or_none(number, used) or 0) <= most:
+            continue
+        text = f"The quota {quota.rule.name} limits {_whom(quota)} to {resource}={limit}"
+        if amount <= most:
             text += f"; in use: {used}"
-        amount, most = asked.get(resource), or_none(number, limit)
-        if amount and most is not None and amount + (or_none(number, used) or 0) > most:
-            reached.append(f"{text}, and this job asks for {words.figure(amount)}.")
-            # A quota of 0 is how a cell is paused.
-            too_much |= amount > most > 0
+        asked = words.size(amount) if amount >= 2**20 else words.figure(amount)
+        blockers = (f"{text}, and this job asks for {asked}.",)
+        # Under a rule for some hosts or queues, the job waits for room on the others.
+        is_local = not quota.is_sure and {"hosts", "queues"} & quota.rule.filters.keys()
+        cause = Cause.CAPACITY if is_local else Cause.POLICY
+        if amount <= most:
+            wait = "for jobs under that quota to end"
+            yield Finding(cause, "a resource quota is reached", blockers, wait=wait)
+            continue
+        meaning = "it asks for more than a quota allows"
+        remedies = (Remedy("Ask for less, or ask an administrator to raise the quota"),)
+        # A quota of 0 is how a cell is paused.
+        if quota.is_sure and most > 0:
+            yield Finding(Cause.BROKEN, meaning, blockers, remedies, proof=Proof.LIMIT)
         else:
-            others.append(f"{text}.")
-    if not reached and not quota.is_blamed:
-        return None
-    blockers = tuple(reached or others or [f"The scheduler blames the quota {quota.rule}."])
-    if too_much:
-        # The job may yet start in a queue or on a host that the rule does not cover.
-        everywhere = rule and not {"queues", "hosts"} & rule.filters.keys()
-        advice = "Ask for less, or ask an administrator to raise the quota."
-        cause = Cause.BROKEN if everywhere else Cause.POLICY
-        return Finding(cause, "it asks for more than a quota allows", blockers, advice)
-    advice = "Wait until jobs under that quota have ended, or ask for less."
-    return Finding(Cause.POLICY, "a resource quota is reached", blockers, advice)
+            yield Finding(cause, meaning, blockers, remedies)
 
 
 def _whom(quota: Quota) -> str:
@@ -181,7 +208,7 @@ def _whom(quota: Quota) -> str:
 
 def _is_of(quota: Quota, use: Use) -> bool:
     """A rule for `{*}` is listed once for each match. qquota may drop a host's domain."""
-    return use.rule == quota.rule and all(
+    return all(
         owner == use.filters[name] or owner.startswith(f"{use.filters[name]}.")
         for name, owner in quota.owners.items()
     )

@@ -14,6 +14,7 @@ from gmond_batch.backends.openpbs import jobs, listing, nodes, reservations, sha
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.pbs import blocks, queues, run_limits, server
 from gmond_batch.backends.pbs.blocks import Record
+from gmond_batch.backends.pbs.why import Case
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.limits import STREAM_BYTES
 from gmond_batch.model import Job, Limits, Snapshot
@@ -164,7 +165,7 @@ class OpenPbs(Backend):
         about = self._last_server or self._server()
         shape = self._cluster(about, snapshot).shape(shapes.Ask.of(attributes))
         limits = self._run_limits(about, snapshot)
-        case = why.Case(job, attributes, about.attributes, snapshot, shape, limits)
+        case = Case(job, attributes, about.attributes, snapshot, shape, limits)
         return why.evidence(case, reserved or ())
 
     def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:

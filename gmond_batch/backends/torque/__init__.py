@@ -13,6 +13,7 @@ from gmond_batch.backends import qstat
 from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.pbs import blocks, queues, run_limits, server
+from gmond_batch.backends.pbs.why import Case
 from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, shapes, slots
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.model import Job, Snapshot
@@ -97,7 +98,7 @@ class Torque(Backend):
             about = source.server()
         shape = self._cluster(snapshot).shape(shapes.Ask.of(attributes))
         limits = _run_limits(about, snapshot)
-        case = why.Case(job, attributes, about.attributes, snapshot, shape, limits)
+        case = Case(job, attributes, about.attributes, snapshot, shape, limits)
         return why.evidence(case, has_maui=self.settings.reads_maui)
 
     def likeness(self, job: Job, snapshot: Snapshot) -> Hashable:

@@ -333,7 +333,8 @@ def test_the_spellings_of_later_grid_engines(edited):
     later.write_bytes(later.read_bytes().replace(b":45</", b":45.123456</"))
     assert values("gridengine", poll(jobs=later))["wait_oldest"] == 75
     listed = b"hostname a\ncomplex_values gpu=2(GPU1 GPU2),slots=4\n"
-    assert config.host_limits(listed, config.Consumable("gpu", "HOST", 0)) == {"a": (4, 2)}
+    limits = config.host_limits(listed, config.Consumable("gpu", "HOST", 0))["a"]
+    assert (limits.slots, limits.gpus) == (4, 2)
 
 
 def test_one_unreadable_job_is_skipped(edited):

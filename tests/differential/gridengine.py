@@ -1,0 +1,236 @@
+"""A random Grid Engine cell and queue, for `judge`.
+
+By hand: python -m tests.differential.gridengine GMOND_BATCH SEED...
+"""
+
+import json
+import shlex
+import sys
+import time
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.differential import judge, polled
+from tests.lab import lab
+from tests.support import wait_for
+
+HOSTS = [f"node{n:03}" for n in range(1, 6)]
+USERS = ["user1", "user2", "user3"]
+BIN = "/usr/lib/gridengine"
+COMPLEXES = """\
+lic lic INT <= YES JOB 0 0
+scratch scratch MEMORY <= YES YES 0 0
+rack rack RESTRING == YES NO NONE 0
+exclusive excl BOOL EXCL YES YES 0 0
+"""
+#: Run once. The scheduler then looks at the queue as soon as anything changes.
+PREPARE = f"""
+{{ qconf -sc; echo {shlex.quote(COMPLEXES)}; }} | grep . >conf; qconf -Mc conf
+qconf -sp mpi | sed 's/^pe_name.*/pe_name four/; s/^allocation_rule.*/allocation_rule 4/' >conf
+qconf -Ap conf
+qconf -sq all.q | sed 's/^qname.*/qname short.q/' >conf; qconf -Aq conf
+qconf -mattr queue pe_list 'smp mpi four' all.q
+qconf -au user1 staff
+"""
+#: The seconds in which the scheduler looks at the queue at least once.
+PASS = 1.3
+
+
+class Cell(judge.Site):
+    def __init__(self, running, command, jobs=30):
+        self.lab, self.command, self.count = running, command, jobs
+        self.script(PREPARE)
+
+    def script(self, text):
+        return self.lab.run("bash", "-ec", text, cwd=self.lab.home).stdout
+
+    def build(self, rng):
+        self.lab.run("qdel", "-f", "-u", "*", check=False)
+        wait_for(lambda: not self.rows(), "an empty queue")
+        self.script("\n".join(_configuration(rng)))
+        self.started, self.owners = set(), {}
+        for _ in range(2):
+            for _ in range(self.count // 2):
+                self.submit(rng)
+            self.settle()
+
+    def submit(self, rng):
+        user = rng.choice(USERS)
+        options = ["-terse", "-w", "n", "-o", "/dev/null", "-j", "y", *_options(rng, self.owners)]
+        job = ["-b", "y", "/bin/sleep", "3000"]
+        done = self.lab.run(f"{BIN}/qsub", *options, *job, user=user, check=False)
+        if done.returncode == 0:
+            self.owners[done.stdout.strip().partition(".")[0]] = user
+
+    def rows(self, *options):
+        """Each row's job number, task and state."""
+        listing = ElementTree.fromstring(self.lab.run("qstat", "-u", "*", "-xml", *options).stdout)
+        fields = ("JB_job_number", "tasks", "state")
+        return [tuple(row.findtext(f) for f in fields) for row in listing.iter("job_list")]
+
+    def settle(self):
+        """Wait until two passes of the scheduler have started nothing."""
+        before = None
+        while (now := {row[:2] for row in self.rows("-s", "r")}) != before:
+            before = now
+            time.sleep(2 * PASS)
+
+    def ask(self, *arguments):
+        options = ["--backend=gridengine", "--format=json", f"--path={BIN}"]
+        return json.loads(self.lab.run(self.command, *arguments, *options, user="nobody").stdout)
+
+    def answers(self):
+        pending = sorted({number for number, _, _ in self.rows("-s", "p")})
+        return dict(zip(pending, self.ask("why", *pending)))
+
+    def polled_causes(self):
+        records = polled.causes(self.lab, self.command, "gridengine")
+        causes = {job: cause for job, _, cause in records}
+        # Only `qstat -j` shows an array's -tc.
+        throttled = {job for job in causes if "concurrency" in self.details(job)}
+        return {job: cause for job, cause in causes.items() if job not in throttled}
+
+    def details(self, job):
+        return self.lab.run("qstat", "-j", job, check=False).stdout
+
+    def free(self, resource, hosts):
+        return _Figures(self).free(resource, hosts)
+
+    def run_dry(self):
+        self.before = self.rows("-s", "p")
+        for number, _, _ in self.rows("-s", "ha"):
+            self.lab.run("qalter", "-a", "200101010000", number)
+        quiet = 0
+        while quiet < 2:
+            running = self.rows("-s", "r")
+            quiet = 0 if running else quiet + 1
+            if running:
+                self.lab.run("qdel", "-f", *(f"{n}.{t}" if t else n for n, t, _ in running))
+            time.sleep(PASS)
+        left = {number for number, _, _ in self.rows()}
+        return {number for number, _, _ in self.before} - left
+
+    def follow(self, job, answer):
+        faults = []
+        for command in answer["commands"]:
+            # Only a manager may release an operator's hold.
+            user = None if " -h " in command else self.owners[job]
+            done = self.lab.run("sh", "-c", f"PATH={BIN} {command}", user=user, check=False)
+            if done.returncode:
+                faults.append(f"{command} failed: {done.stdout}{done.stderr}")
+        for kind in ("hu", "ho", "ha"):
+            if job in {number for number, _, _ in self.rows("-s", kind)}:
+                faults.append(f"qstat -s {kind} still lists it")
+        return faults
+
+
+class _Figures:
+    """What qhost says is free. A shortage may be about either queue, or about both."""
+
+    def __init__(self, cell):
+        listing = cell.lab.run("qhost", "-xml", "-q", "-F").stdout
+        self.hosts = {h.get("name"): h for h in ElementTree.fromstring(listing).iter("host")}
+
+    def left(self, host, name):
+        text = self.hosts[host].findtext(f"resourcevalue[@name='{name}']", "0")
+        return float(text.rstrip("GM")) * {"G": 2**30, "M": 2**20}.get(text[-1], 1)
+
+    def open_slots(self, host, queues):
+        found = []
+        for queue in self.hosts[host].iter("queue"):
+            values = {value.get("name"): value.text for value in queue}
+            if queue.get("name") in queues and not values["state_string"]:
+                found.append(int(values["slots"]) - int(values["slots_used"]))
+        return found
+
+    def free(self, resource, hosts):
+        if hosts == ["global"]:
+            return self.left("global", resource)
+        sums = []
+        for queues in (["all.q"], ["short.q"], ["all.q", "short.q"]):
+            slots = {host: self.open_slots(host, queues) for host in hosts}
+            if resource == "cpu":
+                sums.append(sum(min(sum(slots[h]), self.left(h, "slots")) for h in hosts))
+            else:
+                sums.append(sum(self.left(h, resource) for h in hosts if slots[h]))
+        return _OneOf(sums)
+
+
+class _OneOf(list):
+    def __eq__(self, figure):
+        return any(figure == pytest.approx(each, rel=1e-3) for each in self)
+
+    __hash__ = None
+
+
+def _configuration(rng):
+    yield "qmod -e '*' >/dev/null; qconf -drqs site || true"
+    for host in HOSTS:
+        values = f"load_report_host=head,slots={rng.choice([4, 8, 8])},rack={rng.choice('ab')}"
+        values += rng.choice(["", ",gpu=2", ",gpu=4"]) + rng.choice(["", ",scratch=16G"])
+        yield f"qconf -rattr exechost complex_values {values},exclusive=true {host}"
+    yield f"qconf -rattr exechost complex_values lic={rng.randint(1, 4)} global"
+    yield f"qconf -rattr queue hostlist '{' '.join(rng.sample(HOSTS, 2))}' short.q"
+    yield f"qconf -rattr queue slots {rng.choice([2, 4])} short.q"
+    yield f"qconf -rattr queue user_lists {rng.choice(['NONE', 'NONE', 'staff'])} short.q"
+    yield "qconf -rattr queue h_rt 2:0:0 short.q"
+    yield f"qconf -rattr queue h_rt {rng.choice(['INFINITY', '24:0:0'])} all.q"
+    yield f"qconf -rattr pe slots {rng.choice([999, 999, 12])} mpi"
+    yield (
+        f"qconf -ssconf | sed 's/^maxujobs.*/maxujobs {rng.choice([0, 0, 3])}/;"
+        " s/^schedule_interval.*/schedule_interval 0:0:1/;"
+        f" s/^schedd_job_info.*/schedd_job_info {rng.choice(['true', 'false'])}/' >conf"
+    )
+    yield "qconf -Msconf conf"
+    rules = [
+        "users user1 to slots=6",
+        "users {*} to slots=12,gpu=3",
+        "users {*} queues short.q to slots=2",
+        "users {*} hosts {*} to slots=4",
+        "users @staff to gpu=1",
+        "pes smp to slots=8",
+    ]
+    if chosen := rng.sample(rules, rng.randint(0, 2)):
+        limits = "".join(f"limit {rule}\n" for rule in chosen)
+        yield f"echo '{{\nname site\nenabled true\n{limits}}}' >conf; qconf -Arqs conf"
+    for _ in range(rng.randint(0, 2)):
+        yield f"qmod -d '{rng.choice(['*', 'all.q'])}@{rng.choice(HOSTS)}'"
+
+
+def _options(rng, earlier):
+    choices = [
+        (
+            0.6,
+            [
+                "-pe smp 2",
+                "-pe smp 4",
+                "-pe smp 8",
+                "-pe smp 12",
+                "-pe mpi 6",
+                "-pe mpi 16",
+                "-pe mpi 60",
+                "-pe four 8",
+                "-pe four 6",
+                "-pe smp 4-16",
+            ],
+        ),
+        (0.25, ["-l gpu=1", "-l gpu=1", "-l gpu=2", "-l gpu=9"]),
+        (0.15, ["-l lic=1", "-l lic=2", "-l lic=5"]),
+        (0.15, ["-l scratch=2G", "-l scratch=10G", "-l mem_free=900G", "-l mem_free=10M"]),
+        (0.15, ["-l rack=a", "-l rack=a|b", "-l rack=c", "-l arch=vax", "-l arch=lx*"]),
+        (0.25, ["-l h_rt=1:30:0", "-l h_rt=10:0:0", "-l h_rt=100:0:0"]),
+        (0.25, ["-q all.q", "-q short.q", "-q *@@allhosts", f"-l h={rng.choice(HOSTS)}"]),
+        (0.08, ["-l excl=true"]),
+        (0.15, ["-t 1-3", "-t 1-3 -tc 1"]),
+        (0.12, ["-h", "-a 206001010000"]),
+        (0.15 * bool(earlier), [f"-hold_jid {number}" for number in earlier]),
+    ]
+    return [
+        w for odds, options in choices if rng.random() < odds for w in rng.choice(options).split()
+    ]
+
+
+if __name__ == "__main__":
+    with lab("gridengine", len(HOSTS)) as cell:
+        sys.exit(judge.run_by_hand(Cell(cell, sys.argv[1]), map(int, sys.argv[2:])))
