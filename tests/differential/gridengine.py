@@ -4,6 +4,7 @@ By hand: python -m tests.differential.gridengine GMOND_BATCH SEED...
 """
 
 import json
+import re
 import shlex
 import sys
 import time
@@ -33,12 +34,27 @@ qconf -sq all.q | sed 's/^qname.*/qname short.q/' >conf; qconf -Aq conf
 qconf -mattr queue pe_list 'smp mpi four' all.q
 qconf -au user1 staff
 """
+FILLERS = ["-pe smp 4", "-pe mpi 6", "-pe smp 2 -l gpu=1", "-l gpu=2", "-l lic=1,scratch=10G"]
+#: For each kind of request, its odds and its spellings.
+REQUESTS = [
+    (0.5, ["-pe smp 2", "-pe smp 4", "-pe mpi 6", "-pe mpi 10", "-pe four 8", "-pe smp 4-16"]),
+    (0.1, ["-pe smp 8", "-pe smp 12", "-pe mpi 60", "-pe four 6"]),
+    (0.2, ["-l gpu=1", "-l gpu=1", "-l gpu=1", "-l gpu=2", "-l gpu=9"]),
+    (0.15, ["-l lic=1", "-l lic=1", "-l lic=2", "-l lic=5"]),
+    (0.15, ["-l scratch=2G", "-l scratch=10G", "-l mem_free=900G", "-l mem_free=10M"]),
+    (0.15, ["-l rack=a", "-l rack=a|b", "-l rack=c", "-l arch=vax", "-l arch=lx*"]),
+    (0.25, ["-l h_rt=1:30:0", "-l h_rt=10:0:0", "-l h_rt=10:0:0", "-l h_rt=100:0:0"]),
+    (0.25, ["-q all.q", "-q short.q", "-q *@@allhosts", "-l h=node002", "-q all.q@node003"]),
+    (0.08, ["-l excl=true"]),
+    (0.15, ["-t 1-3", "-t 1-3 -tc 1"]),
+    (0.12, ["-h", "-a 206001010000"]),
+]
 #: The seconds in which the scheduler looks at the queue at least once.
 PASS = 1.3
 
 
 class Cell(judge.Site):
-    def __init__(self, running, command, jobs=30):
+    def __init__(self, running, command, jobs=24):
         self.lab, self.command, self.count = running, command, jobs
         self.script(PREPARE)
 
@@ -49,15 +65,16 @@ class Cell(judge.Site):
         self.lab.run("qdel", "-f", "-u", "*", check=False)
         wait_for(lambda: not self.rows(), "an empty queue")
         self.script("\n".join(_configuration(rng)))
-        self.started, self.owners = set(), {}
-        for _ in range(2):
-            for _ in range(self.count // 2):
-                self.submit(rng)
-            self.settle()
+        self.owners = {}
+        for _ in range(rng.randint(4, 9)):
+            self.submit(rng.choice(USERS), rng.choice(FILLERS).split())
+        self.settle()
+        for _ in range(self.count):
+            self.submit(rng.choice(USERS), _options(rng, self.owners))
+        self.settle()
 
-    def submit(self, rng):
-        user = rng.choice(USERS)
-        options = ["-terse", "-w", "n", "-o", "/dev/null", "-j", "y", *_options(rng, self.owners)]
+    def submit(self, user, requests):
+        options = ["-terse", "-w", "n", "-o", "/dev/null", "-j", "y", *requests]
         job = ["-b", "y", "/bin/sleep", "3000"]
         done = self.lab.run(f"{BIN}/qsub", *options, *job, user=user, check=False)
         if done.returncode == 0:
@@ -82,7 +99,8 @@ class Cell(judge.Site):
 
     def answers(self):
         pending = sorted({number for number, _, _ in self.rows("-s", "p")})
-        return dict(zip(pending, self.ask("why", *pending)))
+        self.given = dict(zip(pending, self.ask("why", *pending)))
+        return self.given
 
     def polled_causes(self):
         records = polled.causes(self.lab, self.command, "gridengine")
@@ -98,9 +116,10 @@ class Cell(judge.Site):
         return _Figures(self).free(resource, hosts)
 
     def run_dry(self):
-        self.before = self.rows("-s", "p")
-        for number, _, _ in self.rows("-s", "ha"):
-            self.lab.run("qalter", "-a", "200101010000", number)
+        before = self.rows("-s", "p")
+        for number, answer in self.given.items():
+            if answer["passes"] and answer["start"]:
+                self.lab.run("qalter", "-a", "200101010000", number)
         quiet = 0
         while quiet < 2:
             running = self.rows("-s", "r")
@@ -109,7 +128,7 @@ class Cell(judge.Site):
                 self.lab.run("qdel", "-f", *(f"{n}.{t}" if t else n for n, t, _ in running))
             time.sleep(PASS)
         left = {number for number, _, _ in self.rows()}
-        return {number for number, _, _ in self.before} - left
+        return {number for number, _, _ in before} - left
 
     def follow(self, job, answer):
         faults = []
@@ -119,9 +138,10 @@ class Cell(judge.Site):
             done = self.lab.run("sh", "-c", f"PATH={BIN} {command}", user=user, check=False)
             if done.returncode:
                 faults.append(f"{command} failed: {done.stdout}{done.stderr}")
-        for kind in ("hu", "ho", "ha"):
-            if job in {number for number, _, _ in self.rows("-s", kind)}:
-                faults.append(f"qstat -s {kind} still lists it")
+        if job in {number for number, _, _ in self.rows("-s", "hu")}:
+            faults.append("it is still on hold")
+        if re.search("execution_time: .* 2060|concurrency: +1", self.details(job)):
+            faults.append("it still has its start time or its -tc")
         return faults
 
 
@@ -199,36 +219,9 @@ def _configuration(rng):
 
 
 def _options(rng, earlier):
-    choices = [
-        (
-            0.6,
-            [
-                "-pe smp 2",
-                "-pe smp 4",
-                "-pe smp 8",
-                "-pe smp 12",
-                "-pe mpi 6",
-                "-pe mpi 16",
-                "-pe mpi 60",
-                "-pe four 8",
-                "-pe four 6",
-                "-pe smp 4-16",
-            ],
-        ),
-        (0.25, ["-l gpu=1", "-l gpu=1", "-l gpu=2", "-l gpu=9"]),
-        (0.15, ["-l lic=1", "-l lic=2", "-l lic=5"]),
-        (0.15, ["-l scratch=2G", "-l scratch=10G", "-l mem_free=900G", "-l mem_free=10M"]),
-        (0.15, ["-l rack=a", "-l rack=a|b", "-l rack=c", "-l arch=vax", "-l arch=lx*"]),
-        (0.25, ["-l h_rt=1:30:0", "-l h_rt=10:0:0", "-l h_rt=100:0:0"]),
-        (0.25, ["-q all.q", "-q short.q", "-q *@@allhosts", f"-l h={rng.choice(HOSTS)}"]),
-        (0.08, ["-l excl=true"]),
-        (0.15, ["-t 1-3", "-t 1-3 -tc 1"]),
-        (0.12, ["-h", "-a 206001010000"]),
-        (0.15 * bool(earlier), [f"-hold_jid {number}" for number in earlier]),
-    ]
-    return [
-        w for odds, options in choices if rng.random() < odds for w in rng.choice(options).split()
-    ]
+    dependency = (0.1, [f"-hold_jid {number}" for number in earlier])
+    chosen = [rng.choice(texts) for odds, texts in (*REQUESTS, dependency) if rng.random() < odds]
+    return " ".join(chosen).split()
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ class Ask(NamedTuple):
     #: The pattern of its parallel environment, and the fewest slots that it takes.
     environment: Optional[str] = None
     slots: int = 1
+    #: Whether it would take more slots too.
+    is_range: bool = False
     #: Phrases for the requests that are not in the fields above.
     unweighed: tuple[str, ...] = ()
 
@@ -60,7 +62,7 @@ class Asks:
 
 def _ask(elements: _Elements) -> Ask:
     resources, queues, unweighed = [], [], []
-    environment, slots = None, 1
+    environment, slots = None, "1"
     for tag, escaped_name, escaped_text in elements:
         name, text = html.unescape(escaped_name), html.unescape(escaped_text)
         if tag == "hard_request":
@@ -68,7 +70,7 @@ def _ask(elements: _Elements) -> Ask:
         elif tag == "hard_req_queue":
             queues.append(text)
         elif tag == "requested_pe":
-            environment, slots = name, _fewest(text)
+            environment, slots = name, text
         elif tag == "checkpoint_env":
             unweighed.append("its -ckpt")
         else:
@@ -76,7 +78,14 @@ def _ask(elements: _Elements) -> Ask:
     if any(tag == "master_hard_req_queue" for tag, _, _ in elements):
         # The master task may then run outside the queues of -q.
         queues = []
-    return Ask(tuple(resources), tuple(queues), environment, slots, tuple(dict.fromkeys(unweighed)))
+    return Ask(
+        resources=tuple(resources),
+        queues=tuple(queues),
+        environment=environment,
+        slots=_fewest(slots),
+        is_range=not slots.isdigit(),
+        unweighed=tuple(dict.fromkeys(unweighed)),
+    )
 
 
 def _fewest(ranges: str) -> int:

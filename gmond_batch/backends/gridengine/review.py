@@ -120,3 +120,13 @@ class Review:
             )
             meaning = "it asks for more than a limit allows"
             yield Finding(Cause.BROKEN, meaning, (text,), (_RAISE,), proof=Proof.LIMIT)
+        rules = {pe.get("allocation_rule", "") for pe in self.shapes.environments(ask)}
+        each = [int(rule) for rule in rules if rule.isdigit() and int(rule)]
+        if len(each) == len(rules) == 1 and ask.slots % each[0] and not ask.is_range:
+            text = (
+                f"It asks for {words.count(ask.slots, 'slot')}, and the parallel environment "
+                f"{ask.environment} gives exactly {each[0]} on each host."
+            )
+            meaning = "its slots cannot be spread as its parallel environment demands"
+            remedy = Remedy(f"Ask for a multiple of {each[0]}")
+            yield Finding(Cause.BROKEN, meaning, (text,), (remedy,), proof=Proof.LIMIT)
