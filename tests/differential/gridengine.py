@@ -8,11 +8,13 @@ import re
 import shlex
 import sys
 import time
+from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.differential import judge, polled
+from tests.backends import polled
+from tests.differential import judge
 from tests.lab import lab
 from tests.support import wait_for
 
@@ -118,7 +120,7 @@ class Cell(judge.Site):
     def run_dry(self):
         before = self.rows("-s", "p")
         for number, answer in self.given.items():
-            if answer["passes"] and answer["start"]:
+            if answer["passes"] and "execution_time" in self.details(number):
                 self.lab.run("qalter", "-a", "200101010000", number)
         quiet = 0
         while quiet < 2:
@@ -177,11 +179,12 @@ class _Figures:
         return _OneOf(sums)
 
 
-class _OneOf(list):
-    def __eq__(self, figure):
-        return any(figure == pytest.approx(each, rel=1e-3) for each in self)
+@dataclass
+class _OneOf:
+    figures: list
 
-    __hash__ = None
+    def __eq__(self, figure):
+        return any(figure == pytest.approx(each, rel=1e-3) for each in self.figures)
 
 
 def _configuration(rng):

@@ -9,7 +9,8 @@ from gmond_batch import backends
 from gmond_batch.settings import Settings
 
 name = sys.argv[1]
-jobs = backends.connect(Settings().with_params({"backend": name}))[name].poll(backends.Scope(brief=True)).jobs
+backend = backends.connect(Settings().with_params({"backend": name}))[name]
+jobs = backend.poll(backends.Scope(brief=True)).jobs
 print(json.dumps([[job.id, job.serial, job.cause] for job in jobs if job.cause]))
 """
 
