@@ -21,7 +21,7 @@ EXAMPLE = """\
 gmond-batch install
 gmond-batch install --backend slurm --refresh-rate 60 --dry-run
 gmond-batch install --service --backend torque --job-metrics monarch
-gmond-batch install --web --web-admins alice,bob"""
+gmond-batch install --web --web-admins admin1,admin2"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Optional
 from gmond_batch import backends
 from gmond_batch.errors import Error, JobsHidden, SettingError
 from gmond_batch.model.privacy import Privacy
-from gmond_batch.poller import Health, describe, pollers
+from gmond_batch.poller import Health, Poller, describe, pollers
 from gmond_batch.settings import Settings
 
 
@@ -59,9 +59,19 @@ def poll_once(name: str, settings: Settings) -> PollReport:
         remedy=failure.remedy if isinstance(failure, JobsHidden) else "",
         jobs_filtered=isinstance(failure, SettingError),
         warnings=[line for line in outcome.warnings if line not in part_lines],
-        failed_parts=dict(outcome.errors),
+        failed_parts={**outcome.errors, **_archive_damage(poller)},
         privacy=backend.privacy() if outcome.snapshot and names_people(settings) else None,
     )
+
+
+def _archive_damage(poller: Poller) -> dict[str, str]:
+    """Check the archive's file, which a poll that writes nothing does not open."""
+    if poller.finder is None or poller.finder.keeper.path is None:
+        return {}
+    from gmond_batch.readings.archive import keeper, store
+
+    damage = store.damage(poller.finder.keeper.path)
+    return {keeper.ARCHIVE: damage} if damage else {}
 
 
 def names_people(settings: Settings) -> bool:

@@ -16,6 +16,7 @@ from gmond_batch.doctor import arrival, pages
 from gmond_batch.doctor.polling import Polling
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import conf, observed, pyconf, sender, syntax
+from gmond_batch.model.waste import GMETAD
 from gmond_batch.settings import Settings, overlay, sift
 from gmond_batch.setup import (
     Fault,
@@ -154,7 +155,7 @@ class _Doctor:
         # This asks the scheduler as whoever runs doctor, by settings that must be trusted.
         if self.settings.gmetad and not self.exposed:
             for name, poll in self.polls.items():
-                failed = "gmetad" in poll.failed_parts
+                failed = GMETAD in poll.failed_parts
                 if not failed and not backends.backend_class(name).per_host:
                     yield from readings.hosts_match(name, self.settings, self.reinstall)
 

@@ -8,6 +8,8 @@ import shlex
 from typing import Optional
 
 from gmond_batch import backends
+from gmond_batch.model.waste import GMETAD
+from gmond_batch.readings.archive.keeper import ARCHIVE
 from gmond_batch.settings import Settings
 from gmond_batch.setup import Fault, Findings, Note, choose, privacy
 from gmond_batch.setup.trial import Trial, TrialPoll
@@ -16,7 +18,8 @@ from gmond_batch.setup.trial import Trial, TrialPoll
 _SLOW_SECONDS = 10
 #: The fixes for the optional parts of a poll that belong to no backend.
 _REMEDIES = {
-    "gmetad": "start gmetad, list this host in its trusted_hosts, or correct `gmetad`",
+    GMETAD: "start gmetad, list this host in its trusted_hosts, or correct `gmetad`",
+    ARCHIVE: "restore that file from a backup, or move it away so that a new one is begun",
 }
 
 

@@ -9,6 +9,7 @@ from typing import Optional
 
 from gmond_batch import backends
 from gmond_batch.errors import SettingError
+from gmond_batch.readings.archive import location
 from gmond_batch.settings import Settings
 from gmond_batch.setup import Fault, Findings
 from gmond_batch.setup.layout import Layout
@@ -19,11 +20,12 @@ from gmond_batch.system import accounts
 
 def file_of(settings: Settings) -> Optional[str]:
     """Return the archive that a collector with these settings writes, if it has readings."""
-    if "://" in settings.archive or settings.demo or settings.replay:
+    file = location.file_of(settings)
+    if file is None or settings.demo or settings.replay:
         return None
     schedulers = map(backends.backend_class, backends.schedulers(settings))
     has_readings = any(settings.gmetad or scheduler.lists_cards for scheduler in schedulers)
-    return settings.archive if has_readings else None
+    return str(file) if has_readings else None
 
 
 def plan_folder(settings: Settings, layout: Layout, plan: Plan) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from gmond_batch import backends
 from gmond_batch.errors import Error
+from gmond_batch.readings.archive import location
 from gmond_batch.runner.live import Live
 from gmond_batch.settings import BACKENDS, SETTINGS, Settings
 from gmond_batch.setup import Fault, package
@@ -34,7 +35,9 @@ def absolute(flags: Mapping[str, str]) -> dict[str, str]:
 def _is_path(text: str, kind: str) -> bool:
     if kind in _PROGRAMS:
         return os.sep in text
-    return bool(text) and kind in ("FILE", "DIR", "FILE|URL") and "://" not in text
+    if kind == "FILE|URL":
+        return bool(text) and location.file_of(Settings(archive=text)) is not None
+    return bool(text) and kind in ("FILE", "DIR")
 
 
 def own_command() -> str:

@@ -163,7 +163,9 @@ class Layout:
                 "dnf install ganglia-gmond" if self.uses_rpm else "apt install ganglia-monitor"
             )
             raise Fault(
-                f"there is no {self.gmond_conf}", f"{package}, or name it with --gmond-conf"
+                f"there is no {self.gmond_conf}",
+                f"{package}, or name it with --gmond-conf; for Prometheus alone: "
+                "gmond-batch install --service --no-push --listen :9780",
             )
 
     def check_included(self, path: str) -> None:

@@ -53,9 +53,10 @@ def hosts_match(name: str, settings: Settings, install: str) -> Findings:
         yield Note(f"the nodes of {name} were not looked for in Ganglia: {error}")
         return
     if clusters:
-        value = shlex.quote(",".join(dict.fromkeys([*settings.ganglia_clusters, *clusters])))
+        value = shlex.quote(",".join(clusters))
+        unnamed = [cluster for cluster in clusters if cluster not in settings.ganglia_clusters]
         yield Note(
-            f"hosts in the Ganglia cluster {_listed(clusters)} are named like nodes of {name}, and "
+            f"hosts in the Ganglia cluster {_listed(unnamed)} are named like nodes of {name}, and "
             f"do not count; if they are its nodes: {install} --ganglia-clusters {value}"
         )
     if has_gpus and not unmatched:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from gmond_batch.errors import Error
 from gmond_batch.ganglia import conf, pyconf
+from gmond_batch.readings.archive import location
 from gmond_batch.settings import Settings, as_flags, sift
 from gmond_batch.setup import choose, package, pages, startup, unit
 from gmond_batch.setup.install import command_found_by_module
@@ -141,8 +142,8 @@ def _left(layout: Layout, settings: Settings) -> Iterator[str]:
     yield "left behind: any graphs in ganglia-web; `gmond-batch graphs --uninstall` removes them"
     if settings.textfile and layout.exists(settings.textfile):
         yield f"left behind: {settings.textfile}; delete it last, or its figures stand for ever"
-    if "://" not in settings.archive and layout.exists(settings.archive):
-        yield f"left behind: the archive of jobs' GPU use, {settings.archive}"
+    if (archive := location.file_of(settings)) and layout.exists(str(archive)):
+        yield f"left behind: the archive of jobs' GPU use, {archive}"
     with contextlib.suppress(Error):
         folder = State(settings, accounts.find(settings.user).pw_uid).folder
         if layout.exists(str(folder)):

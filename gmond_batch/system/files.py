@@ -286,7 +286,7 @@ class Opening(NamedTuple):
     """A file or folder that someone other than root and we can change."""
 
     path: Path
-    #: Such as "user bob", "group staff" or "every user".
+    #: Such as "user nobody", "group staff" or "every user".
     who: str
 
     def __str__(self) -> str:

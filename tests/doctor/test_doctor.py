@@ -252,9 +252,12 @@ def test_a_local_gmetad_is_chosen_and_the_archive_is_prepared(host, site, gmond,
         assert owner == "ganglia 755\n"
         host.run("chown", "root", "/var/lib/gmond-batch")
         assert [fault for fault in doctor() if "fix: chown ganglia /var/lib/gmond-batch" in fault]
-        install("--gmetad=")
+        host.run("tee", "/var/lib/gmond-batch/archive.sqlite", input="no database")
+        assert [fault for fault in doctor() if "torque: archive: " in fault and "backup" in fault]
+        install("--archive=off")
+        assert not [fault for fault in doctor() if "archive" in fault]
+        install("--gmetad=", "--archive=")
         assert install().endswith("Nothing changed.\n")
-    host.run("touch", "/var/lib/gmond-batch/archive.sqlite")
     said = host.run(site.command, "uninstall", "--gmond-conf", gmond.conf).stdout
     assert "left behind: the archive" in said
     host.run("test", "-f", "/var/lib/gmond-batch/archive.sqlite")

@@ -37,7 +37,7 @@ def exec_start(text):
 
 def test_the_unit_follows_the_collectors_settings_and_keeps_its_own(tree):
     tree.run("install", "--backend=slurm", "--top-users=3", "--listen=:9780", "--gmetad=mon")
-    tree.run("install", "--web", "--web-admins=alice,bob")
+    tree.run("install", "--web", "--web-admins=admin1,admin2")
     secret = (tree.root / SECRET).read_text()
     assert tree.run("install", "--web").endswith("Nothing changed.\n")
     assert "systemctl restart gmond-batch-web" in tree.run("install", "--refresh-rate=1m")
@@ -45,7 +45,7 @@ def test_the_unit_follows_the_collectors_settings_and_keeps_its_own(tree):
     assert exec_start(text)[1:] == [
         *("web", "--socket", "/run/gmond-batch-web/socket", "--prefix", "/batch"),
         *("--secret-file", "${CREDENTIALS_DIRECTORY}/secret"),
-        *("--backend=slurm", "--refresh-rate=1m", "--gmetad=mon", "--web-admins=alice,bob"),
+        *("--backend=slurm", "--refresh-rate=1m", "--gmetad=mon", "--web-admins=admin1,admin2"),
     ]
     assert "\nUser=daemon\n" in text
     assert secret == (tree.root / SECRET).read_text()
@@ -239,14 +239,14 @@ def test_behind_a_real_apache(server):
     with server.apache():
         assert [server.get(source=source)[0] for source in ("127.0.0.1", ELSEWHERE)] == [200, 403]
 
-    host.run("htpasswd", "-cb", "/etc/apache2/batch.htpasswd", "alice", "word")
+    host.run("htpasswd", "-cb", "/etc/apache2/batch.htpasswd", "user1", "word")
     host.run("tee", apache.ACCESS_CONF, input=SIGN_IN)
     with server.apache():
         assert server.get(**forged)[0] == 401
-        password = "Basic " + base64.b64encode(b"alice:word").decode()
+        password = "Basic " + base64.b64encode(b"user1:word").decode()
         _, seen = server.get(source=ELSEWHERE, Authorization=password, **forged)
         secret = host.run("cat", unit.SECRET).stdout.strip()
-        assert (seen["x-batch-user"], seen["x-batch-secret"]) == ("alice", secret)
+        assert (seen["x-batch-user"], seen["x-batch-secret"]) == ("user1", secret)
         assert "authorization" not in seen
 
     host.run(server.site.command, "uninstall", "--web")
