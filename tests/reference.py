@@ -62,7 +62,9 @@ CPUs and GPUs
     what its nodes have booked, down ones included. For a queue, user or account
     it is what its running jobs hold. Reservations and closed queues are not
     taken off ``free``: ``withheld`` is the part of it that a reservation holds
-    now. See also `which CPUs over which <utilization.rst>`_.
+    now. ``total`` is ``used + free + unavailable``, where unavailable are the
+    unbooked ones of nodes that are not in service, and cores kept for the
+    system.
 
 GPU types
     They go by the scheduler's names, where it has any. Cards and requests
@@ -88,12 +90,32 @@ Queues
     free figures. A queue has GPU stats only if it has GPUs, or jobs that ask
     for some.
 
+Utilization
+-----------
+
+``cpus_utilization`` is what is booked, out of all that is configured, so a node
+that is down lowers it. Other questions need other ratios. Take 10 nodes of 10
+CPUs, of which 2 are down, with 60 CPUs booked and 20 free:
+
+================================== ============================== ====
+the question                       the ratio                      here
+================================== ============================== ====
+How much of what we own is booked? ``cpus_used / cpus_total``     60 %
+How full are the nodes that work?  ``cpus_working / cpus_active`` 75 %
+How much of what we own works?     ``cpus_active / cpus_total``   80 %
+================================== ============================== ====
+
+All of these count bookings, and so does ``gpus_utilization``. A card's own
+``gpuN_util`` is the share of the time that it computes. For what is booked and
+idle, see `waste <waste.rst>`_.
+
 Users and accounts
 ------------------
 
-``top_users = 10`` publishes the {per_user} U stats of the ten users with the most CPUs
-in use, then GPUs, then CPUs asked for. ``top_accounts`` does the same. Whoever
-drops out expires, but gmetad never deletes an RRD file. So everyone who was
+``top_users = 10`` publishes the {per_user} U stats of the ten users who use the most
+CPUs, and of the ten who use the most GPUs. ``top_accounts`` does the same.
+Whoever has no job left gets a last 0, and then expires. But gmetad never
+deletes an RRD file. So everyone who was
 **ever** in the list costs three files for each stat: the host's, the cluster's
 sum and the grid's. With gmetad's default archives that is 3.2 MB a stat.
 

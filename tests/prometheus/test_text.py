@@ -155,7 +155,7 @@ def test_names_stay_text_and_distinct():
 
 def test_the_rules_and_the_manuals_queries_use_only_names_that_exist():
     exported = {"batch_" + key.partition(":")[0] for key in parsed(every_stat())}
-    texts = [RULES / "alerts.yml", ROOT / "docs/prometheus.rst", ROOT / "docs/utilization.rst"]
+    texts = [RULES / "alerts.yml", ROOT / "docs/prometheus.rst"]
     used = set(re.findall(r"\bbatch_\w+", "".join(path.read_text() for path in texts)))
     assert {name for name in used if not name.endswith("_")} <= exported
 

@@ -1,4 +1,4 @@
-"""The example of docs/scripting.rst, run as it stands."""
+"""The example of docs/api.rst, run as it stands."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import textwrap
 from tests.backends.pbs.support import maui_site
 from tests.support import ROOT, stand_in
 
-PAGE = (ROOT / "docs/scripting.rst").read_text()
+PAGE = (ROOT / "docs/api.rst").read_text()
 
 
 def block(language):
