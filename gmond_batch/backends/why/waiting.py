@@ -88,7 +88,7 @@ class Hearing:
             commands=tuple(commands),
             shortages=tuple(s for finding in verdict.findings for s in finding.shortages),
             proved=bool(verdict.findings or verdict.plan or verdict.cause is Cause.BROKEN),
-            passes=verdict.wait is not None,
+            passes=verdict.wait is not None and bool(verdict.plan or not verdict.unweighed),
             name=job.name,
             tasks=sum(record.tasks for record in own),
         )
@@ -169,10 +169,11 @@ def _filled(command: Sequence[str], names: Sequence[str]) -> str:
 
 def _cannot_tell(verdict: Verdict) -> Iterator[str]:
     """Say that no blocker was found, and what was left out of the search."""
-    if verdict.cause is not Cause.CAPACITY or verdict.notes == _NOT_ASKED.notes:
+    is_about_room = verdict.cause is Cause.CAPACITY or verdict.wait
+    if not is_about_room or verdict.notes == _NOT_ASKED.notes:
         return
     left_out = f"Not weighed: {words.listed(verdict.unweighed)}." if verdict.unweighed else ""
-    if not verdict.findings:
+    if not verdict.findings and verdict.cause is Cause.CAPACITY:
         asked = f"{verdict.asked}. " if verdict.asked else ""
         yield f"{asked}No shortage can be proved. {left_out}".rstrip()
     elif left_out and not verdict.plan:
