@@ -1,125 +1,132 @@
-"""The peak memory and time of the meter, and of totals, over a backlog of up to 1,000,000 jobs.
+"""What `usage --by` costs over a month of unlike runs in a real slurmdbd. Run it as root.
 
-The real command runs against a collector on loopback. This file stands in for Slurm's commands, so
-the figures leave out what slurmdbd needs.
+The yardstick is one sacct that lists the same runs with their steps, and the fields that the totals
+rest on. Our figures include the commands that we run.
 """
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
-import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
+from typing import NamedTuple
 
-MOST_MB = 200
-#: How much dearer a job may be in the largest backlog than in the smallest.
-MOST_GROWTH = 1.5
+from tests.lab import lab
+
+MOST_WALL, MOST_CPU, MOST_GROWTH, MOST_MB = 1.25, 5, 1.2, 300
 SPAN = 30 * 86400
-METER = ["-c", "-f", "ProbeConfig"]
-TOTALS = ["--by", "user", "--format", "json", "-o", "totals"]
-CONFIG = """<ProbeConfiguration EnableProbe="1" ProbeName="slurm:ce.example.org" SiteName="EXAMPLE"
-    CollectorHost="127.0.0.1:{port}" UserVOMapFile="map" WorkingFolder="work" DataFolder="data"
-    LogFolder="log" Lockfile="lock" SlurmDbHost="db.example.org"/>"""
+FIELDS = (
+    "JobIDRaw,User,Account,Partition,State,Submit,Eligible,Start,End,ElapsedRaw,AllocTRES,"
+    "TotalCPU,TRESUsageInTot"
+)
+
+# Each `crc32` is a stable random number of run `seq`. A tenth of the runs have GPUs, a tenth fail,
+# a third have a step of srun, and they last from a minute to two days.
+RUNS = """
+SET sql_mode = '';
+TRUNCATE lab_job_table; TRUNCATE lab_step_table;
+UPDATE lab_event_table SET time_start = {origin} - 3 * 86400 WHERE node_name = '';
+INSERT INTO lab_job_table (
+    job_db_inx, id_job, id_user, id_group, id_assoc, account, `partition`, job_name, state,
+    exit_code, time_submit, time_eligible, time_start, time_end, timelimit, nodelist, nodes_alloc,
+    tres_alloc, tres_req, het_job_offset, id_array_task)
+SELECT seq, seq, 61001 + who, 61001 + who, id_assoc, concat('project', crc32(seq + 1) % 40),
+    if(gpus, 'gpu', 'batch'), concat('sim_', seq), if(seq % 10 = 3, 5, 3), 256 * (seq % 10 = 3),
+    ended - wall - wait, ended - wall - wait, ended - wall, ended, wall DIV 30,
+    concat('node', lpad(1 + crc32(seq + 2) % 999, 3, '0')), 1, tres, tres, 4294967294, 4294967294
+FROM (
+    SELECT *, concat('1=', cpus, ',2=', cpus * 500 * (1 + crc32(seq + 3) % 16), ',4=1',
+        if(gpus, concat(',1001=', gpus, ',1002=', gpus), '')) AS tres
+    FROM (
+        SELECT seq, crc32(seq + 4) % 4 AS who, 1 << crc32(seq + 5) % 7 AS cpus,
+            if(seq % 10, 0, 1 + crc32(seq + 6) % 4) AS gpus, crc32(seq + 7) % 20000 AS wait,
+            floor(60 * pow(2880, crc32(seq + 8) / 4294967296)) AS wall,
+            {origin} + seq * {span} DIV {runs} AS ended
+        FROM seq_1_to_{runs}) AS drawn) AS runs
+JOIN lab_assoc_table ON user = concat('user', who + 1);
+INSERT INTO lab_step_table (
+    job_db_inx, id_step, step_het_comp, step_name, state, exit_code, time_start, time_end, nodelist,
+    nodes_alloc, task_cnt, tres_alloc, user_sec, user_usec, tres_usage_in_tot, tres_usage_in_max)
+SELECT job_db_inx, step, 4294967294, if(step, 'batch', 'sim'), state, exit_code, time_start,
+    time_end, nodelist, 1, 1, tres_alloc, spent, crc32(job_db_inx) % 1000000, used, used
+FROM (
+    SELECT *, concat('1=', spent * 1000, ',2=', 4096 * (crc32(spent) % 100000),
+        ',3=0,6=', crc32(job_db_inx), ',7=', crc32(job_db_inx + 9), ',8=0') AS used
+    FROM (
+        SELECT *, (time_end - time_start) * (crc32(concat(id_job, step)) % 50) DIV 100 AS spent
+        FROM lab_job_table JOIN (SELECT -5 AS step UNION SELECT 0) AS steps
+        WHERE step OR job_db_inx % 3 = 0) AS drawn) AS steps;
+"""
 
 
-class Collector(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self):
-        form = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.records += form.count(b"%3C%2FJobUsageRecord%3E")
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nOK")
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
 
 
-def sacct(jobs, origin, *arguments):
-    """Job N ends N / jobs of the way through the span."""
-    given = dict(word.lstrip("-").partition("=")[::2] for word in arguments)
-    first, last = (int(given[name][3:]) - origin for name in ("starttime", "endtime"))
-    if "jobs" in given:
-        chosen = map(int, given["jobs"].split(","))
-    elif "state" in given:
-        begin, end = (math.ceil(moment * jobs / SPAN) for moment in (first, last + 1))
-        chosen = range(max(begin, 0), min(end, jobs))
-    else:
-        chosen = ()  # No job still runs.
-    layout = "".join(f"{{{field}}}{given['delimiter']}" for field in given["format"].split(","))
-    row = {"Cluster": "tux", "Group": "users", "Partition": "batch", "State": "COMPLETED"}
-    row |= {"ExitCode": "0:0", "AllocCPUS": 4, "NNodes": 1, "AllocTRES": "cpu=4,mem=8G,node=1"}
-    row["NodeList"] = "n1"
-    for job in chosen:
-        end, wall = origin + job * SPAN // jobs, 3600 + job % 7919
-        row.update(DBIndex=job + 1, JobIDRaw=job, JobID=job, JobName=f"sim_{job}", MaxRSS="")
-        row.update(User=f"user{job % 50}", Account=f"project{job % 7}", ElapsedRaw=wall)
-        row.update(Submit=end - wall, Start=end - wall, End=end, SystemCPU="00:01.500")
-        row.update(Eligible=end - wall - job % 104729)
-        row.update(UserCPU=f"{job % 60:02}:{job % 59:02}.{job % 1000:03}")
-        print(layout.format_map(row))
-        if "jobs" in given:
-            row.update(JobIDRaw=f"{job}.batch", MaxRSS=1024 * (1000 + job))
-            print(layout.format_map(row))
-
-
-def measure(jobs, folder, totals):
-    """Seconds by the clock, the command's own seconds of CPU, peak MB and the ledger's MB."""
-    origin = int(time.time()) - SPAN - 60
-    programs = {
-        "sacct": f'exec "{sys.executable}" -I "{__file__}" --sacct {jobs} {origin} "$@"',
-        "sdiag": 'date "+sdiag output at %c (%s)"; echo "DBD Agent queue size: 0"',
-        "squeue": "",
-        "sacctmgr": 'case "$*" in *event*) echo "1000000000|Unknown|cpu=20000" ;; esac',
-    }
-    for name, script in programs.items():
-        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-        (folder / name).chmod(0o755)
-    (folder / "map").write_text("".join(f"user{n} vo{n % 5}\n" for n in range(50)))
-    with HTTPServer(("127.0.0.1", 0), Collector) as server:
-        server.records = 0
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        (folder / "ProbeConfig").write_text(CONFIG.format(port=server.server_port))
-        argv = [sys.executable, "-m", "gmond_batch", "usage"]
-        argv += TOTALS if totals else METER
+def cost(cluster, output, *command):
+    """Run a command in the lab, with its output in a file."""
+    with open(output, "wb") as file:
         began = time.monotonic()
-        with subprocess.Popen([*argv, "--path", folder], cwd=folder) as meter:
-            os.waitid(os.P_PID, meter.pid, os.WEXITED | os.WNOWAIT)
-            own = Path(f"/proc/{meter.pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
-            _, status, used = os.wait4(meter.pid, 0)
-        seconds = time.monotonic() - began
-        server.shutdown()
-    if totals:
-        counted, ledger = json.loads((folder / "totals").read_text())["total"]["jobs"], 0
-    else:
-        counted, ledger = server.records, (folder / "work/slurm-ledger.sqlite").stat().st_size
-    if status or counted != jobs:
-        sys.exit(f"the command ended with {status}, and accounted for {counted} of {jobs} jobs")
-    cpu = sum(map(int, own)) / os.sysconf("SC_CLK_TCK")
-    return seconds, cpu, used.ru_maxrss * 1024 / 1e6, ledger / 1e6
+        child = subprocess.Popen(cluster.argv(*command), stdout=file, cwd="/")
+        _, status, used = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        sys.exit(f"{command[0]} ended with {child.returncode}")
+    return Cost(time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
+
+
+def fill(cluster, runs):
+    """Replace the database's runs, and return a period in which all of them ended."""
+    origin = int(time.time()) - SPAN - 3600
+    client = ["mariadb", "--no-defaults", "-S", cluster.home / "run/db", "slurm_acct_db"]
+    cluster.run(*client, "-e", "SET GLOBAL innodb_buffer_pool_size = 2000000000")
+    cluster.run(*client, input=RUNS.format(origin=origin, span=SPAN, runs=runs), timeout=3600)
+    return origin, origin + SPAN + 1
+
+
+def totals(cluster, runs, since, until):
+    output = cluster.folder / "totals"
+    flags = ["--by", "account,user", "--format", "json", "--since", since, "--until", until]
+    found = cost(cluster, output, sys.executable, "-m", "gmond_batch", "usage", *flags)
+    if (counted := json.loads(output.read_text())["total"]["jobs"]) != runs:
+        sys.exit(f"the totals have {counted} of {runs} jobs")
+    return found
+
+
+def yardstick(cluster, since, until):
+    listing = ["sacct", "-anPD", "--noconvert", f"-Suts{since}", f"-Euts{until}", "-o", FIELDS]
+    return cost(cluster, cluster.folder / "listing", *listing)
+
+
+def show(what, found):
+    print(f"{what:24} {found.wall:8.1f} {found.cpu:12.1f} {found.megabytes:8.0f}", flush=True)
 
 
 def main(argv=()):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", type=int, nargs="*", default=[100_000, 1_000_000])
-    parser.add_argument("--totals", action="store_true", help="measure --by, not the meter")
-    args = parser.parse_args(argv)
-    print("     jobs  seconds  CPU seconds  CPU us a job  peak MB  ledger MB")
-    costs, peaks = [], []
-    for jobs in sorted(args.jobs):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, cpu, peak, ledger = measure(jobs, Path(folder), args.totals)
-        costs.append(cpu / jobs * 1e6)
-        peaks.append(peak)
-        print(f"{jobs:9} {seconds:8.1f} {cpu:12.1f} {costs[-1]:13.0f} {peak:8.0f} {ledger:10.0f}")
-    if max(peaks) > MOST_MB or costs[-1] > MOST_GROWTH * costs[0]:
-        sys.exit(f"over {MOST_MB} MB, or not linear")
+    parser.add_argument("runs", type=int, nargs="*", default=[100_000, 1_000_000])
+    fewest, *more = sorted(parser.parse_args(argv).runs)
+    print(f"{'':24}  seconds  CPU seconds  peak MB")
+    with lab("slurm") as cluster:
+        period = fill(cluster, fewest)
+        rounds = [(yardstick(cluster, *period), totals(cluster, fewest, *period)) for _ in range(3)]
+        theirs, ours = (Cost(*map(min, zip(*costs))) for costs in zip(*rounds))
+        show(f"sacct, {fewest:,}", theirs)
+        show(f"usage --by, {fewest:,}", ours)
+        wall, cpu = ours.wall / theirs.wall, ours.cpu / theirs.cpu
+        print(f"{wall:.2f} times sacct's wall time, and {cpu:.2f} times its CPU")
+        missed = wall > MOST_WALL or cpu > MOST_CPU
+        for runs in more:
+            found = totals(cluster, runs, *fill(cluster, runs))
+            show(f"usage --by, {runs:,}", found)
+            missed |= found.cpu / runs > MOST_GROWTH * ours.cpu / fewest
+            missed |= found.megabytes > MOST_MB
+    if missed:
+        sys.exit("a target is missed")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--sacct"]:
-        sacct(int(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:])
-    else:
-        main(sys.argv[1:])
+    main(sys.argv[1:])

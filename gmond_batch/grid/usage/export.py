@@ -97,12 +97,16 @@ def _write(records: Iterable[Record], form: Format, context: Context, output: Bi
 
 
 def _without_hazards(records: Iterable[Record], form: Format) -> Iterator[Record]:
+    """Yield the records that can share a file, and then fail if there were others."""
+    left_out = []
     for record in records:
         if hazard := form.hazard(record):
-            message = "job %s is left out: %s; with -o FOLDER/ it gets a file of its own"
-            log.warning(message, record.run.job, hazard, extra=EVERY_TIME)
+            left_out.append(f"job {record.run.job} is left out: {hazard}")
         else:
             yield record
+    if left_out:
+        causes = "; ".join(left_out)
+        raise Error(f"the export is not complete: {causes}; -o FOLDER/ gives each its own file")
 
 
 def _parts(records: Iterable[Record], form: Format) -> Iterator[list[Record]]:

@@ -152,6 +152,7 @@ class Meter:
     def _inherit_and_collect(self, ledger: Ledger) -> None:
         self._takeover.inherit(ledger, self._quarantine)
         horizon = self._horizon()
+        self._check_for_purge(ledger, horizon)
         floor = self._checked_floor(ledger, horizon)
         if floor < ledger.marks.floor:
             # The floor comes last, so that a run after a crash finds the same fault.
@@ -188,6 +189,14 @@ class Meter:
         if not horizon.current:
             log.warning("the checkpoint stays, as Slurm's database lags behind its controller")
         return horizon
+
+    def _check_for_purge(self, ledger: Ledger, horizon: Horizon) -> None:
+        """Say if Slurm may have deleted jobs during a long pause of the meter."""
+        _, checkpoint, swept = ledger.marks
+        unread = max(checkpoint, swept)
+        has_paused = swept and horizon.time - unread > DAY
+        if has_paused and (purged := self._accounting.database.purged(unread)):
+            self._fail(f"jobs that ended after {instant(unread)} may be lost: {purged.cause}")
 
     def _checked_floor(self, ledger: Ledger, horizon: Horizon) -> int:
         """The floor to go by. One that lies in the future would silence the meter."""

@@ -14,6 +14,7 @@ import pytest
 from lxml import etree
 
 from gmond_batch.backends.slurm.history.accounting import FinishedRun
+from gmond_batch.errors import Error
 from gmond_batch.grid.usage import export
 from gmond_batch.grid.usage.config import ProbeConfig
 from gmond_batch.grid.usage.identity import Identity
@@ -294,15 +295,17 @@ def test_a_record_that_apel_would_reject_shares_no_message(tmp_path, caplog):
     ]
     found = [make(run, probe, Identity("alpha")) for run in runs]
 
-    def messages(path):
-        caplog.clear()
-        export.save(found, export.FORMATS["apel"], export.Context(probe, 0), str(path))
-        assert re.findall(r"job (\d) .*CpuDuration", caplog.text) == ["2", "4"]
-        paths = sorted(path.iterdir()) if path.is_dir() else [path]
-        return [re.findall(r"LocalJobId: (\d)", file.read_text()) for file in paths]
-
-    assert messages(tmp_path) == [["1", "3"], ["2"], ["4"]]
-    assert messages(tmp_path / "one") == [["1", "3"]]
+    form, context = export.FORMATS["apel"], export.Context(probe, 0)
+    with pytest.raises(Error, match=r"not complete: job 2 .*CpuDuration.*job 4"):
+        export.save(found, form, context, f"{tmp_path}/one")
+    export.save(found, form, context, str(tmp_path))
+    assert re.findall(r"job (\d) .*CpuDuration", caplog.text) == ["2", "4"]
+    messages = [file.read_text() for file in sorted(tmp_path.iterdir())]
+    assert [re.findall(r"LocalJobId: (\d)", text) for text in messages] == [
+        ["1", "3"],
+        ["2"],
+        ["4"],
+    ]
 
 
 def test_an_export_into_a_pipe(programs):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gmond_batch.runner import Ending
 from tests.grid.usage.collector import UNAVAILABLE, Collector, field
-from tests.grid.usage.support import CERTINFO, DAY, HOUR, NOW, Site, fails, files_in
+from tests.grid.usage.support import CERTINFO, DAY, HOUR, NOW, Site, fails, files_in, says
 
 
 def test_a_job_is_reported_by_the_next_run_and_by_no_other(ce):
@@ -109,6 +109,16 @@ def test_private_data_in_slurm_conf_alone_hides_nothing_from_sacct(ce):
     ce.slurm.faults["accounting-config"] = lambda given: (config, Ending(0))
     ce.slurm.add(1, NOW)
     assert ce.run() == [1]
+
+
+def test_a_pause_that_outlasts_slurms_memory_is_reported(ce, caplog):
+    ce.slurm.faults["accounting-config"] = says("PurgeJobAfter = 7 days\n")
+    ce.slurm.add(1, NOW)
+    assert (ce.run(), ce.run(after=6 * DAY), ce.run(after=6 * DAY)) == ([1], [], [])
+    ce.slurm.add(2, NOW + 21 * DAY)
+    assert ce.run(after=9 * DAY, ok=False) == [2]
+    assert "may be lost: Slurm has deleted the jobs from before" in caplog.text
+    assert ce.run(after=900) == []
 
 
 def test_stored_records_are_delivered_while_slurm_is_down(ce):

@@ -124,7 +124,7 @@ def runaways(serials: Sequence[str]) -> Missing:
 
 def matching(runs: Iterable[Run], query: HistoryQuery) -> Iterator[Run]:
     """Yield the runs that pass the query's filters by owner, account, queue and host."""
-    on_host = Memo[Iterable[str], bool](lambda hosts: query.host in hosts)
+    on_host = Memo[Iterable[str], bool](lambda hosts: any(host == query.host for host in hosts))
     for run in runs:
         if query.owner and run.user != query.owner:
             continue
