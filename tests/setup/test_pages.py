@@ -1,4 +1,4 @@
-"""install --web: its files, and a real Apache in front of a stand-in for the pages."""
+"""install --web: its files, and a real Apache in front of the pages or of a stand-in."""
 
 import base64
 import json
@@ -163,22 +163,28 @@ class Server:
     def __init__(self, host, site):
         self.host, self.site = host, site
 
-    def install(self):
-        flags = ["--web", "--demo", "--backend=slurm"]
+    def install(self, *more):
+        flags = ["--web", "--demo", "--backend=slurm", *more]
         return self.host.run(self.site.command, "install", *flags).stdout
 
     def faults(self):
         said = self.host.run(self.site.command, "doctor", check=False).stdout
         return re.findall("(?m)^FAULT (.*)", said)
 
-    def start_pages(self):
-        """As systemd would, by the unit's keys."""
+    def start_pages(self, stand_in=None):
+        """Start the unit's command, or a stand-in's script, as systemd would by the unit's keys."""
         keys = dict(re.findall(r"(?m)^(\w+)=(.*)", self.host.run("cat", unit.PATH).stdout))
         user, group = keys["User"], keys["Group"]
         folder = ["-m", keys["RuntimeDirectoryMode"], f"/run/{keys['RuntimeDirectory']}"]
         self.host.run("install", "-d", "-o", user, "-g", group, *folder)
         command = ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"]
-        command += ["/usr/bin/python3", "-c", STAND_IN, unit.SOCKET]
+        if stand_in:
+            command += ["/usr/bin/python3", "-c", stand_in, unit.SOCKET]
+        else:
+            name, source = keys["LoadCredential"].split(":")
+            self.host.run("install", "-D", "-o", user, "-m", "400", source, f"/run/keys/{name}")
+            start = keys["ExecStart"].replace("${CREDENTIALS_DIRECTORY}", "/run/keys")
+            command += shlex.split(start)
         self.host.spawn(*command, log=self.host.folder / "pages.log")
         wait_for(lambda: self.can("www-data", "-w", unit.SOCKET), "the socket")
 
@@ -216,7 +222,7 @@ def test_behind_a_real_apache(server):
     ]
     for step in re.findall("(?m)^ +(a2en.*)", said):
         host.run(*step.split())
-    server.start_pages()
+    server.start_pages(STAND_IN)
     assert server.faults() == []
     host.run("touch", "/run/broken")
     assert server.faults() == ["the pages answer /batch/ with status 500"]
@@ -252,3 +258,22 @@ def test_behind_a_real_apache(server):
     host.run(server.site.command, "uninstall", "--web")
     host.run("apache2ctl", "configtest")
     assert "batch" not in host.run("cat", f"{HOME}/templates/default/cluster_extra.tpl").stdout
+
+
+@pytest.mark.needs("web", "apache")
+def test_the_units_command_serves_the_pages_and_trusts_apaches_secret(server):
+    host = server.host
+    said = server.install("--web-admins=admin1", "--refresh-rate=1m", "--state-dir=/var/lib/state")
+    for step in re.findall("(?m)^ +(a2en.*)", said):
+        host.run(*step.split())
+    server.start_pages()
+    assert server.faults() == []
+    jobs = "/batch/jobs?state=running&format=json"
+    with server.apache():
+        assert server.get("/batch/?format=json")[0] == 200
+        assert server.get(jobs, **{"X-Batch-User": "admin1"})[0] == 403
+    host.run("htpasswd", "-cb", "/etc/apache2/batch.htpasswd", "admin1", "word")
+    host.run("tee", apache.ACCESS_CONF, input=SIGN_IN)
+    with server.apache():
+        password = "Basic " + base64.b64encode(b"admin1:word").decode()
+        assert server.get(jobs, Authorization=password)[1]["jobs"]
