@@ -97,6 +97,12 @@ def _word(text: str) -> str:
     return text
 
 
+def _web_address(text: str) -> str:
+    if not re.fullmatch(r"(https?:/)?/[^\s?#]*", text):
+        raise ValueError(f"{text!r} is not an address such as /ganglia/ or https://HOST/ganglia/")
+    return text if text.endswith(("/", ".php")) else f"{text}/"
+
+
 def _address(text: str) -> str:
     split_address(text)
     return text
@@ -268,6 +274,9 @@ class Settings:
         PAGES, Syntax("NAMES", _names), "",
         "the users who see everything on the pages once Apache has signed them in, separated by "
         "commas")
+    ganglia_url: str = _setting(
+        PAGES, Syntax("URL", _web_address), "",
+        "the ganglia-web to which the pages link; else this host's, if it has one")
     # fmt: on
 
     @property

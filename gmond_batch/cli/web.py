@@ -41,7 +41,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where("--socket", metavar="PATH", help="listen on this Unix socket, for a web server's proxy")
     add("--prefix", metavar="PATH", type=_prefix, default="", help="serve under a path: /batch")
     add("--secret-file", metavar="FILE", help="trust X-Batch-User on the socket with this secret")
-    add("--ganglia-url", metavar="URL", type=_url, help="link to this ganglia-web [this host's]")
     shown = [*options.ASKING, "refresh_rate", *options.settings_in(WASTE, PAGES)]
     options.add_settings(parser, shown, also=SETTINGS)
 
@@ -59,12 +58,6 @@ def _prefix(text: str) -> str:
     if not re.fullmatch(r"(/[\w.-]+)*/?", text, re.ASCII):
         raise argparse.ArgumentTypeError(f"{text!r} is not a path such as /batch")
     return text.rstrip("/")
-
-
-def _url(text: str) -> str:
-    if not re.fullmatch(r"(https?:/)?/[^\s?#]*", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not an address such as http://head/ganglia/")
-    return text if text.endswith(("/", ".php")) else f"{text}/"
 
 
 def run(args: argparse.Namespace) -> int:
@@ -104,7 +97,7 @@ def _origin(listener: socket.socket) -> str:
 
 def _ganglia(args: argparse.Namespace, settings: Settings) -> Optional[GangliaWeb]:
     """Find the ganglia-web to link to. A recording's hosts are in none."""
-    url = args.ganglia_url
+    url = settings.ganglia_url
     with contextlib.suppress(Error):
         if not (url or settings.demo or settings.replay) and frontend.find(Path("/")):
             url = "/ganglia/" if args.socket else "http://localhost/ganglia/"
