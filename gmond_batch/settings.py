@@ -249,13 +249,13 @@ class Settings:
     archive: str = _setting(
         WASTE, Syntax("FILE|URL", str), "/var/lib/gmond-batch/archive.sqlite",
         "where the collector keeps what each job's GPUs did; on other hosts, http://HOST:PORT of "
-        "that collector's listen port")
+        "that collector's listen port; or off")
     idle_after: float = _setting(
         WASTE, _duration(1), "3600", "how long a booked card must be idle to count as wasted")
     card_order: str = _setting(
         WASTE, _one_of("auto", "index", "minor", "none"), "auto",
         "what the scheduler's card numbers follow: nvidia-smi's index, the device's minor number, "
-        "or neither. With auto they are used on nodes where those two agree")
+        "or neither. With auto they are used where the configuration proves their order")
     host_suffix: str = _setting(
         WASTE, Syntax("TEXT", str), "",
         "an ending such as -ib that host names have in only one of Ganglia and the scheduler")
