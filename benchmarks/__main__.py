@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from benchmarks import gmond, htcondor, live, measure, scale, torque, waste
+from benchmarks import archive, gmond, htcondor, live, measure, scale, torque, waste
 from tests.lab import open_folder
 from tests.lab.site import Site
 
@@ -12,6 +12,7 @@ BENCHMARKS = {
     each.__name__: each
     for each in [
         *(live.slurm, live.gridengine, htcondor.htcondor, torque.own_share, waste.dump),
+        archive.archive,
         *(scale.growth, scale.arrays, scale.leaks),
         *(gmond.footprint, gmond.jobs, gmond.crashes),
     ]
