@@ -19,6 +19,9 @@ CARD = """<gpu id="0000:0{0}:00.0"><minor_number>{0}</minor_number>
 NODE_CONF = """globals {{ override_hostname = "{name}"  override_ip = "{address}" }}
 udp_send_channel {{ host = 127.0.0.1  port = 8649 }}
 """
+SILENT_SERVER = (
+    "import signal, socket; s = socket.create_server(('127.0.0.1', 8700)); signal.pause()"
+)
 LOST = "echo 'Unable to determine the device handle for GPU0000:01:00.0: Unknown Error'; exit 15"
 
 
@@ -101,5 +104,6 @@ def test_the_whole_path(site):
         with head.start():
             head.shows({"batch_slurm_gpus_faulty": 5})
 
-        with slurm.frozen("gmetad", "-c"):
-            assert "warning: gmetad has not answered yet" in ask("status").stdout
+        slurm.spawn("/usr/bin/python3", "-c", SILENT_SERVER, log=slurm.folder / "silent.log")
+        late = ("status", "--gmetad=127.0.0.1:8700")
+        wait_for(lambda: "gmetad has not answered yet" in ask(*late).stdout, "the warning")
