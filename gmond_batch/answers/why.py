@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
-from gmond_batch.answers.job import report
+from gmond_batch.answers.job.report import report
 from gmond_batch.backends import Backend
 from gmond_batch.backends.why import lookup, settled
 from gmond_batch.backends.why.waiting import WORST_FIRST
 from gmond_batch.errors import Error
 from gmond_batch.model.explanation import Explanation, Standing
+
+#: For more jobs than this, one poll of all jobs costs less than a poll for each.
+_MOST_POLLS = 5
 
 
 class Pending(NamedTuple):
@@ -18,6 +22,17 @@ class Pending(NamedTuple):
     #: The users and the queues that the scheduler showed, to tell a mistyped name.
     users: set[str]
     queues: list[str]
+
+
+def about_jobs(schedulers: Sequence[Backend], job_ids: Sequence[str]) -> list[Explanation]:
+    """Explain each job. Many of them share one poll of the first scheduler."""
+    listed: dict[str, Optional[Explanation]] = {}
+    if len(job_ids) > _MOST_POLLS:
+        backend = schedulers[0]
+        with contextlib.suppress(Error):  # Then each job's own question gives the cause.
+            snapshot, asker = backend.poll_for_why(), backend.runner.user
+            listed = {n: lookup.explain_listed(backend, snapshot, n, asker) for n in job_ids}
+    return [listed.get(job_id) or about_job(schedulers, job_id) for job_id in job_ids]
 
 
 def about_job(schedulers: Sequence[Backend], job_id: str) -> Explanation:
@@ -39,11 +54,12 @@ def about_job(schedulers: Sequence[Backend], job_id: str) -> Explanation:
 
 
 def _with_ending(backend: Backend, answer: Explanation) -> Explanation:
-    """An ended job gets the first lines of its report, if the history has it."""
-    found = report.look_up(backend, answer.id)
-    if found is None or found.state is not Standing.ENDED:
-        return answer
-    return answer._replace(summary=" ".join(found.summary))
+    """An ended job gets the first lines of its report."""
+    with contextlib.suppress(Error):
+        found = report(backend, answer.id)
+        if found.state is Standing.ENDED:
+            return answer._replace(summary=" ".join(found.summary))
+    return answer
 
 
 def about_pending(

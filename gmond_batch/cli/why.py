@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     options.leave_root(args.user)
     if job_ids:
         schedulers = _schedulers(settings)
-        found = [why.about_job(schedulers, job_id) for job_id in job_ids]
+        found = why.about_jobs(schedulers, job_ids)
     else:
         schedulers = list(options.chosen_schedulers(settings).values())
         found = _pending(schedulers, args)

@@ -3,12 +3,14 @@
 import json
 import re
 import textwrap
+from collections import Counter
 
 import pytest
 
 from gmond_batch import backends
+from gmond_batch.backends import Scope
 from gmond_batch.settings import BACKENDS
-from tests.support import ROOT, cli, stand_in
+from tests.support import ROOT, cli, settings, stand_in
 
 
 def test_one_job_is_one_object():
@@ -32,11 +34,38 @@ def test_whose_jobs():
 
     assert (users(), users("--owner=user4")) == ({"user1"}, {"user4"})
     assert users("--all") == {"user1", "user2", "user3", "user4"}
-    assert cli("why", "--demo", "--owner=nonesuch").stdout == "nonesuch has no pending job.\n"
+    assert (users("--me"), users("-u", "user3,user4")) == ({"user1"}, {"user3", "user4"})
+    assert cli("why", "--demo", "--owner=root").stdout == "root has no pending job.\n"
+    assert users("--all", "-p", "debug") == {"user1", "user2"}
+
+
+def test_several_jobs_get_a_line_each_and_the_broken_come_first():
+    head, *rows, _ = cli("why", "--demo", "123,128", "126").stdout.splitlines()
+    assert head.split() == ["JOB", "NAME", "CAUSE", "WHY"]
+    expected = [
+        ["128", "soak", "broken"],
+        ["123", "ablate-1", "capacity"],
+        ["126", "report", "held"],
+    ]
+    assert [row.split()[:3] for row in rows] == expected
+
+
+def test_a_poll_counts_the_causes_that_why_gives():
+    counted = Counter()
+    for job in backends.connect(settings(demo="yes", backend="slurm"))["slurm"].poll(Scope()).jobs:
+        counted[job.cause] += 1
+    found = json.loads(cli("why", "--demo", "--all", "--format=JSON").stdout)
+    told = Counter(answer["cause"] for answer in found for _ in [answer["id"], *answer["alike"]])
+    assert told == {cause.value: jobs for cause, jobs in counted.items() if cause}
+
+
+def test_an_ended_job_gets_the_first_lines_of_its_report():
+    said = cli("why", "143", "--demo").stdout.splitlines()[0]
+    assert "failed" in said and said in " ".join(cli("job", "143", "--demo").stdout.split())
 
 
 def test_an_unknown_job_gets_a_line_and_status_1():
-    done = cli("why", "123", "99999", "--demo")
+    done = cli("why", "123", "99999", "--demo", "--long")
     assert done.returncode == 1
     assert re.search(r"(?s)^Job 123 .*\n\nJob 99999 is unknown to Slurm", done.stdout)
 
@@ -46,7 +75,9 @@ def test_an_unknown_job_gets_a_line_and_status_1():
     [
         (["train"], "'train' is not a job id"),
         (["1", "--all"], "not both"),
-        (["--owner", "a,b"], "not one user's name"),
+        (["--owner", "nonesuch"], "there is no user 'nonesuch'"),
+        (["--queue", "nonesuch"], "there is no 'nonesuch'"),
+        (["--me", "--all"], "not both"),
         (["--backend", "nvidia"], "nvidia has no jobs"),
     ],
 )

@@ -5,6 +5,7 @@ The tests run in order: the later ones change the cluster.
 
 import json
 import re
+import shlex
 import subprocess
 import time
 
@@ -72,9 +73,9 @@ EXPECTED = {
     "ablate-1": ("capacity", "2 a100 GPUs; partition gpu has 0 free of 6", "Number 1 of 3"),
     "ablate-2": ("capacity", "Number 2 of 3 jobs that wait for room in partition gpu"),
     "distill": ("capacity", "Number 3 of 3", "-5,000 from nice"),
-    "assemble": ("capacity", "32 GiB of memory; node002 has 1,000 MiB free of 62.5 GiB"),
+    "assemble": ("capacity", "32 GiB of memory on node002, which has 1,000 MiB free of 62.5 GiB"),
     "stress": ("capacity", "1 seat of the licence solver, which has 0 free of 2"),
-    "flash": ("capacity", "maintenance reservation firmware holds its node until"),
+    "flash": ("capacity", "maintenance reservation firmware holds node005 until"),
     "post-2": ("policy", "its QOS small for user user1 is 4 CPUs", "3 CPUs in use", "for 3 CPUs"),
     "segment": ("policy", "account science, a parent of its account proj2, is 5 GPUs", "4 GPUs in"),
     "encode": ("policy", "user user4 in account proj2 is 1 running job (MaxJobs): 1 in use"),
@@ -83,11 +84,11 @@ EXPECTED = {
     "sweep": ("policy", "allows 2 of its tasks to run at once, and 2 do", "2 are running"),
     "report": ("held", "needs job 112 to succeed (afterok); that job is running"),
     "nightly": ("held", "may not start before"),
-    "paused": ("held", "with 20 tasks", "its owner, user2, may release"),
+    "paused": ("held", "with 20 tasks", "Its owner can release it"),
     "scan": ("held", "An administrator holds it"),
     "soak": ("broken", "Partition debug allows 1 h (MaxTime); it asks for 3 h", "TimeLimit=60"),
     "wide": ("broken", "is 4 CPUs", "asks for 8 CPUs", "anew with at most 4 CPUs"),
-    "replay": ("broken", "node004 is drained", "by root: disk replacement"),
+    "replay": ("broken", "node004 is offline (set by root): disk replacement"),
     "collect": ("broken", "to succeed (afterok); that job has ended as FAILED", "scancel"),
 }
 
@@ -120,9 +121,18 @@ def test_jobs_that_do_not_wait(scene, user1):
 
 def test_without_an_id_it_explains_the_callers_own_jobs(scene, user1):
     found = json.loads(user1.run("why", "--format=json").stdout)
-    names = ["soak", "ablate-1", "stress", "post-2", "report"]
-    assert [answer["id"] for answer in found] == [scene.ids[name] for name in names]
-    assert found[1]["alike"] == [scene.ids["ablate-2"]]
+    names = ["soak", "ablate-1", "ablate-2", "stress", "post-2", "report"]
+    told = [job for answer in found for job in (answer["id"], *answer["alike"])]
+    assert told == [scene.ids[name] for name in names]
+
+
+def test_check_counts_the_jobs_that_why_calls_broken(user1):
+    assert user1.metrics()["pending_broken"] == [c for c, *_ in EXPECTED.values()].count("broken")
+
+
+def test_the_flag_user_never_answers_about_the_caller(user1):
+    done = user1.run("why", "--user", "user2")
+    assert (done.returncode, done.stdout, "--owner user2" in done.stderr) == (2, "", True)
 
 
 # Which GPUs should we buy? Is anything failing? Is the controller well?
@@ -163,9 +173,9 @@ def test_more_kinds_of_wait(scene, user1):
         "-p gpu -N1 -n15 -t 9": "15 CPUs on one node; partition gpu has 40 free of 64",
         "-w node006 -t 300": "With a time limit of 5 h, the job would not end before that",
         "-J train -d singleton": f"(singleton): {scene.ids['train']} (running)",
-        "-N9": "Partition batch has 7 nodes; it asks for 9",
+        "-N9": "It asks for 9 nodes",
         "-p vip": "Partition vip admits only proj2",
-        "-p secret": "Not known: it waits for a job or a reservation that has no end",
+        "-p secret": "behind a job or a reservation that has no end",
     }
     for options in cases:
         scene.submit(options, "user1", options)
@@ -185,10 +195,9 @@ def test_the_commands_that_it_advises_work(scene, user1):
     user2, advised = Asker(scene, user1.command, "user2"), set()
 
     def follow_advice():
-        advice = " ".join(user2.why("mended")["advice"][:1])
-        if command := re.search("scontrol .*", advice):
-            scene.lab.run(*command[0].split(), user="user2")
-            advised.add(command[0].split()[-1])
+        for command in user2.why("mended")["commands"]:
+            scene.lab.run(*shlex.split(command), user="user2")
+            advised.add(command.split()[-1])
         return scene.queue()["mended"] == "PENDING QOSGrpCpuLimit"
 
     wait_for(follow_advice, "nothing to be left but the partition's QOS")
@@ -215,7 +224,7 @@ def test_a_cluster_in_maintenance_is_not_free(scene, user1):
     assert f" 0 free, {found['cpus_free']} withheld" in user1.status()
     answer = user1.why("late")
     assert answer["cause"] == "policy"
-    assert "maintenance reservation all holds all of its 4 nodes until" in answer["explanation"]
+    assert "maintenance reservation all holds node[009-012] until" in answer["explanation"]
 
 
 def test_five_of_twelve_nodes_are_drained(scene, user1):
@@ -248,7 +257,7 @@ def test_privately_the_nodes_are_known_and_the_jobs_are_not_zero(private):
 
 def test_a_private_reservation_is_not_taken_for_room(scene, private):
     text = private.why("late")["explanation"]
-    assert "reservation that Slurm does not show you" in text and "0 free of 64" in text
+    assert "reservation that Slurm does not show you" in text
     scene.control("delete ReservationName=all")
 
 

@@ -248,7 +248,8 @@ def _profile(
     gpus, types = _asked_gpus(asked, node_count or 1, tasks, sockets)
     if not waits and tres.gres_gpus(asked[-1] or ""):
         gpus = None  # A job gets its GPUs per socket only on the sockets that it uses.
-    planned = _named(row.get("SchedNodes")) if waits else None
+    # Slurm plans one component of a heterogeneous job even while another can never start.
+    planned = _named(row.get("SchedNodes")) if waits and not _named(row.get("HetJobID")) else None
     if planned and not reasons.keeps_plan(reason, HostList(planned), in_service):
         planned = None
     return _Profile(

@@ -94,6 +94,11 @@ def is_refusal(reason: str) -> bool:
     return _matches(_REFUSED, reason)
 
 
+def counts_nodes(reason: str) -> bool:
+    """Whether a limit's reason would pass if Slurm picked another number of nodes."""
+    return _matches((r"(?:Assoc|QOS)\w{0,40}(?:PerNode|NodePerJob|MinNode)",), reason)
+
+
 def keeps_plan(reason: str, hosts: Iterable[str], in_service: Container[str]) -> bool:
     """Whether a start that is planned on these hosts still stands.
 

@@ -113,6 +113,10 @@ def spell(resource: str, amount: float) -> str:
         return words.count(amount, "CPU")
     if kind == GPU:
         return words.count(amount, f"{model} GPU".lstrip())
+    if resource == "core":
+        return words.count(amount, "core")
+    if resource == "shard/card":
+        return f"{words.count(amount, 'shard')} of one card"
     if kind == "shard":
         return words.count(amount, f"{model} shard".lstrip())
     return f"{_figure(resource, amount)} of {resource}"

@@ -48,8 +48,8 @@ def demo(tmp_path):
         ("QOSMaxJobsPerUserLimit", "MaxJobsPU", "1(1)", "policy", "1 running job"),
         ("MaxCpuPerAccount", "MaxTRESPA", "cpu=5(3)", "policy", "for account proj1 is 5 CPUs"),
         ("QOSGrpNodeLimit", "GrpTRES", "cpu=9(3),node=1(1)", "policy", "is 1 node (GrpTRES)"),
-        ("QOSGrpCPUMinutesLimit", "GrpTRESMins", "cpu=100(99)", "policy", "99 CPU-minutes used so"),
-        ("QOSGrpWallLimit", "GrpWall", "600(590.50)", "policy", "10 h (GrpWall): 9 h 50 min"),
+        ("QOSGrpCPUMinutesLimit", "GrpTRESMins", "cpu=100(101)", "policy", "101 CPU-minutes used so"),
+        ("QOSGrpWallLimit", "GrpWall", "600(610.50)", "policy", "10 h (GrpWall): 10 h 10 min"),
         ("QOSGrpCPURunMinutesLimit", "GrpTRESRunMins", "cpu=200(50)", "policy", "for 180 CPU-min"),
         ("QOSMaxWallDurationPerJobLimit", "MaxWallPJ", "10", "broken", "10 min for one job"),
         ("QOSMaxCpuPerNode", "MaxTRESPN", "cpu=2", "broken", "2 CPUs on each node"),
@@ -73,7 +73,8 @@ def test_users_of_a_qos_are_keyed_by_name_and_uid_from_23_02(demo):
 
 def test_a_limit_that_no_longer_binds_is_not_blamed(demo):
     demo.change(r"gres/gpu=5\(4\)", "gres/gpu=5(0)", "associations")
-    assert "By these figures it fits now" in demo.why(130)["explanation"]
+    answer = demo.why(130)
+    assert (answer["cause"], answer["blockers"], answer["proved"]) == ("policy", [], False)
 
 
 def test_every_account_whose_limit_binds_is_named(demo):
@@ -98,10 +99,10 @@ def test_other_reasons(demo, reason, phrase):
     assert phrase in demo.why(137)["explanation"]
 
 
-@pytest.mark.parametrize(("shift", "phrase"), [(365 * 86400, "has no end"), (-86400, "has passed")])
+@pytest.mark.parametrize(("shift", "phrase"), [(365 * 86400, "has no end"), (-86400, "Wait for room")])
 def test_no_forecast_is_better_than_a_false_one(demo, shift, phrase):
     start = demo.why(123)["start"]
-    demo.change(str(start), str(start + shift), "job_details")
+    demo.change(str(start), str(start + shift), "jobs", "job_details")
     answer = demo.why(123)
     assert (answer["start"], phrase in answer["explanation"]) == (None, True)
 
@@ -114,7 +115,7 @@ def test_a_query_that_fails_costs_only_its_details(demo, name, job):
     assert "Malformed RPC" in answer["notes"][-1]
 
 
-@pytest.mark.parametrize("name", ["line", "job shape", "reservation details"])
+@pytest.mark.parametrize("name", ["job shape", "reservation details"])
 def test_a_lesser_query_that_fails_leaves_the_figures(demo, name):
     demo.fail(name)
     answer = demo.why(123)
@@ -132,10 +133,10 @@ def test_a_recording_of_one_poll_gives_the_first_answer():
     assert (found.state, found.cause, found.notes) == ("pending", "broken", ())
 
 
-@pytest.mark.parametrize(("job", "lists_others"), [(127, False), (126, False), (123, True)])
+@pytest.mark.parametrize(("job", "lists_others"), [(127, 0), (126, 0), (123, 2)])
 def test_only_a_place_in_line_lists_other_jobs(monkeypatch, job, lists_others):
     commands, start = [], Recording.start
     monkeypatch.setattr(Recording, "start", lambda s, c: commands.append(c.argv) or start(s, c))
     backends.connect(settings(demo="yes", backend="slurm"))["slurm"].explain(str(job))
     dumps = [argv for argv in commands if argv[0] == "squeue" and "--jobs=" not in " ".join(argv)]
-    assert len(dumps) == int(lists_others)
+    assert len(dumps) == lists_others

@@ -37,8 +37,9 @@ class Ask(NamedTuple):
     #: Its TRES as it was submitted, with memory in MiB.
     typed: Mapping[str, int]
     request: Request
-    #: Whether Slurm books it all the CPUs of its nodes.
+    #: Whether Slurm books it all the CPUs of its nodes, and all their memory.
     whole_nodes: bool
+    whole_memory: bool
     constraint: str
     excluded: tuple[str, ...]
     #: The nodes that it names, if it may use no others.
@@ -110,6 +111,7 @@ def parse(row: Row, *, books_memory: bool, shards_on_one_card: bool) -> Ask:
             exclusive=whole_nodes or (books_memory and least_memory == 0),
         ),
         whole_nodes=whole_nodes,
+        whole_memory=books_memory and least_memory == 0,
         constraint=row.get("Feature", ""),
         excluded=tuple(hostlist.expand(row.get("ExcNodes", ""))),
         only=named if most_nodes and len(named) >= most_nodes else (),

@@ -29,18 +29,21 @@ def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: fl
     """Return the listed jobs with their causes. Without `accounting`, no limit is weighed."""
     weigher = Obstacles(site, accounting)
     broken: set[str] = set()
-    cleared: set[str] = set()
+    cleared: dict[str, Cause] = {}
     for alike in listing.requests:
         found = {s for sizes in _broken_sizes(alike, site, weigher) for s in alike.serials[sizes]}
         broken |= found
         if alike.cause is Cause.BROKEN:
-            cleared.update(s for each in alike.serials.values() for s in each if s not in found)
+            milder = Cause.POLICY if reasons.is_limit(alike.shared["Reason"]) else Cause.CAPACITY
+            cleared |= {
+                s: milder for each in alike.serials.values() for s in each if s not in found
+            }
     if not (broken or cleared):
         return listing.jobs
     planned = {job.serial for job in listing.jobs if (job.planned_start or 0) >= now}
     broken -= planned
     broken |= proofs.dependents(broken, _conditions(listing, broken)) - planned
-    causes = dict.fromkeys(cleared, Cause.CAPACITY) | dict.fromkeys(broken, Cause.BROKEN)
+    causes = cleared | dict.fromkeys(broken, Cause.BROKEN)
     return [
         job._replace(cause=causes[job.serial]) if job.serial in causes else job
         for job in listing.jobs
@@ -53,7 +56,7 @@ def _broken_sizes(alike: Alike, site: Site, weigher: Obstacles) -> list[_Sizes]:
     if "ReqNodes" not in shared:  # A recording that lacks the requests has only Slurm's word.
         is_blamed = is_blamed or reasons.blames_nodes_out(shared["Reason"], site.in_service)
         return every if is_blamed else []
-    if is_blamed and "," not in shared["Partition"]:
+    if is_blamed and not reasons.is_refusal(shared["Reason"]):
         return every
 
     def is_broken(sizes: _Sizes) -> bool:

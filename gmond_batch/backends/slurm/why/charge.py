@@ -3,53 +3,73 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.slurm.why.ask import CORE, Ask
 from gmond_batch.backends.slurm.why.site import Site
 from gmond_batch.backends.why import fit
-from gmond_batch.backends.why.request import CPU, Pool
+from gmond_batch.backends.why.request import CPU, MEMORY, Offer, Pool, Request
+from gmond_batch.limits import MIB
 
 
 class Charge(NamedTuple):
-    #: By TRES, with memory in MiB.
+    #: The least that it can be, by TRES, with memory in MiB.
     amounts: dict[str, int]
     #: Why the CPUs are more than it typed, as a phrase.
     raised_by: str = ""
-    #: Whether the CPUs could be more still, on larger nodes.
-    at_least: bool = False
+    #: The CPUs that it may come to, on the nodes that Slurm picks.
+    most_cpus: int = 0
 
 
 def of(asked: Ask, site: Site, partition: str, pool: Optional[Pool]) -> Charge:
     amounts, request = dict(asked.typed), asked.request
-    typed, total = amounts.get("cpu", 1), dict(request.total)
-    cpus, raised_by, at_least = int(total[CPU]), "for its memory or its nodes", False
-    nodes = request.least_nodes
-    sizes, threads = _sizes(asked, pool)
-    if sizes and sizes[0]:
-        nodes = max(nodes, math.ceil(cpus / sizes[-1]))
+    typed = amounts.get("cpu", 1)
+    cpus = most = int(dict(request.total)[CPU])
+    nodes, raised_by = request.least_nodes, "for its memory or its nodes"
+    if offers := _suitable(request, pool):
+        nodes = max(nodes, _fewest_nodes(request, offers))
         if asked.whole_nodes:
-            cpus, raised_by = max(cpus, sum(sizes[:nodes])), "as it takes whole nodes"
-            at_least = sizes[0] != sizes[-1]
-        elif site.books_cores and threads > 1:
-            cores = max(total.get(CORE, 0), math.ceil(cpus / threads), nodes)
-            cpus, raised_by = int(cores * threads), "as it takes whole cores"
+            sizes = _sizes(offers, CPU)
+            cpus, most = max(cpus, sum(sizes[:nodes])), max(cpus, sum(sizes[-nodes:]))
+            raised_by = "as it takes whole nodes"
+        elif site.books_cores:
+            threads = {int(offer.amounts[CPU] // (offer.amounts[CORE] or 1)) for offer in offers}
+            charges = [_in_whole_cores(request, nodes, max(each, 1)) for each in threads]
+            raised_by = "as it takes whole cores" if min(charges) > cpus else raised_by
+            cpus, most = min(charges), max(charges)
+        if asked.whole_memory and (memory := sum(_sizes(offers, MEMORY)[:nodes])):
+            amounts["mem"] = memory // MIB
     amounts.update(cpu=cpus, node=nodes)
     if len(asked.partitions) > 1:
         amounts.pop("billing", None)  # Each partition has its own weights.
     elif partition in site.partitions and "TRESBillingWeights" not in site.partitions[partition]:
         amounts["billing"] = cpus
-    return Charge(amounts, raised_by if cpus > typed else "", at_least)
+    return Charge(amounts, raised_by if cpus > typed else "", most)
 
 
-def _sizes(asked: Ask, pool: Optional[Pool]) -> tuple[list[int], int]:
-    """The CPUs of each node that could take the job, sorted, and their fewest threads a core."""
+def _suitable(request: Request, pool: Optional[Pool]) -> list[Offer]:
     if pool is None or pool.can_grow:
-        return [], 1
-    needs = fit.needs_of_each_node(asked.request)
-    offers = [offer for offer in pool.idle_offers if fit.has(offer.amounts, needs)]
+        return []
+    needs = fit.needs_of_each_node(request)
+    return [offer for offer in pool.idle_offers if fit.has(offer.amounts, needs)]
+
+
+def _fewest_nodes(request: Request, offers: Sequence[Offer]) -> int:
+    largest = {name: max(o.amounts.get(name, 0) for o in offers) for name, _ in request.total}
+    needed = (math.ceil(asked / largest[name]) for name, asked in request.total if largest[name])
+    return max(needed, default=1)
+
+
+def _sizes(offers: Sequence[Offer], resource: str) -> list[int]:
+    """What each host has of a resource, sorted. One that has not reported it counts as 0."""
     sizes: list[int] = []
-    for offer in sorted(offers, key=lambda offer: offer.amounts[CPU]):
-        sizes += [int(offer.amounts[CPU])] * offer.hosts
-    threads = (offer.amounts[CPU] // (offer.amounts[CORE] or 1) for offer in offers)
-    return sizes, int(min(threads, default=1))
+    for offer in offers:
+        amount = offer.amounts[resource]
+        sizes += [int(amount) if math.isfinite(amount) else 0] * offer.hosts
+    return sorted(sizes)
+
+
+def _in_whole_cores(request: Request, nodes: int, threads: int) -> int:
+    total = dict(request.total)
+    return int(max(total.get(CORE, 0), math.ceil(total[CPU] / threads), nodes) * threads)

@@ -11,6 +11,7 @@ from gmond_batch.backends.slurm.why.ask import Ask
 from gmond_batch.backends.slurm.why.charge import Charge
 from gmond_batch.backends.slurm.why.in_force import Limit
 from gmond_batch.backends.why.evidence import Finding, Proof, Remedy, Source
+from gmond_batch.backends.why.request import MEMORY
 from gmond_batch.limits import MIB
 from gmond_batch.model import Cause
 from gmond_batch.system import durations, words
@@ -94,6 +95,28 @@ def weigh(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) ->
             yield _never(limit, text)._replace(proof=None)
 
 
+def doubts(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) -> Iterator[Finding]:
+    """Yield the limits that the job alone would exceed on only some choices of nodes."""
+    largest = Charge({**charge.amounts, "cpu": charge.most_cpus})
+    packed = asked._replace(request=asked.request._replace(most_nodes=charge.amounts["node"]))
+    for limit in limits:
+        least, most = _amount(asked, charge, limit, safe), _amount(packed, largest, limit, safe)
+        if least is None or most is None or _exceeds(limit, least, 0):
+            continue
+        if _exceeds(limit, most, 0):
+            text = f"{_head(limit)}; Slurm may give it {_spell(limit, most)}."
+            remedy = Remedy("Submit it anew with a request that stays under that limit anywhere")
+            yield Finding(Cause.POLICY, "a limit may not allow its size", (text,), (remedy,))
+
+
+def _on_each_node(asked: Ask, resource: str, total: int) -> float:
+    """The least of a TRES that a job gets on each node, however Slurm spreads it."""
+    needs = dict(asked.request.each_node)
+    needs["mem"] = needs.get(MEMORY, 0) // MIB
+    spread = total // (asked.request.most_nodes or total or 1)
+    return max(needs.get(resource.removeprefix("gres/"), 0), spread)
+
+
 def _amount(asked: Ask, charge: Charge, limit: Limit, safe: bool) -> Optional[float]:
     """What the job would add under a limit, if that is known."""
     key, minutes = limit.key, asked.least_minutes
@@ -107,7 +130,7 @@ def _amount(asked: Ask, charge: Charge, limit: Limit, safe: bool) -> Optional[fl
     if amount is None:
         return 0 if key == "MinTRESPJ" else None
     if key.endswith("PN"):
-        return amount // charge.amounts["node"]
+        return _on_each_node(asked, limit.resource, amount)
     if "Mins" in key:
         return None if minutes is None or limit.weighted else amount * minutes
     return amount
@@ -162,12 +185,11 @@ def _sentence(limit: Limit, amount: float, charge: Charge, *, in_use: bool, safe
     key, allowed = limit.key, _spell(limit, limit.allowed)
     asks = f"it asks for {_spell(limit, amount)}"
     if charge.raised_by and limit.resource == "cpu":
-        least = "at least " if charge.at_least else ""
+        least = "at least " if charge.most_cpus > charge.amounts["cpu"] else ""
         asks = f"it counts as {least}{_spell(limit, amount)}, {charge.raised_by}"
     if key == "MinTRESPJ":
         return f"The minimum of {limit.holder} is {allowed} ({key}); {asks}."
-    scope = {"PJ": " for one job", "PN": " on each node"}.get(key[-2:], "")
-    head = f"The limit of {limit.holder} is {allowed}{scope} ({key})"
+    head = _head(limit)
     if not in_use:
         return f"{head}; {asks}." if amount and "Jobs" not in key else f"{head}."
     if "Jobs" in key:
@@ -176,6 +198,11 @@ def _sentence(limit: Limit, amount: float, charge: Charge, *, in_use: bool, safe
     if safe and limit.promised:
         use += f", {_spell(limit, limit.promised)} kept for running jobs"
     return f"{head}: {use}, and {asks}." if amount else f"{head}: {use}."
+
+
+def _head(limit: Limit) -> str:
+    scope = {"PJ": " for one job", "PN": " on each node"}.get(limit.key[-2:], "")
+    return f"The limit of {limit.holder} is {_spell(limit, limit.allowed)}{scope} ({limit.key})"
 
 
 def _spell(limit: Limit, amount: float) -> str:

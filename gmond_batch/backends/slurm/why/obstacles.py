@@ -27,6 +27,8 @@ class Way(NamedTuple):
     limits: tuple[Finding, ...]
     #: Whether the job would not fit the hosts in service even if they were idle.
     too_large: bool
+    #: Whether it would exceed a limit on some nodes and not on others.
+    varies: bool
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -60,22 +62,31 @@ class Obstacles:
         pool, record = site.pool(asked, name), site.partitions.get(name, {})
         refusals = tuple(partitions.refusals(asked, name, record))
         met: tuple[Finding, ...] = ()
+        doubts: tuple[Finding, ...] = ()
         partition_qos = record["QoS"].replace("N/A", "") if "QoS" in record else None
         holder = Holder(asked.user, asked.uid, asked.account, asked.qos, name, partition_qos)
         if found := self._limits[holder]:
             size = charge.of(asked, site, name, pool)
             met = tuple(limits.weigh(asked, size, found, safe=self._is_safe))
+            doubts = tuple(limits.doubts(asked, size, found, safe=self._is_safe))
         too_large = pool is not None and fit.never_fits(asked.request, pool)
-        return Way(name, pool, refusals, met, too_large)
+        return Way(name, pool, refusals, (*met, *doubts), too_large, bool(doubts))
 
 
 def is_broken(asked: Ask, ways: list[Way]) -> bool:
     """Whether Slurm's reason, or what was found in each partition, proves a job broken.
 
     Slurm shows the reason of whichever partition it tried last. So a refusal breaks a job of
-    several partitions only if something is found against it in each.
+    several partitions only if something is found against it in each. And a limit's reason is about the nodes that Slurm
+    last picked, so it proves nothing where other nodes could give the job another size.
     """
-    if len(ways) > 1 and reasons.is_refusal(asked.reason):
-        return all(way.is_doubtful for way in ways)
-    is_blamed = reasons.cause("", asked.reason) is Cause.BROKEN
-    return is_blamed or (bool(ways) and all(way.is_closed for way in ways))
+    if ways and all(way.is_closed for way in ways):
+        return True
+    reason, request = asked.reason, asked.request
+    if reasons.cause("", reason) is not Cause.BROKEN:
+        return False
+    if reasons.counts_nodes(reason) and request.most_nodes != request.least_nodes:
+        return False
+    if reasons.is_limit(reason) and any(way.varies for way in ways):
+        return False
+    return len(ways) < 2 or not reasons.is_refusal(reason) or all(way.is_doubtful for way in ways)
