@@ -76,9 +76,9 @@ class Obstacles:
 def is_broken(asked: Ask, ways: list[Way]) -> bool:
     """Whether Slurm's reason, or what was found in each partition, proves a job broken.
 
-    Slurm shows the reason of whichever partition it tried last. So a refusal breaks a job of
-    several partitions only if something is found against it in each. And a limit's reason is about the nodes that Slurm
-    last picked, so it proves nothing where other nodes could give the job another size.
+    Slurm's reason is about the partition and the nodes that it tried last. So a refusal breaks a
+    job of several partitions only if something is found against it in each, and a limit's reason
+    proves nothing where other nodes could give the job another size.
     """
     if ways and all(way.is_closed for way in ways):
         return True
