@@ -48,7 +48,13 @@ def demo(tmp_path):
         ("QOSMaxJobsPerUserLimit", "MaxJobsPU", "1(1)", "policy", "1 running job"),
         ("MaxCpuPerAccount", "MaxTRESPA", "cpu=5(3)", "policy", "for account proj1 is 5 CPUs"),
         ("QOSGrpNodeLimit", "GrpTRES", "cpu=9(3),node=1(1)", "policy", "is 1 node (GrpTRES)"),
-        ("QOSGrpCPUMinutesLimit", "GrpTRESMins", "cpu=100(101)", "policy", "101 CPU-minutes used so"),
+        (
+            "QOSGrpCPUMinutesLimit",
+            "GrpTRESMins",
+            "cpu=100(101)",
+            "policy",
+            "101 CPU-minutes used so",
+        ),
         ("QOSGrpWallLimit", "GrpWall", "600(610.50)", "policy", "10 h (GrpWall): 10 h 10 min"),
         ("QOSGrpCPURunMinutesLimit", "GrpTRESRunMins", "cpu=200(50)", "policy", "for 180 CPU-min"),
         ("QOSMaxWallDurationPerJobLimit", "MaxWallPJ", "10", "broken", "10 min for one job"),
@@ -99,7 +105,9 @@ def test_other_reasons(demo, reason, phrase):
     assert phrase in demo.why(137)["explanation"]
 
 
-@pytest.mark.parametrize(("shift", "phrase"), [(365 * 86400, "has no end"), (-86400, "Wait for room")])
+@pytest.mark.parametrize(
+    ("shift", "phrase"), [(365 * 86400, "has no end"), (-86400, "Wait for room")]
+)
 def test_no_forecast_is_better_than_a_false_one(demo, shift, phrase):
     start = demo.why(123)["start"]
     demo.change(str(start), str(start + shift), "jobs", "job_details")

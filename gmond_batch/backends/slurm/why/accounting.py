@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.parsing.records import Memo, whole_records
@@ -150,10 +150,14 @@ class Accounting:
         yield from lines
 
 
-def figures(record: Record, key: str) -> dict[str, tuple[Optional[int], float]]:
+def figures(record: Record, key: str) -> Mapping[str, tuple[Optional[int], float]]:
     """The limit and the use under a key, by TRES. A count of jobs or a time has an empty name."""
-    text = record.get(key, "")
-    entries = tres.amounts(text) if "TRES" in key else {"": text}
+    return _figures(record.get(key, ""), "TRES" in key)
+
+
+@lru_cache(maxsize=1024)
+def _figures(text: str, is_tres: bool) -> Mapping[str, tuple[Optional[int], float]]:
+    entries = tres.amounts(text) if is_tres else {"": text}
     found = {}
     for resource, entry in entries.items():
         # A limit is followed by what is used of it, as in `14(12)`. `N` is no limit.

@@ -77,9 +77,8 @@ def _largest(every: Sequence[_Sizes]) -> _Sizes:
     return max(allocated, key=_booked), max(memories, key=_memory), max(times, key=_seconds)
 
 
-@lru_cache(maxsize=4096)
 def _booked(allocated: str) -> int:
-    return tres.memory(allocated) or 0
+    return _memory(allocated.partition("mem=")[2].partition(",")[0])
 
 
 @lru_cache(maxsize=4096)
