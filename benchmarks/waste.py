@@ -48,6 +48,8 @@ def _document(chance):
             idle = chance.randrange(HOUR, 9 * HOUR) if (number + card) % 4 == 0 else 0
             readings = {key: chance.randrange(40_000) for key in CARD_STATS}
             readings |= {"idle_seconds": idle, "util": 0 if idle else 90, "minor": card}
+            readings |= {"encoder_util": 0, "decoder_util": 0, "health": 0}
+            del readings["health_reason"]
             values |= {f"gpu{card}_{key}": value for key, value in readings.items()}
         metrics = "".join(_METRIC.format(*item, chance.randrange(60)) for item in values.items())
         address = f"10.0.{number // 250}.{number % 250}"
@@ -60,7 +62,7 @@ def _find(address):
     nodes = [node(f"n{number}", cpus=16) for number in range(HOSTS)]
     jobs = [job(number, 1, f"n{number // CARDS}", cpus=4) for number in range(HOSTS * CARDS)]
     located = {j.id: on(int(j.id) % CARDS, host=j.hosts[0]) for j in jobs}
-    finder, found = Finder(Scheduler(nodes, jobs, located, gmetad=address)), []
+    finder, found = Finder(Scheduler(nodes, jobs, located, gmetad=address, card_order="index")), []
     before = memory_of("self")
     cost = cpu_of(lambda: found.append(finder.poll(Scope())))
     assert (found[0].errors, len(found[0].waste.jobs)) == ({}, HOSTS)
