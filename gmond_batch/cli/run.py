@@ -16,7 +16,7 @@ from gmond_batch.collector.log import Log
 from gmond_batch.collector.service import Service
 from gmond_batch.errors import SettingError
 from gmond_batch.module import SEVERITIES
-from gmond_batch.settings import Settings
+from gmond_batch.settings import PAGES, SETTINGS, Settings
 
 EXAMPLE = """\
 gmond-batch run --backend slurm --job-metrics monarch
@@ -25,7 +25,8 @@ gmond-batch run --backend slurm --no-push --textfile /var/lib/prometheus/node-ex
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_settings(parser)
+    unused = {"command", "startup_wait", "max_registered", *options.settings_in(PAGES)}
+    options.add_settings(parser, [name for name in SETTINGS if name not in unused], also=SETTINGS)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -10,6 +10,7 @@ from typing import Optional
 
 from gmond_batch import backends
 from gmond_batch.errors import Error
+from gmond_batch.model.waste import Doubt
 from gmond_batch.readings import gmetad
 from gmond_batch.settings import Settings
 from gmond_batch.setup import Fault, Findings, Note
@@ -17,6 +18,10 @@ from gmond_batch.system.text import read_bytes
 
 _MOST_NAMED = 20
 _GMETAD_CONF = "/etc/ganglia/gmetad.conf"
+_FIX = (
+    "run gmond and gmond-batch install there; set host_suffix if the names differ by an ending; "
+    "set ganglia_clusters if they are in another cluster of Ganglia"
+)
 
 
 def local_gmetad(settings: Settings) -> Optional[str]:
@@ -46,8 +51,8 @@ def hosts_match(name: str, settings: Settings, install: str) -> Findings:
     try:
         backend = backends.connect(settings)[name]
         nodes = backend.poll(backends.Scope(jobs=False, extras=False)).nodes or ()
-        has_gpus = any(node.gpus for node in nodes)
-        unmatched = gmetad.unmatched(nodes, settings) if has_gpus else {}
+        gpu_nodes = [node.name for node in nodes if node.gpus]
+        unmatched = gmetad.unmatched(nodes, settings) if gpu_nodes else {}
         clusters = gmetad.clusters_to_name(nodes, settings)
     except Error as error:
         yield Note(f"the nodes of {name} were not looked for in Ganglia: {error}")
@@ -59,15 +64,15 @@ def hosts_match(name: str, settings: Settings, install: str) -> Findings:
             f"hosts in the Ganglia cluster {_listed(unnamed)} are named like nodes of {name}, and "
             f"do not count; if they are its nodes: {install} --ganglia-clusters {value}"
         )
-    if has_gpus and not unmatched:
+    if gpu_nodes and not unmatched:
         yield f"each GPU node of {name} is a host in Ganglia"
+    elif gpu_nodes and all(unmatched.get(node) == Doubt.UNMATCHED for node in gpu_nodes):
+        # install sets `gmetad` by itself, also at a site that keeps its GPU nodes out of Ganglia.
+        yield Note(f"no GPU node of {name} is a host in Ganglia, so no card is judged; {_FIX}")
+        return
     for why in dict.fromkeys(unmatched.values()):
         names = [node for node in unmatched if unmatched[node] == why]
-        yield Fault(
-            f"the GPUs of {_listed(names)} cannot be judged: {why}",
-            "run gmond and gmond-batch install there; set host_suffix if the names differ by an "
-            "ending; set ganglia_clusters if they are in another cluster of Ganglia",
-        )
+        yield Fault(f"the GPUs of {_listed(names)} cannot be judged: {why}", _FIX)
 
 
 def _listed(names: Sequence[str]) -> str:

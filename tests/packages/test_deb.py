@@ -184,7 +184,7 @@ def test_the_readmes_lines_lead_to_graphs(head):
         head.gmond.shows(SERVED)
         web.shows_on_main_page("lab", "batch_slurm_cpus", {"Used": 3, "Free": 189})
         assert "batch_slurm_cpus" in web.our_graphs(web.url())
-        head.shell("gmond-batch doctor")
+        assert "note  no GPU node of slurm is a host in Ganglia" in head.shell("gmond-batch doctor")
 
 
 def test_it_works_with_debians_libraries(head, deb):
