@@ -163,7 +163,7 @@ class _Cursor:
 
     def numbers(self, layout: struct.Struct) -> tuple[Any, ...]:
         numbers = layout.unpack(self.take(layout.size))
-        if not all(_NO_INDEX <= number < 1e18 for number in numbers):
+        if not all(0 <= number < 1e18 for number in numbers if isinstance(number, float)):
             raise ValueError
         return numbers
 
@@ -180,7 +180,7 @@ def _unpack(started: int, cursor: _Cursor) -> RunRecord:
     record.memory, record.memory_peak = _size(memory), _size(memory_peak)
     for _ in range(cards):
         node, index, seen, busy, idle, idle_until, peak, used = cursor.numbers(_CARD)
-        card = CardSums(node, None if index == _NO_INDEX else index)
+        card = CardSums(node, None if index < 0 else index)
         card.seen, card.busy, card.idle, card.idle_until = seen, busy, idle, idle_until
         card.memory_peak, card.used = _size(peak), used
         record.cards.append(card)
@@ -193,7 +193,7 @@ def _unpack(started: int, cursor: _Cursor) -> RunRecord:
 
 def _unpack_points(cursor: _Cursor) -> Points:
     count, last_mean, last_weight = cursor.numbers(_POINTS)
-    return Points(cursor.take(count), last_mean, max(last_weight, 0))
+    return Points(cursor.take(count), last_mean, last_weight)
 
 
 def _pack_card(card: CardSums) -> bytes:
