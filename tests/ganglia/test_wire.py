@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from gmond_batch.ganglia import conf, sender
-from gmond_batch.ganglia.wire import Encoder, Kind, Metric
+from gmond_batch.ganglia.wire import Encoder, Metadata, Metric
 from tests.support import FIXTURES
 
 CASES = json.loads((FIXTURES / "gmetric/packets.json").read_text())["cases"]
@@ -23,7 +23,7 @@ def test_packets_equal_gmetrics(tmp_path, case):
     a = parser.parse_args(shlex.split(case["command"])[1:])
     (tmp_path / "gmond.conf").write_text(case["gmond_conf"])
     encoder = Encoder("head.lab.test", a.S or conf.read(str(tmp_path / "gmond.conf")).spoof)
-    packets = encoder.packets(Metric(a.n, a.v, Kind(a.t, a.u, a.s, a.x, a.d, a.g, a.D, a.T)))
+    packets = encoder.packets(Metric(a.n, a.v, Metadata(a.t, a.u, a.s, a.x, a.d, a.g, a.D, a.T)))
     assert [packet.hex() for packet in packets] == [case["metadata_hex"], case["value_hex"]]
 
 
@@ -38,7 +38,7 @@ def receiver():
 def test_the_source_address_is_the_channels(receiver):
     link = sender.Sender([conf.Channel(*receiver.getsockname(), bind="127.0.0.7")], None)
     link.reconnect()
-    link.burst([Metric("m", "v", Kind())])
+    link.burst([Metric("m", "v", Metadata())])
     assert receiver.recvfrom(2000)[1][0] == "127.0.0.7"
 
 
@@ -46,7 +46,7 @@ def test_a_channel_that_fails_does_not_stop_the_others(receiver):
     broken = conf.Channel("127.0.0.1", 9, multicast=True, interface="nonesuch")
     link = sender.Sender([broken, conf.Channel(*receiver.getsockname())], None)
     link.reconnect()
-    link.burst([Metric("m", "v", Kind())])
+    link.burst([Metric("m", "v", Metadata())])
     assert receiver.recv(2000)
     assert link.trouble.startswith("cannot send to 127.0.0.1 port 9: ")
 
@@ -54,7 +54,7 @@ def test_a_channel_that_fails_does_not_stop_the_others(receiver):
 def test_nothing_is_lost_while_a_local_receiver_is_not_reading(receiver):
     link = sender.Sender([conf.Channel(*receiver.getsockname())], None)
     link.reconnect()
-    burst = [Metric("m", "v" * 200, Kind())] * sender.BURST
+    burst = [Metric("m", "v" * 200, Metadata())] * sender.BURST
     sending = threading.Thread(target=lambda: [link.burst(burst) for _ in range(25)])
     sending.start()
     sending.join(1)  # Time enough to overflow the buffer five times.

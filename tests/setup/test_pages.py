@@ -263,7 +263,9 @@ def test_behind_a_real_apache(server):
 @pytest.mark.needs("web", "apache")
 def test_the_units_command_serves_the_pages_and_trusts_apaches_secret(server):
     host = server.host
-    said = server.install("--web-admins=admin1", "--refresh-rate=1m", "--state-dir=/var/lib/state")
+    said = server.install(
+        "--web-admins=admin1", "--ganglia-url=/mon/", "--state-dir=/var/lib/state"
+    )
     for step in re.findall("(?m)^ +(a2en.*)", said):
         host.run(*step.split())
     server.start_pages()
