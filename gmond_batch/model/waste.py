@@ -64,6 +64,7 @@ class Doubt(str, Enum):
     NO_UTILIZATION = "the card gives no utilisation, as under MIG"
     MISCOUNT = "the scheduler and the node count the cards differently, as under MIG"
     NO_CLOCK = "the node publishes no gpuN_idle_seconds, and has not been watched long enough"
+    FAULTY = "the card reports a fault, so its job may be unable to use it"
     SHARED = "other users' jobs are on the node too, and its idle cards may be theirs"
     # These cards have a fresh reading, so they are not among `gpus_unjudged`.
     NOT_WATCHED = "idle now, but not watched long enough"

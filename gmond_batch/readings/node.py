@@ -14,9 +14,10 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.limits import MIB
 from gmond_batch.model import Node
+from gmond_batch.model.cards import CardHealth
 from gmond_batch.model.waste import Doubt, SharedNode, Unjudged
 from gmond_batch.readings.bookings import Holding, Tenant
-from gmond_batch.readings.numbering import NOT_TOLD, numbering
+from gmond_batch.readings.numbering import NOT_TOLD, Numbering, numbering
 from gmond_batch.readings.readings import CardReading, NodeReading
 
 #: The driver and a display take less than this, and a compute process more.
@@ -101,13 +102,13 @@ class _NodeJudge:
         return Verdict(
             findings,
             shared,
-            self._unjudged(self._booked - wasted, ownerless),
+            self._unjudged(self._maybe_booked(numbers), self._booked - wasted, ownerless),
             needs_numbers=is_open and numbers.distrust == NOT_TOLD,
             unbooked_busy=numbers.unbooked_busy,
         )
 
     def _is_idle(self, card: CardReading) -> bool:
-        return card.idle_for >= self._idle_after
+        return card.idle_for >= self._idle_after and card.health is not CardHealth.FAULTY
 
     # By count
 
@@ -170,10 +171,18 @@ class _NodeJudge:
 
     # Cards that were not judged
 
-    def _unjudged(self, left: float, ownerless: float) -> list[Unjudged]:
+    def _maybe_booked(self, numbers: Numbering) -> Sequence[CardReading]:
+        if numbers.distrust:
+            return self._reading.cards
+        booked = {number for holding in self._held for number in holding.cards or ()}
+        return [card for number, card in numbers.cards.items() if number in booked]
+
+    def _unjudged(
+        self, cards: Sequence[CardReading], left: float, ownerless: float
+    ) -> list[Unjudged]:
         """Say why up to `left` booked cards were not judged: any unread card may be among them."""
-        cards = self._reading.cards
-        doubts: dict[Optional[Doubt], float] = {Doubt.NO_READING: self._total - len(cards)}
+        unread = self._total - len(self._reading.cards)
+        doubts: dict[Optional[Doubt], float] = {Doubt.NO_READING: unread}
         doubts.update(Counter(map(self._doubt, cards)))
         doubts[Doubt.NO_JOB] = ownerless
         unjudged = []
@@ -186,6 +195,8 @@ class _NodeJudge:
     def _doubt(self, card: CardReading) -> Optional[Doubt]:
         if card.busy is None:
             return Doubt.NO_UTILIZATION
+        if card.health is CardHealth.FAULTY and not card.busy:
+            return Doubt.FAULTY
         if card.busy or card.watched is None or card.watched >= self._idle_after:
             return None
         return Doubt.NOT_WATCHED if self._reading.listed else Doubt.NO_CLOCK

@@ -88,6 +88,29 @@ def test_torque_is_judged_without_gmetad():
     assert len(waste("--demo", "--backend=torque", "--idle-after=5")["low_cpu_jobs"]) == 12
 
 
+def test_openpbs_subjobs_are_judged_one_by_one():
+    found = waste("--replay", FIXTURES / "cases/openpbs-subjob-waste", "--idle-after=30", "-uuser3")
+    assert {job["id"]: job["cpus_busy"] for job in found["low_cpu_jobs"]} == {
+        "82[1]": 0,
+        "82[2]": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("--owner=no-such-user", "there is no user"),
+        ("--dry-run", "goes with --notify"),
+        ("--until=today", "goes with --since"),
+        ("--since=soon", "is not a time"),
+        ("--since=7d --notify", "not allowed with"),
+    ],
+)
+def test_flags_that_are_refused(flags, said):
+    done = cli("waste", "--demo", *flags.split())
+    assert (done.returncode, said in done.stderr, done.stdout) == (2, True, "")
+
+
 def test_without_readings_nothing_is_known():
     found = waste(*SLURM)
     assert (found["gpus_wasted"], found["jobs"]) == (None, [])

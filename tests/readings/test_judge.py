@@ -148,6 +148,12 @@ def test_a_value_that_is_no_time_is_no_reading(value):
     assert (waste.gpus_wasted, waste.gpus_unjudged) == (0, 1)
 
 
+def test_a_faulty_card_is_not_its_jobs_waste():
+    readings = cards(LONG, LONG) + metric("gpu0_health", 2) + metric("gpu1_health", 1)
+    found = find([node(booked=2, gpus=2)], [job(1, 2)], host("n1", readings))
+    assert (found.named, found.doubts) == ({"1": 1}, {Doubt.FAULTY: 1})
+
+
 def test_a_busy_sample_outweighs_an_older_clock():
     readings = metric("gpu0_util", 80) + metric("gpu0_idle_seconds", LONG, age=35)
     assert find([node(booked=1, gpus=1)], [job(1, 1)], host("n1", readings)).named == {}

@@ -12,6 +12,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple, Optional
 
 from gmond_batch.model import Node
+from gmond_batch.model.cards import CardHealth
 from gmond_batch.readings import bookings
 from gmond_batch.readings.archive.record import CardSums, RunRecord
 from gmond_batch.readings.archive.ties import Tie, ties
@@ -120,6 +121,9 @@ class Interval:
 
     def _may_have_worked(self, card: CardReading, seconds: float) -> bool:
         """Whether the card's clock fails to show that it was idle for all the last `seconds`."""
+        # A job cannot be said to have no need of a card that it was unable to use.
+        if card.health is CardHealth.FAULTY:
+            return True
         count = card.busy_count
         if count:
             # A clock that started later tells nothing of the time before, which was not seen.
