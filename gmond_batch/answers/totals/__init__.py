@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.answers.totals.reading import Part, Reading, Selection
@@ -19,7 +19,22 @@ from gmond_batch.model.history import ClusterSize, Missing, MissingKind, Run
 from gmond_batch.system.durations import HOUR
 from gmond_batch.system.progress import Progress, unseen
 
-__all__ = ["GROUPINGS", "Part", "Reading", "Row", "Selection", "Tally", "Totals", "total_up"]
+__all__ = [
+    "GPU_TYPE",
+    "GROUPINGS",
+    "UNKNOWN_TYPE",
+    "Part",
+    "Reading",
+    "Row",
+    "Selection",
+    "Tally",
+    "Totals",
+    "gpu_types_of",
+    "gpus_in",
+    "median_and_p90",
+    "ratio",
+    "total_up",
+]
 
 GPU_TYPE = "gputype"
 #: What totals can go by. All but the last are fields of a `Run`.
@@ -97,7 +112,7 @@ class Tally:
         if not self._by_type:
             self._groups[self._names_of(part.run)].add(part)
             return
-        types = dict(_gpu_types(part))
+        types = dict(gpu_types_of(part))
         for kind, fraction in types.items():
             names = (kind if by == GPU_TYPE else getattr(part.run, by) or "" for by in self._by)
             self._groups[tuple(names)].add(part, fraction)
@@ -136,22 +151,22 @@ class Tally:
     ) -> Row:
         kind = names[self._by.index(GPU_TYPE)] if self._by_type and names else None
         had_cpus = sum(size.cpus * (size.until - size.since) for size in sizes)
-        had_gpus = sum(_gpus_of(size, kind) * (size.until - size.since) for size in sizes)
-        waits = sorted(sums.waits)
+        had_gpus = sum(gpus_in(size, kind) * (size.until - size.since) for size in sizes)
+        median_wait, p90_wait = median_and_p90(sums.waits)
         return Row(
             names=names,
             jobs=sums.jobs,
-            cpu_hours=_ratio(sums.cpu_seconds, HOUR),
-            gpu_hours=_ratio(sums.gpu_seconds, HOUR),
-            share_of_cluster=_ratio(sums.cpu_seconds, had_cpus),
-            share_of_use=_ratio(sums.cpu_seconds, used),
+            cpu_hours=ratio(sums.cpu_seconds, HOUR),
+            gpu_hours=ratio(sums.gpu_seconds, HOUR),
+            share_of_cluster=ratio(sums.cpu_seconds, had_cpus),
+            share_of_use=ratio(sums.cpu_seconds, used),
             cpu_efficiency=sums.cpu_efficiency.value,
-            median_wait_seconds=statistics.median(waits) if waits else None,
+            median_wait_seconds=median_wait,
             failed=sums.failed,
-            gpu_share_of_cluster=_ratio(sums.gpu_seconds, had_gpus),
+            gpu_share_of_cluster=ratio(sums.gpu_seconds, had_gpus),
             gpu_utilization=sums.gpu_utilization.value,
             memory_efficiency=sums.memory_efficiency.value,
-            p90_wait_seconds=waits[math.ceil(len(waits) * 9 / 10) - 1] if waits else None,
+            p90_wait_seconds=p90_wait,
             gave_up=sums.gave_up,
         )
 
@@ -165,7 +180,14 @@ class Tally:
         return sorted(rows, key=lambda r: (-by_first[r.names[0]], r.names[0], -hours(r), r.names))
 
 
-def _gpu_types(part: Part) -> Iterator[tuple[str, float]]:
+def median_and_p90(waits: Iterable[int]) -> tuple[Optional[float], Optional[float]]:
+    ordered = sorted(waits)
+    if not ordered:
+        return None, None
+    return statistics.median(ordered), ordered[math.ceil(len(ordered) * 9 / 10) - 1]
+
+
+def gpu_types_of(part: Part) -> Iterator[tuple[str, float]]:
     """Yield each type of a run's GPUs with its fraction of them. An empty name is no type."""
     run = part.run
     if run.gpus is None and part.seconds_with_pauses:
@@ -176,7 +198,7 @@ def _gpu_types(part: Part) -> Iterator[tuple[str, float]]:
             yield "", untyped / run.gpus
 
 
-def _gpus_of(size: ClusterSize, kind: Optional[str]) -> float:
+def gpus_in(size: ClusterSize, kind: Optional[str]) -> float:
     """The cluster's GPUs of a type, or with `None` all of them. NaN if that is not known."""
     if size.gpus is None:
         return math.nan
@@ -186,6 +208,7 @@ def _gpus_of(size: ClusterSize, kind: Optional[str]) -> float:
     return types.get(kind, 0) if kind else size.gpus - sum(types.values())
 
 
-def _ratio(part: float, whole: float) -> Optional[float]:
-    ratio = part / whole if whole else math.nan
-    return None if math.isnan(ratio) else ratio
+def ratio(part: float, whole: float) -> Optional[float]:
+    """`None` if the whole is 0, or if either is NaN."""
+    quotient = part / whole if whole else math.nan
+    return None if math.isnan(quotient) else quotient

@@ -65,7 +65,8 @@ class Reading:
         self.queues: set[str] = set()
         self._backend = backend
         self._progress = progress
-        self._first_use = self.until
+        #: When the first run held its CPUs. It is `until` if none did.
+        self.first_use = self.until
         #: The ends of the runs whose jobs may run again. Only these are kept, to count a job once.
         self._may_go_on: dict[tuple[str, Optional[str], str], int] = {}
         progress("Reading jobs", 0, self.until - self.since)
@@ -76,6 +77,11 @@ class Reading:
     @property
     def missing(self) -> list[Missing]:
         return self._history.missing
+
+    @property
+    def size_is_on_record(self) -> bool:
+        """Whether `sizes` are from the scheduler's records of the period, and not today's size."""
+        return bool(self._history.sizes and self.sizes)
 
     def __iter__(self) -> Iterator[Part]:
         runs, reached = self._chosen(), self.since
@@ -95,7 +101,7 @@ class Reading:
         sizes = self._history.sizes
         if sizes is None:
             return self._present_size()
-        if not sizes or sizes[0].since > self._first_use:
+        if not sizes or sizes[0].since > self.first_use:
             self._note(
                 f"The shares of the cluster are not known: {self._backend.title} does not tell "
                 "its size for this period."
@@ -130,7 +136,7 @@ class Reading:
         if started is None:
             return Part(run, 0, 0, is_first, None, ended=True)
         start = max(started, since)
-        self._first_use = min(self._first_use, start)
+        self.first_use = min(self.first_use, start)
         seconds = overlap = max(min(end, until) - start, 0)
         if run.wall_in_period is not None:
             seconds = min(seconds, run.wall_in_period)

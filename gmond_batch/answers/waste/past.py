@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple, Optional
 
 from gmond_batch.answers.job.record import label
@@ -28,12 +28,12 @@ class Unused(NamedTuple):
     memory_gib_hours: Optional[float] = None
 
     def plus(self, other: Unused) -> Unused:
-        return Unused(*(_known_sum(pair) for pair in zip(self, other)))
+        return Unused(*map(_known_sum, self, other))
 
     @property
     def rank(self) -> tuple[float, ...]:
         """A key that sorts the worst first: by GPUs, then by CPUs, then by memory."""
-        return tuple(-(figure or 0) for figure in self)
+        return -(self.gpu_hours or 0), -(self.cpu_hours or 0), -(self.memory_gib_hours or 0)
 
 
 class Held(NamedTuple):
@@ -49,7 +49,7 @@ class Held(NamedTuple):
     runs_of_unknown_gpus: float = 0
 
     def plus(self, other: Held) -> Held:
-        return Held(*map(sum, zip(self, other)))
+        return Held(*map(operator.add, self, other))
 
 
 class WastefulRun(NamedTuple):
@@ -87,39 +87,67 @@ class WasteSince(NamedTuple):
 
 def waste_since(backend: Backend, selection: Selection) -> WasteSince:
     """Read the history and the archive once. Raises `errors.Error`."""
-    reading, tallies = Reading(backend, selection), defaultdict[str, _Tally](_Tally)
-    whole = _Tally()
+    reading = Reading(backend, selection)
+    tally = WasteTally(backend, reading)
     for part in reading:
-        if part.run.started is not None and part.seconds_with_pauses:
-            unused, held = _figures(part, reading.since, reading.until)
-            run = WastefulRun(label(part.run, backend.task_id), part.run.started, unused, held)
-            tallies[part.run.user].add(run)
-            whole.add(run)
-    users = [UserWaste(name, t.known(), t.held, tuple(t.worst)) for name, t in tallies.items()]
-    return WasteSince(
-        since=reading.since,
-        until=reading.until,
-        users=tuple(sorted(users, key=lambda user: (user.unused.rank, user.name))),
-        unused=whole.known(),
-        held=whole.held,
-        has_archive=lookup(backend, []).exists,
-        missing=tuple(reading.missing),
-        failures=tuple(reading.notes),
-        known_users=frozenset(reading.users),
-    )
+        tally.add(part)
+    return tally.waste()
 
 
-class _Tally:
+class WasteTally:
+    """Adds up the waste in the parts of one `Reading`."""
+
+    def __init__(self, backend: Backend, reading: Reading) -> None:
+        self._backend, self._reading = backend, reading
+        self._users = defaultdict[str, _Sums](_Sums)
+
+    def add(self, part: Part) -> None:
+        run = part.run
+        if run.started is None or not part.seconds_with_pauses:
+            return
+        unused, held = _figures(part, self._reading.since, self._reading.until)
+        sums = self._users[run.user]
+        sums.add(unused, held)
+        if sums.is_among_worst(unused):
+            name = label(run, self._backend.task_id)
+            sums.add_to_worst(WastefulRun(name, run.started, unused, held))
+
+    def waste(self) -> WasteSince:
+        """The waste, once the reading has given all its parts."""
+        reading, whole, users = self._reading, _Sums(), []
+        for name, sums in self._users.items():
+            whole.add(sums.unused, sums.held)
+            users.append(UserWaste(name, sums.known(), sums.held, tuple(sums.worst)))
+        return WasteSince(
+            since=reading.since,
+            until=reading.until,
+            users=tuple(sorted(users, key=lambda user: (user.unused.rank, user.name))),
+            unused=whole.known(),
+            held=whole.held,
+            has_archive=lookup(self._backend, []).exists,
+            missing=tuple(reading.missing),
+            failures=tuple(reading.notes),
+            known_users=frozenset(reading.users),
+        )
+
+
+class _Sums:
     """The sums of one user's runs, and the worst of those runs."""
 
     def __init__(self) -> None:
         self.unused, self.held = Unused(), Held()
         self.worst: list[WastefulRun] = []
 
-    def add(self, run: WastefulRun) -> None:
-        self.unused, self.held = self.unused.plus(run.unused), self.held.plus(run.held)
-        if any(run.unused):
-            self.worst = sorted([*self.worst, run], key=lambda r: r.unused.rank)[:WORST_JOBS]
+    def add(self, unused: Unused, held: Held) -> None:
+        self.unused, self.held = self.unused.plus(unused), self.held.plus(held)
+
+    def is_among_worst(self, unused: Unused) -> bool:
+        if len(self.worst) < WORST_JOBS:
+            return any(unused)
+        return unused.rank < self.worst[-1].unused.rank
+
+    def add_to_worst(self, run: WastefulRun) -> None:
+        self.worst = sorted([*self.worst, run], key=lambda r: r.unused.rank)[:WORST_JOBS]
 
     def known(self) -> Unused:
         """Whoever held no GPU has wasted none, with or without an archive."""
@@ -178,6 +206,5 @@ def _unused_memory(part: Part) -> Optional[float]:
     return max(run.memory_asked - run.memory_peak, 0) / _GIB * part.seconds / HOUR
 
 
-def _known_sum(figures: Iterable[Optional[float]]) -> Optional[float]:
-    known = [figure for figure in figures if figure is not None]
-    return sum(known) if known else None
+def _known_sum(one: Optional[float], other: Optional[float]) -> Optional[float]:
+    return other if one is None else one + (other or 0)
