@@ -4,7 +4,7 @@ import dataclasses
 
 from fuzz.targets import INPUT, Target, poll
 from gmond_batch import backends
-from gmond_batch.backends.why import explain_pending
+from gmond_batch.answers.why import about_pending
 from gmond_batch.runner import recording
 from gmond_batch.settings import Settings
 
@@ -21,7 +21,7 @@ def why():
         INPUT.write_bytes(data[1:])
         reply = dataclasses.replace(recorded.replies[name], file=INPUT)
         runner = dataclasses.replace(recorded, replies={**recorded.replies, name: reply})
-        explain_pending(backends.create("htcondor", runner, Settings()), None)
+        about_pending(backends.create("htcondor", runner, Settings()))
 
     files = [recorded.replies[name].file for name in names]
     return Target(run, [bytes([i]) + file.read_bytes() for i, file in enumerate(files)])

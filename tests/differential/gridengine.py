@@ -67,20 +67,19 @@ class Cell(judge.Site):
         self.lab.run("qdel", "-f", "-u", "*", check=False)
         wait_for(lambda: not self.rows(), "an empty queue")
         self.script("\n".join(_configuration(rng)))
-        self.owners = {}
+        self.numbers = []
         for _ in range(rng.randint(4, 9)):
             self.submit(rng.choice(USERS), rng.choice(FILLERS).split())
         self.settle()
         for _ in range(self.count):
-            self.submit(rng.choice(USERS), _options(rng, self.owners))
+            self.submit(rng.choice(USERS), _options(rng, self.numbers))
         self.settle()
 
     def submit(self, user, requests):
         options = ["-terse", "-w", "n", "-o", "/dev/null", "-j", "y", *requests]
         job = ["-b", "y", "/bin/sleep", "3000"]
         done = self.lab.run(f"{BIN}/qsub", *options, *job, user=user, check=False)
-        if done.returncode == 0:
-            self.owners[done.stdout.strip().partition(".")[0]] = user
+        self.numbers += re.findall(r"(?m)^\d+", done.stdout)
 
     def rows(self, *options):
         """Each row's job number, task and state."""
@@ -136,7 +135,7 @@ class Cell(judge.Site):
         faults = []
         for command in answer["commands"]:
             # Only a manager may release an operator's hold.
-            user = None if " -h " in command else self.owners[job]
+            user = None if " -h " in command else answer["user"]
             done = self.lab.run("sh", "-c", f"PATH={BIN} {command}", user=user, check=False)
             if done.returncode:
                 faults.append(f"{command} failed: {done.stdout}{done.stderr}")

@@ -24,7 +24,7 @@ from gmond_batch.backends.gridengine.shapes import Cell
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.errors import CommandError, SettingError
-from gmond_batch.model import Cause, Job, NodeState, Snapshot
+from gmond_batch.model import Cause, Job, Snapshot
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Command, Runner
@@ -34,12 +34,6 @@ from gmond_batch.settings import Settings
 class GridEngine(Backend):
     title = "Grid Engine"
     telltale = "qstat"
-    state_words = MappingProxyType(
-        {
-            NodeState.DRAINING: "disabled but busy",
-            NodeState.OFFLINE: "disabled",
-        }
-    )
     remedies = MappingProxyType({qconf.PART: "let {user} run the qconf that lies beside qstat"})
     task_id = "{id}.{task}"
     variables = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT")

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends.base import Backend, Scope
-from gmond_batch.backends.htcondor import cards, daemons, jobs, slots
+from gmond_batch.backends.htcondor import cards, daemons, jobs, restart, shapes, slots
+from gmond_batch.backends.htcondor.review import Configuration, Review
 from gmond_batch.backends.htcondor.tables import queue_command
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.parts import Part
+from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Job, Queue, Server, Snapshot
-from gmond_batch.model.explanation import Details
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import HIDES_ALL, Privacy
 from gmond_batch.runner import Command, NotRecorded, Runner
@@ -26,8 +27,6 @@ _NEGOTIATOR_AGE = 60
 _CARDS_AGE, _NEW_CARD_AGE = 3600, 60
 #: Seconds that `install` waits for a collector that hangs.
 _PATIENCE = 10
-#: How many schedds without jobs are asked by name, at a process each.
-_MOST_QUIET = 8
 
 _RESTARTED = "if it has just restarted, they report again within minutes"
 _ARGUMENTS = re.compile(rb"%20with%20arguments%20[^ \n]*")
@@ -46,6 +45,10 @@ class HtCondor(Backend):
         self._negotiators = self.part("negotiator", self._read_negotiators, _NEGOTIATOR_AGE)
         self._devices = self.part("GPU types", self._read_devices, _CARDS_AGE, keep=True)
         self._readers = Part("ALLOW_READ", self._read_readers, 600, clock=runner.elapsed)
+        self._watch = restart.Watch(self)
+        self._configuration = Configuration(self)
+        #: The proofs about the last poll's pending jobs.
+        self._review: Optional[Review] = None
         #: The cards that there were when their names were last read, as machine and key.
         self._asked_about: set[tuple[str, str]] = set()
 
@@ -79,6 +82,7 @@ class HtCondor(Backend):
     def poll(self, scope: Scope) -> Snapshot:
         tallies = {name: Tally("condor_status") for name in ("schedds", "slots")}
         tallies |= {name: Tally("condor_q") for name in ("jobs", "factories")}
+        began = self.runner.now()
         # Before the jobs: to a collector that knows no schedd yet, all queues are empty.
         with self.runner.start(daemons.SCHEDDS) as reply:
             schedds = daemons.parse(reply, tallies["schedds"])
@@ -88,11 +92,20 @@ class HtCondor(Backend):
         if not (schedds or has_slots):
             raise ReplyError(f"the collector knows no schedd and no slot; {_RESTARTED}")
 
-        listed, jobs_failure = self._jobs(schedds, tallies) if scope.jobs else (None, None)
-        if jobs_failure and not (scope.narrow and listed):
-            listed = None
+        listing = jobs.Listing(self.runner.now(), {schedd.name: schedd.birth for schedd in schedds})
+        jobs_failure = self._list_jobs(listing, schedds, tallies) if scope.jobs else None
+        filling = self._watch.why_still_filling(began, schedds, ads, listing.busy_machines)
+        if filling and not scope.narrow:
+            raise filling
+        jobs_failure = jobs_failure or filling
+        nodes = slots.nodes(ads, self._device_names(ads)) if has_slots and not filling else None
+        listed = None
+        if scope.jobs and (not jobs_failure or (scope.narrow and listing.jobs)):
+            is_whole = nodes is not None and not tallies["slots"].skipped
+            known = ads if is_whole else ()
+            self._review = Review(listing, schedds, known, nodes or (), self._configuration)
+            listed = listing.counted_once(self._review.corrected(), keep=scope.job)
         queues = {schedd.name for schedd in schedds} | {job.queues[0] for job in listed or ()}
-        nodes = slots.nodes(ads, self._device_names(ads)) if has_slots else None
         server = self._server(schedds) if scope.extras else None
         errors = self.part_errors()
         if not has_slots:
@@ -109,10 +122,28 @@ class HtCondor(Backend):
             errors=errors,
         )
 
-    def details(self, job: Job, snapshot: Snapshot) -> Details:
-        from gmond_batch.backends.htcondor import why as explain
+    def evidence(self, job: Job, snapshot: Snapshot) -> Evidence:
+        from gmond_batch.backends.htcondor.why import Inquiry  # No poll needs it.
 
-        return explain.details(self.runner, job)
+        if self._review is None:
+            return Evidence()
+        return Inquiry(self.runner, self._review, job, snapshot.taken).evidence()
+
+    def likeness(self, job: Job, snapshot: Snapshot) -> Optional[Hashable]:
+        """The schedd gives one number to the jobs that are alike in all that matching looks at."""
+        facts = self._review.listing.facts_of(job) if self._review else None
+        if facts is None or not facts.autocluster or not job.cpus:
+            return None
+        return job.queues, job.account, shapes.Size.of(job), facts
+
+    def place(self, job: Job, snapshot: Snapshot) -> str:
+        return "HTCondor takes users by their priority, which condor_userprio shows."
+
+    def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
+        """A factory has no name but that of its whole cluster."""
+        if (whole and len(records) > 1) or any(map(jobs.is_unmade, records)):
+            return [records[0].id]
+        return [f"{job.id}.{job.task}" for job in records]
 
     def privacy(self) -> Privacy:
         """Whoever `ALLOW_READ` admits sees everything, so only its value can hide anything."""
@@ -136,27 +167,29 @@ class HtCondor(Backend):
         # The hold reason of a program that could not be started quotes its arguments.
         return _ARGUMENTS.sub(b"", reply)
 
-    def _jobs(
-        self, schedds: Sequence[daemons.Daemon], tallies: Mapping[str, Tally]
-    ) -> tuple[Optional[list[Job]], Optional[Error]]:
-        """The jobs, and why they are not all: condor_q lists those of the schedds that answer."""
+    def _list_jobs(
+        self, listing: jobs.Listing, schedds: Sequence[daemons.Daemon], tallies: Mapping[str, Tally]
+    ) -> Optional[Error]:
+        """Fill the listing. Return why it is not whole: condor_q lists the schedds that answer."""
         if not schedds:
-            return None, ReplyError(f"the collector knows no schedd; {_RESTARTED}")
-        found: list[Job] = []
+            return ReplyError(f"the collector knows no schedd; {_RESTARTED}")
         try:
             with self.runner.start(jobs.JOBS) as reply:
-                found.extend(jobs.parse_jobs(reply, self.runner.now(), tallies["jobs"]))
+                listing.add_jobs(reply, tallies["jobs"])
             with self.runner.start(jobs.FACTORIES) as reply:
-                found.extend(jobs.parse_factories(reply, tallies["factories"]))
-            quiet = {schedd.name for schedd in schedds} - {job.queues[0] for job in found}
-            for name in sorted(quiet)[:_MOST_QUIET]:
-                found.extend(self._factories_of(name, tallies["factories"]))
+                listing.jobs += jobs.parse_factories(reply, tallies["factories"])
+            quiet = {schedd.name for schedd in schedds} - {job.queues[0] for job in listing.jobs}
+            for name in sorted(quiet):
+                listing.jobs += self._factories_of(name, tallies["factories"])
         except Error as error:
-            return found, error
-        return found, None
+            return error
+        return None
 
     def _factories_of(self, schedd: str, tally: Tally) -> list[Job]:
-        """`-global` skips a schedd that lists no job, which may be dead or have a factory."""
+        """`-global` skips a schedd that lists no job, which may be dead or have a factory.
+
+        So does condor_q with several names, hence a process for each.
+        """
         try:
             with self.runner.start(queue_command("factories", "-factory", schedd=schedd)) as reply:
                 return [job for job in jobs.parse_factories(reply, tally) if schedd in job.queues]

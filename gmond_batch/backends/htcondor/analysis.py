@@ -1,4 +1,4 @@
-"""What `condor_q -better-analyze` says of one job."""
+"""The summary of `condor_q -better-analyze`, which is about the slots as they are filled now."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ from typing import NamedTuple
 
 #: A step of the table of conditions that no slot matches. One like "[0] && [3]" joins others.
 _UNMET = re.compile(r"^\[\d+\] +(?:0|never) +(?!\[)(\S.*)$", re.MULTILINE)
-#: A condition on what a slot has left, which another job's end can make true.
-_ON_ROOM = re.compile(r"\b(Cpus|Memory|Disk|GPUs|AvailableGPUs)\b", re.IGNORECASE)
 
 
 class Analysis(NamedTuple):
-    #: The conditions that no slot meets: however idle it were, and as the slots are filled now.
-    impossible: tuple[str, ...]
-    short: tuple[str, ...]
+    #: The conditions that no slot meets.
+    unmet: tuple[str, ...]
     #: The slots that are not dynamic, those that the job rejects, and those that refuse the job.
     machines: int
     rejected: int
@@ -33,11 +30,9 @@ def parse(reply: bytes) -> Analysis:
 
     machines = count(r"Of (\d{1,9}) (?:machines|slots)")
     rejected = count(r" (\d{1,9}) (?:slots )?are rejected by your job's requirements")
-    # One side of an "or" may be met nowhere, while the job still matches.
-    unmet = unmet if rejected == machines else {}
     return Analysis(
-        impossible=tuple(condition for condition in unmet if not _ON_ROOM.search(condition)),
-        short=tuple(condition for condition in unmet if _ON_ROOM.search(condition)),
+        # One side of an "or" may be met nowhere, while the job still matches.
+        unmet=tuple(unmet) if rejected == machines else (),
         machines=machines,
         rejected=rejected,
         refusing=count(r" (\d{1,9}) (?:slots )?reject your job because of their own"),

@@ -17,7 +17,12 @@ _COLUMNS = {
     "version": "CondorVersion",
     "duty": "RecentDaemonCoreDutyCycle",
 }
-SCHEDDS = tables.status_command("schedds", ["-schedd"], _COLUMNS)
+_SCHEDD_COLUMNS = {
+    "started": "DaemonStartTime",
+    "birth": "JobQueueBirthdate",
+    "most_running": "MaxJobsRunning",
+}
+SCHEDDS = tables.status_command("schedds", ["-schedd"], {**_COLUMNS, **_SCHEDD_COLUMNS})
 NEGOTIATORS = tables.status_command(
     "negotiators", ["-negotiator"], {**_COLUMNS, "cycle": "LastNegotiationCycleDuration0"}
 )
@@ -31,6 +36,10 @@ class Daemon(NamedTuple):
     duty: Optional[float]
     #: The seconds of a negotiator's last cycle.
     cycle: Optional[float]
+    #: When a schedd started, when its queue was made, and its MAX_JOBS_RUNNING.
+    started: Optional[int]
+    birth: Optional[int]
+    most_running: Optional[int]
 
 
 def parse(reply: Reply, tally: Tally) -> list[Daemon]:
@@ -51,4 +60,7 @@ def _daemon(ad: Mapping[str, str]) -> Daemon:
         version=version[0] if version else None,
         duty=tables.number(ad.get("duty")),
         cycle=tables.number(ad.get("cycle")),
+        started=tables.whole_number(ad.get("started")),
+        birth=tables.whole_number(ad.get("birth")),
+        most_running=tables.whole_number(ad.get("most_running")),
     )

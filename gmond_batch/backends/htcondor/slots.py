@@ -42,6 +42,12 @@ SLOTS = tables.status_command(
         "drained": "LastDrainStartTime",
         "heard": "LastHeardFrom",
         "address": "MyAddress",
+        "name": "Name",
+        "started": "DaemonStartTime",
+        "job": tables.one_line("GlobalJobId"),
+        "weight": "unparse(SlotWeight)",
+        # Glideins and cloud machines come when jobs wait for them.
+        "transient": "(GLIDEIN_Site ?: AnnexName ?: EC2InstanceID) =!= undefined",
     },
 )
 

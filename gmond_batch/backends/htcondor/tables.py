@@ -103,14 +103,14 @@ def whole_number(value: Optional[str]) -> Optional[int]:
 
 
 def text(value: str) -> Optional[str]:
-    """One of condor_q's texts."""
+    """Decode a text that condor_q printed."""
     return value.replace("%20", " ").replace("%25", "%").strip() or None
 
 
 def _picker(
     heading: Sequence[str], columns: Sequence[str]
 ) -> Callable[[list[str]], tuple[str, ...]]:
-    """Takes those columns from a row. For one that the heading lacks it takes the last value."""
+    """Make a function that picks these columns from a row, and its last value for a missing one."""
     return itemgetter(*(heading.index(name) if name in heading else -1 for name in columns))
 
 

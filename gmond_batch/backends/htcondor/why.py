@@ -1,237 +1,214 @@
-"""Why a job waits: its hold, its factory, a limit, its group's quota or its requirements."""
+"""Why an HTCondor job waits: its hold, its factory, a limit, its size or its requirements."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Optional
 
-from gmond_batch.backends.htcondor import analysis, jobs, tables
+from gmond_batch.backends.htcondor import analysis, jobs, requirements, shapes, tables
+from gmond_batch.backends.htcondor.review import Review
+from gmond_batch.backends.htcondor.slots import Slot
+from gmond_batch.backends.why import fit, room
+from gmond_batch.backends.why.evidence import JOBS, Evidence, Finding, Proof, Remedy
+from gmond_batch.backends.why.request import Demand, Host, Pool
 from gmond_batch.model import Cause, Job
-from gmond_batch.model.explanation import Details
 from gmond_batch.runner import Command, NotRecorded, Runner
 from gmond_batch.system import words
 from gmond_batch.system.text import excerpt
 
-#: A limit as a job names it: "solver", or "solver:2" to take two of its seats.
-_LIMIT = re.compile(r"([a-z_][\w.]*)(?::([\d.]+))?", re.ASCII)
-_PLAIN_REQUEST = re.compile(r"TARGET\.(Cpus|Memory|GPUs) >= Request\1", re.IGNORECASE)
-#: Each limit costs a command, and a job can name any number of them.
-_MOST_LIMITS = 10
-#: The negotiator's words for a job that no slot takes.
-_NO_MATCH = "no match found"
-_MAY_NEVER_MATCH = (
-    "Wait only if a busy machine could meet this. If none could, it will never start: change its "
-    "requests or requirements."
-)
+#: What is asked about each machine's slots: whether START can refuse a job, and the disk in KiB.
+_SLOT_COLUMNS = {"name": "Name", "open": 'unparse(Start) == "true"', "disk": "TotalSlotDisk"}
+_LONGEST_REQUIREMENTS = 20_000
+_MOST_NAMED = 3
 
-_LIMITS_IN_USE = tables.status_command(
-    "limits in use",
-    ["-constraint", "ConcurrencyLimits =!= undefined"],
-    {"limits": tables.one_line("ConcurrencyLimits")},
-)
-_GROUPS = tables.status_command(
-    "groups",
-    ["-any", "-constraint", 'MyType == "Accounting" && IsAccountingGroup'],
-    {
-        "name": "Name",
-        "quota": "EffectiveQuota",
-        "used": "WeightedResourcesUsed",
-        "surplus": "SurplusPolicy",
-    },
-)
+_Hosts = Sequence[tuple[Slot, Host]]
 
 
-def details(runner: Runner, job: Job) -> Details:
-    if job.reason == jobs.PAUSED:
-        return _paused(runner, job)
-    if (job.reason or "").startswith(f"{jobs.NOT_MADE} (max_idle = 0"):
-        advice = (
-            f"Remove it, and submit it with a larger max_idle: condor_rm {_address(job, job.id)}"
-        )
-        return Details(meaning="its factory may make no job", advice=(advice,))
-    if job.cause is Cause.POLICY and (job.reason or "").startswith(jobs.NOT_MADE):
-        return Details(
-            meaning="its factory makes jobs only as earlier ones leave the queue",
-            advice=(f"Wait. To see why the earlier ones do: gmond-batch why {job.serial}",),
-        )
-    if job.reason == jobs.BAD_STATUS:
-        return Details(advice=(f"Remove it: condor_rm {_address(job)}",))
-    if job.reason == jobs.DEFERRED:
-        return _deferred(runner, job)
-    if job.cause in (Cause.HELD, Cause.BROKEN):
-        return _held(job)
-    return _limited(runner, job) or _over_quota(runner, job) or _unmatched(runner, job)
+class Inquiry:
+    """The question about one job."""
 
+    def __init__(self, runner: Runner, review: Review, job: Job, now: float) -> None:
+        self._runner = runner
+        self._review = review
+        self._job = job
+        self._now = now
+        self._schedd = job.queues[0]
+        self._facts = review.listing.facts_of(job)
+        self._release = ("condor_release", "-name", self._schedd, JOBS)
 
-def _address(job: Job, name: str = "") -> str:
-    """The job as HTCondor's commands take it."""
-    return f"-name {job.queues[0]} {name or f'{job.id}.{job.task}'}"
+    def evidence(self) -> Evidence:
+        job = self._job
+        if jobs.is_unmade(job):
+            return Evidence(findings=(self._factory(),))
+        found = list(self._state())
+        if not self._review.needs_a_match(job):
+            unweighed = () if found else ("what its schedd, or the site that it goes to, demands",)
+            return Evidence(findings=tuple(found), unweighed=unweighed)
+        limits = self._review.limits_on(job)
+        found += [each for each in limits if not found or each.cause is Cause.BROKEN]
+        matched = self._matching()
+        found += matched.findings
+        is_explained = found or any(room.never(d) or room.short(d) for d in matched.demands)
+        if not is_explained:
+            found += self._analysis()
+        return matched._replace(findings=tuple(found))
 
+    def _ask(self, about: str, *options: str) -> bytes:
+        job = self._job
+        name = job.id if jobs.is_unmade(job) else f"{job.id}.{job.task}"
+        argv = ["condor_q", "-allusers", "-name", self._schedd, name, *options]
+        try:
+            return self._runner.run(Command(f"{about} {job.serial}", argv))
+        except NotRecorded:
+            return b""
 
-def _ask(runner: Runner, job: Job, about: str, *options: str) -> bytes:
-    argv = ["condor_q", "-allusers", "-name", job.queues[0], f"{job.id}.{job.task}", *options]
-    return runner.run(Command(f"{about} {job.serial}", argv))
+    def _factory(self) -> Finding:
+        reason = self._job.reason or ""
+        if reason == jobs.PAUSED:
+            cause = tables.one_line('JobMaterializePauseReason ?: ""')
+            said = excerpt(self._ask("pause", "-factory", "-af", cause), 500)
+            blockers = (f"HTCondor says: {said}.",) if said else ()
+            remedies = (Remedy("Let it go on", self._release),)
+            return Finding(Cause.HELD, "its factory makes no jobs", blockers, remedies)
+        if reason.startswith(f"{jobs.NOT_MADE} (max_idle = 0"):
+            remedy = Remedy("Remove it, and submit it with a larger max_idle")
+            return Finding(Cause.POLICY, "its factory may make no job", (), (remedy,))
+        meaning = "its factory makes jobs only as earlier ones leave the queue"
+        return Finding(Cause.POLICY, meaning, (), (Remedy("Ask why the earlier ones wait"),))
 
-
-def _paused(runner: Runner, job: Job) -> Details:
-    cause = tables.one_line('JobMaterializePauseReason ?: ""')
-    argv = ["condor_q", "-allusers", "-factory", "-name", job.queues[0], job.id, "-af", cause]
-    try:
-        said = excerpt(runner.run(Command(f"pause {job.serial}", argv)), 500)
-    except NotRecorded:
-        said = ""
-    return Details(
-        meaning="its factory makes no jobs",
-        blockers=(f"HTCondor says: {said}.",) if said else (),
-        advice=(f"To let it go on: condor_release {_address(job, job.id)}",),
-    )
-
-
-def _held(job: Job) -> Details:
-    release = f"condor_release {_address(job)}"
-    if job.cause is Cause.HELD:
-        return Details(meaning="it is on hold", advice=(f"To release it: {release}",))
-    return Details(
-        meaning="HTCondor put it on hold after a fault",
-        advice=(f"Mend the cause, then: {release}", f"Or remove it: condor_rm {_address(job)}"),
-    )
-
-
-def _deferred(runner: Runner, job: Job) -> Details:
-    reply = _ask(runner, job, "deferral", "-af", "real(DeferralTime)")
-    return Details(
-        meaning="its deferral_time lies ahead",
-        start=tables.whole_number(reply.decode(errors="replace")),
-        outlook="That is the earliest, and it needs room then.",
-        advice=(f"Wait, or change the time: condor_qedit {_address(job)} DeferralTime EPOCH",),
-    )
-
-
-def _limited(runner: Runner, job: Job) -> Optional[Details]:
-    """The negotiator names the limit on only one of several alike jobs, so all are checked."""
-    blockers = tuple(_full_limits(runner, job))
-    if not blockers and job.cause is not Cause.POLICY:
-        return None
-    return Details(
-        cause=Cause.POLICY,
-        reason=None if job.cause is Cause.POLICY else "concurrency limit reached",
-        meaning="the pool lets only so many such jobs run at once",
-        blockers=blockers,
-        advice=(
-            "Wait for other jobs that use this limit to end. If it alone is over it, ask for less.",
-        ),
-    )
-
-
-def _full_limits(runner: Runner, job: Job) -> Iterator[str]:
-    reply = _ask(runner, job, "limits", "-af", 'ConcurrencyLimits ?: ""')
-    wanted = _seats(reply.decode(errors="replace"))
-    if not wanted:
-        return
-    # The negotiator too counts them on the slots.
-    used: Counter[str] = Counter()
-    with runner.start(_LIMITS_IN_USE) as slots:
-        for slot in tables.status_rows(slots):
-            used.update(_seats(slot.get("limits", "")))
-    for name, seats in list(wanted.items())[:_MOST_LIMITS]:
-        most = _size_of_limit(runner, name)
-        if most is not None and used[name] + seats > most:
-            yield (
-                f"The concurrency limit {name} allows {words.figure(most)}, and running jobs hold "
-                f"{words.figure(used[name])}. This job asks for {words.figure(seats)}."
+    def _state(self) -> Iterator[Finding]:
+        """What the job's own ad says."""
+        job, facts = self._job, self._facts
+        if copy := self._review.listing.copies.get(job.serial or ""):
+            text = f"It was handed on, and waits as job {copy}."
+            remedies = (Remedy(f"Ask why job {copy} waits"),)
+            proof = Proof.DEPENDENCY if job.cause is Cause.BROKEN else None
+            yield Finding(
+                job.cause or Cause.CAPACITY, "its copy waits", (text,), remedies, proof=proof
+            )
+        elif job.reason == jobs.MATCHED:
+            meaning = "it has a slot, and starts when its input has arrived there"
+            yield Finding(Cause.POLICY, meaning, wait="for its input")
+        elif job.reason == jobs.BAD_STATUS:
+            remedies = (Remedy("Remove it with condor_rm"),)
+            yield Finding(Cause.BROKEN, "it cannot start", (), remedies, proof=Proof.SCHEDULER)
+        elif facts.hold_code == jobs.SPOOLING:
+            yield Finding(Cause.HELD, "its input is being sent to the schedd")
+        elif facts.hold_code in jobs.WANTED_HOLDS:
+            yield Finding(Cause.HELD, "it is on hold", (), (Remedy("Release it", self._release),))
+        elif facts.hold_code is not None:
+            remedies = (Remedy("Mend the cause, and then release it", self._release),)
+            meaning = "HTCondor put it on hold after a fault"
+            yield Finding(Cause.BROKEN, meaning, (), remedies, proof=Proof.SCHEDULER)
+        if facts.not_before and facts.not_before > self._now:
+            text = f"It may not start before {words.moment(facts.not_before, self._now)}."
+            meaning = "its deferral_time lies ahead"
+            yield Finding(
+                Cause.HELD, meaning, (text,), wait="for that time", until=facts.not_before
             )
 
-
-def _seats(limits: str) -> dict[str, float]:
-    return {name: tables.number(seats) or 1 for name, seats in _LIMIT.findall(limits.lower())}
-
-
-def _size_of_limit(runner: Runner, name: str) -> Optional[float]:
-    """The negotiator's own setting for a limit, else that for its set, else the default."""
-    default = "CONCURRENCY_LIMIT_DEFAULT"
-    settings = [f"{name}_LIMIT", f"{default}_{name.partition('.')[0]}", default]
-    # It prints "Not defined" for a setting that it lacks, and then fails.
-    reply = runner.attempt(
-        Command(f"limit {name}", ["condor_config_val", "-negotiator", *settings])
-    )
-    sizes = map(tables.number, reply.stdout.decode(errors="replace").splitlines())
-    return next((size for size in sizes if size is not None), None)
-
-
-def _over_quota(runner: Runner, job: Job) -> Optional[Details]:
-    """The negotiator gives no reason for a job that its group's quota stops."""
-    if not job.account:
-        return None
-    try:
-        with runner.start(_GROUPS) as reply:
-            groups = {ad.get("name", "").lower(): ad for ad in tables.status_rows(reply)}
-    except NotRecorded:
-        return None
-    group = groups.get(job.account.lower(), {})
-    quota, used = tables.number(group.get("quota")), tables.number(group.get("used"))
-    if group.get("surplus") != "no" or quota is None or used is None or used + job.cpus <= quota:
-        return None
-    return Details(
-        cause=Cause.POLICY,
-        reason="group quota",
-        meaning="its accounting group may use no more",
-        blockers=(
-            f"The group {job.account} has a quota of {words.count(quota, 'CPU')} and takes no "
-            f"surplus. It uses {words.figure(used)}, and this job asks for {job.cpus}.",
-        ),
-        advice=("Wait for other jobs of the group to end, or ask for a larger quota.",),
-    )
-
-
-def _unmatched(runner: Runner, job: Job) -> Details:
-    found = analysis.parse(_ask(runner, job, "analysis", "-better-analyze"))
-    place = "HTCondor takes users by their priority, which condor_userprio shows."
-    if not found.machines:
-        return Details(place=place)
-    slots = words.count(found.machines, "slot")
-    if found.impossible:
-        return Details(
-            reason=_NO_MATCH,
-            meaning="no machine in the pool meets its requirements",
-            blockers=tuple(
-                "Its requirements are always false."
-                if c == "false"
-                else f"None of the {slots} has {c}."
-                for c in found.impossible
-            ),
-            room=(),
-            place="",
-            outlook="Not before a machine joins that meets them.",
-            advice=(f"Change its requirements: condor_qedit {_address(job)} Requirements EXPR",),
+    def _matching(self) -> Evidence:
+        """Weigh the job's size against the slots of the machines that meet its requirements."""
+        request = shapes.request(shapes.Size.of(self._job))
+        everything, can_grow = self._review.hosts, self._review.can_grow(self._schedd)
+        if not everything:
+            return Evidence(unweighed=("the slots, which the collector does not know",))
+        whole = Demand(request, [Pool("the pool", [host for _, host in everything], can_grow)])
+        reply = self._ask("request", "-af:t", "real(RequestDisk)", "unparse(Requirements)")
+        disk, _, expression = reply.decode(errors="replace").strip().partition("\t")
+        if room.never(whole) or not 0 < len(expression) < _LONGEST_REQUIREMENTS:
+            return Evidence(demands=(whole,), unweighed=("its requirements",))
+        conditions = requirements.split(expression)
+        unweighed = list(map(_in_words, conditions.others[:_MOST_NAMED]))
+        if self._facts.is_parallel:
+            unweighed.append("which slots serve the dedicated scheduler")
+        ads = self._slots_that_meet(conditions.steady)
+        suitable = [(slot, host) for slot, host in everything if slot.ad.get("name") in ads]
+        if not suitable:
+            unmet = self._unmet(conditions.steady, ads, can_grow=can_grow)
+            return Evidence(findings=(unmet,), unweighed=tuple(unweighed))
+        pool = Pool(_name(suitable, everything), [host for _, host in suitable], can_grow)
+        asked_disk = tables.number(disk) or 0
+        found = list(_disk(asked_disk, ads))
+        sure = [
+            host for slot, host in suitable if _takes_any(slot, ads[slot.ad["name"]], asked_disk)
+        ]
+        if not found and fit.never_fits(request, Pool("", sure)):
+            is_too_large = fit.never_fits(request, Pool("", pool.hosts))
+            unweighed.append("other pools" if is_too_large else "which jobs the machines accept")
+        return Evidence(
+            findings=tuple(found), demands=(Demand(request, [pool]),), unweighed=tuple(unweighed)
         )
-    # What is free of CPUs, memory and any GPU is told from the Snapshot, with figures.
-    blockers = [
-        f"None of the {slots} now has {_in_words(condition)}."
-        for condition in found.short
-        if not _PLAIN_REQUEST.fullmatch(condition)
-    ]
-    if found.rejected == found.machines and not found.short:
-        blockers.append(
-            f"Each of its requirements is met somewhere, but none of the {slots} meets them all "
-            "now."
+
+    def _slots_that_meet(
+        self, conditions: Sequence[str], about: str = "suitable"
+    ) -> dict[str, Mapping[str, str]]:
+        # `Absent` is named to get the slots of lost machines too.
+        tests = ['SlotType =!= "Dynamic"', "Absent =?= true || Absent =!= true", *conditions]
+        options = ["-constraint", " && ".join(f"({test})" for test in tests)]
+        command = tables.status_command(f"{about} {self._job.serial}", options, _SLOT_COLUMNS)
+        with self._runner.start(command) as reply:
+            return {ad["name"]: ad for ad in tables.status_rows(reply) if "name" in ad}
+
+    def _unmet(
+        self, conditions: Sequence[str], ads: Mapping[str, object], *, can_grow: bool
+    ) -> Finding:
+        """Name the first condition that no machine meets by itself."""
+        text = f"No machine has {words.listed(conditions)} together."
+        for position, condition in enumerate(conditions[:_MOST_NAMED]):
+            if not self._slots_that_meet([condition], f"condition {position}"):
+                text = f"No machine has {condition}."
+                break
+        if "false" in conditions:
+            text = "Its requirements are always false."
+        meaning = "no machine in the pool meets its requirements"
+        remedies = (Remedy("Change its requirements with condor_qedit, or submit it anew"),)
+        # With `ads`, slots have come since the poll.
+        if can_grow or ads:
+            return Finding(Cause.CAPACITY, meaning, (text,))
+        return Finding(Cause.BROKEN, meaning, (text,), remedies, proof=Proof.SIZE)
+
+    def _analysis(self) -> Iterator[Finding]:
+        found = analysis.parse(self._ask("analysis", "-better-analyze"))
+        slots = words.count(found.machines, "slot")
+        if not found.machines or found.rejected + found.refusing < found.machines:
+            return
+        blockers = [f"None of the {slots} now meets {_in_words(each)}." for each in found.unmet]
+        if found.refusing:
+            blockers = [
+                f"Of the {slots}, {found.refusing} would suit it, but their own rules refuse it."
+            ]
+        blockers = blockers or [f"None of the {slots} meets all its requirements now."]
+        yield Finding(Cause.CAPACITY, "no slot matches it now", tuple(blockers[:_MOST_NAMED]))
+
+
+def _name(suitable: _Hosts, everything: _Hosts) -> str:
+    if len(suitable) == len(everything):
+        return "the pool"
+    machines = {slot.machine for slot, _ in suitable}
+    return machines.pop() if len(machines) == 1 else "the part of the pool that suits it"
+
+
+def _takes_any(slot: Slot, ad: Mapping[str, str], disk: float) -> bool:
+    """Whether a slot takes every job that fits it, and that needs this much disk."""
+    has_disk = (tables.number(ad.get("disk")) or 0) >= disk
+    return ad.get("open") == "true" and not slot.closed and has_disk
+
+
+def _disk(asked: float, ads: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
+    """A slot's disk is what is free on its file system, so too little proves nothing for good."""
+    sizes: list[Optional[float]] = [tables.number(ad.get("disk")) for ad in ads.values()]
+    if None not in sizes and asked > (most := max(filter(None, sizes), default=0)):
+        text = (
+            f"It asks for {words.size(asked * 1024)} of disk, and no slot that suits it has more "
+            f"than {words.size(most * 1024)}."
         )
-    elif found.refusing and found.rejected + found.refusing == found.machines:
-        blockers.append(
-            f"Of the {slots}, {found.refusing} would suit it, but their own rules refuse it."
-        )
-    return Details(
-        reason=_NO_MATCH if found.rejected + found.refusing == found.machines else None,
-        blockers=tuple(blockers),
-        place=place,
-        advice=(_MAY_NEVER_MATCH,) if blockers and found.rejected == found.machines else (),
-        notes=(f"For each requirement: condor_q -better-analyze {_address(job)}",),
-    )
+        remedies = (Remedy("Ask for less with request_disk"),)
+        yield Finding(Cause.CAPACITY, "no slot has the disk that it asks for", (text,), remedies)
 
 
 def _in_words(condition: str) -> str:
-    """The condition on cards is written by condor_submit, so its user would not know it."""
+    """condor_submit writes the condition on cards, so its user would not know it."""
     if "countMatches(MY.RequireGPUs" in condition:
-        return "enough free GPUs that meet its require_gpus"
-    return condition
+        return "its require_gpus"
+    return f"its requirement {condition[:200]}"

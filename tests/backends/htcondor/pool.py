@@ -21,10 +21,10 @@ JOB_FIGURES = {
     "jobs_suspended": 1,
     "jobs_exiting": 0,
     "jobs_pending": 37,
-    "pending_capacity": 7,
-    "pending_policy": 18,
+    "pending_capacity": 1,
+    "pending_policy": 20,
     "pending_held": 11,
-    "pending_broken": 1,
+    "pending_broken": 5,
     "cpus_pending": 1302,
     "gpus_pending": 8,
     "users_active": 4,
@@ -113,13 +113,24 @@ class Pool:
         sub2("user4", on="gpu1", request_gpus=1, **v100, **proj2)
         sub2("user2", on="node3")
         sub2("user4", requirements='OpSys == "WINDOWS"', request_cpus="TARGET.Cpus")
-        self.shows({"jobs_running": 13, "pending_broken": 1, "cpus_used": 19})
+        self.shows({"jobs_running": 13, "pending_broken": 5, "cpus_used": 19})
         # Not sooner: the negotiator can overshoot a limit until the slots show its last matches.
         head("user3", count=2, on="node1", concurrency_limits="solver", batch_name="solve")
         head("user2", on="node2", accounting_group="capped")
         self.lab.run("condor_hold", "-name", "sub2.lab", "3", user="user4")
         self.lab.run("condor_suspend", "-name", "sub2.lab", "5.0")
         self.lab.run("condor_drain", "-reason", "new disk", "node4.lab")
+
+    def configure(self, host, text):
+        with open(self.lab.home / "etc" / host, "a") as file:
+            print(text, file=file)
+        self.lab.run("condor_reconfig", "-name", f"{host}.lab")
+
+    def empty(self):
+        """Remove all jobs, and wait until their slots are free."""
+        for schedd in ("head.lab", "sub2.lab"):
+            self.lab.run("condor_rm", "-name", schedd, "-all", check=False)
+        self.shows({"jobs_running": 0, "jobs_pending": 0, "cpus_used": 0})
 
     def edit(self, job, **expressions):
         """As user1, on head.lab."""

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -58,8 +59,8 @@ def test_condor_q_counts_the_same_jobs(pool):
         ("12.1", "policy", "The concurrency limit solver allows 2, and running jobs hold 2."),
         ("13.0", "policy", "The group capped has a quota of 2 CPUs"),
         ("4.10", "policy", "max_idle = 3"),
-        ("8.0", "capacity", "It asks for 8 GPUs on one node, but the cluster offers at most 4."),
-        ("sub2.lab#6.0", "capacity", 'has OpSys == "WINDOWS"'),
+        ("8.0", "broken", "8 GPUs on one node, but the most that the pool can give it is 4."),
+        ("sub2.lab#6.0", "broken", 'has OpSys == "WINDOWS"'),
     ],
 )
 def test_why(pool, job, cause, said):
@@ -72,7 +73,7 @@ def test_why_tells_a_card_that_is_not_there_from_one_that_is_free(pool):
     job = pool.submit("head", "user1", request_gpus=1, require_gpus="Capability >= 9")
     answer = ask(pool, "why", job).stdout
     pool.lab.run("condor_rm", job)
-    assert "enough free GPUs that meet its require_gpus" in answer
+    assert "now meets its require_gpus" in answer
 
 
 def test_requirements_that_are_false_and_a_percent_sign_in_a_name(pool):
@@ -128,9 +129,7 @@ def test_no_attribute_of_a_job_breaks_its_record_or_forges_another(pool):
 def test_machines_that_start_no_jobs_have_nothing_free(pool):
     def configure(start):
         for host in ("node3", "gpu1"):
-            with open(pool.lab.home / "etc" / host, "a") as file:
-                print(f"START = {start}", file=file)
-            pool.lab.run("condor_reconfig", "-name", f"{host}.lab")
+            pool.configure(host, f"START = {start}")
 
     configure("false")
     pool.shows({"nodes_draining": 3, "cpus_used": 19, "cpus_free": 12, "gpus_free": 0})
@@ -196,3 +195,20 @@ def test_a_collector_that_has_just_restarted_is_not_an_empty_pool(pool):
         done = ask(pool, "metrics", "--format=json", check=False)
     assert json.loads(done.stdout) == {"batch_htcondor_poll_ok": 0}
     assert "if it has just restarted" in done.stderr
+
+
+def test_a_collector_that_is_still_filling_is_not_a_smaller_pool(pool):
+    def slots():
+        return pool.lab.run("condor_status", "-af", "Machine", check=False).stdout
+
+    master = pool.lab.pids("condor_master", pool.lab.home / "node1/pid")[0]
+    startd = int(Path(f"/proc/{master}/task/{master}/children").read_text().split()[-1])
+    assert startd in pool.lab.pids("condor_startd")
+    os.kill(startd, signal.SIGSTOP)
+    (collector,) = pool.lab.pids("condor_collector")
+    os.kill(collector, signal.SIGKILL)
+    wait_for(lambda: collector not in pool.lab.pids("condor_collector"), "its end")
+    wait_for(lambda: "node2.lab" in slots(), "the other machines")
+    wait_for(lambda: pool.lab.run("condor_status", "-schedd").stdout, "a schedd")
+    assert pool.poll() == {"poll_ok": 0}
+    assert ask(pool, "check", check=False).returncode != 0

@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+import re
 
 import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends import Scope
-from gmond_batch.backends.htcondor import analysis
+from gmond_batch.backends.htcondor import requirements
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause, JobState, NodeState, Placement
 from gmond_batch.runner import recording
@@ -29,12 +30,18 @@ def poll(folder=BUSY, scope=None, **replies):
 def changed(tmp_path):
     """The busy pool's Snapshot, after one reply's text has gone through a function."""
 
-    def poll_with(name, change):
+    def poll_with(name, change, collector_age=None):
         original = recording.load(BUSY / recording.MANIFEST).replies[name]
         text = original.file.read_text()
         assert change(text) != text
         (tmp_path / name).write_text(change(text))
-        return poll(**{name: dataclasses.replace(original, file=tmp_path / name)})
+        replies = {name: dataclasses.replace(original, file=tmp_path / name)}
+        if collector_age:
+            recorded = recording.load(BUSY / recording.MANIFEST)
+            (tmp_path / "age").write_text(f"head.lab\t{recorded.now() - collector_age}\n")
+            collectors = recorded.replies["collectors"]
+            replies["collectors"] = dataclasses.replace(collectors, file=tmp_path / "age")
+        return poll(**replies)
 
     return poll_with
 
@@ -160,7 +167,7 @@ def test_no_live_slot_means_that_nodes_are_unknown(changed):
     def only_absent(text):
         return "".join(line for line in text.splitlines(True) if line.startswith("gpu2"))
 
-    snapshot = changed("slots", only_absent)
+    snapshot = changed("slots", only_absent, collector_age=3600)
     found = values("htcondor", snapshot)
     assert (found["jobs_running"], found.get("cpus_total")) == (12, None)
     assert "knows no live slot" in snapshot.errors["slots"]
@@ -204,7 +211,7 @@ def test_the_busiest_daemon_and_the_last_cycle(changed):
         ("head.lab#5.0", "its deferral_time lies ahead"),
         ("12.0", "allows 2, and running jobs hold 2"),
         ("sub2.lab#3.8", "condor_release -name sub2.lab 3"),
-        ("sub2.lab#6.0#1798214723", 'None of the 9 slots has OpSys == "WINDOWS".'),
+        ("sub2.lab#6.0#1798214723", 'No machine has OpSys == "WINDOWS".'),
     ],
 )
 def test_why_answers_in_the_demo(name, said):
@@ -212,9 +219,87 @@ def test_why_answers_in_the_demo(name, said):
     assert said in json.loads(done.stdout)["explanation"]
 
 
-def test_a_full_pool_is_not_taken_for_one_that_can_never_run_the_job():
-    found = analysis.parse((BUSY / "analysis_head_lab_4_0.out").read_bytes())
-    assert (found.impossible, found.short) == ((), ("TARGET.Cpus >= RequestCpus",))
+@pytest.mark.parametrize(
+    ("expression", "steady", "others"),
+    [
+        ('(TARGET.Arch == "A && B") && (TARGET.Cpus >= RequestCpus)', ['Arch == "A && B"'], []),
+        (
+            '((OpSys == "A" || Arch == "B") && Idle > 5)',
+            ['OpSys == "A" || Arch == "B"'],
+            ["Idle > 5"],
+        ),
+        ('OpSys == "A" && Arch == "B" || Mine', [], ['OpSys == "A" && Arch == "B" || Mine']),
+        ('Mine ? true : OpSys == "A" && false', [], ['Mine ? true : OpSys == "A" && false']),
+        ('!(OpSys == "A" && Mine)', [], ['!(OpSys == "A" && Mine)']),
+        ('regexp("^n",Machine) && eval("x")', ['regexp("^n", Machine)'], ['eval("x")']),
+        ("MY.Machine == Machine", [], ["MY.Machine == Machine"]),
+    ],
+)
+def test_only_a_condition_that_must_hold_and_cannot_change_is_steady(expression, steady, others):
+    assert requirements.split(expression) == (tuple(steady), tuple(others))
+
+
+def with_column(text, job, column, value):
+    """Change one value of a job of head.lab."""
+    lines = text.split("\n")
+    heading = next(line for line in lines if line.startswith("cluster ")).split()
+    position = next(i for i, line in enumerate(lines) if line.startswith(f"{job} "))
+    row = lines[position].split(" ")
+    row[heading.index(column)] = value
+    lines[position] = " ".join(row)
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("status", ["9", "10"])
+def test_a_job_whose_input_is_on_the_way_is_not_broken(changed, status):
+    snapshot = changed("jobs", lambda text: with_column(text, "8 0", "status", status))
+    assert job(snapshot, "head.lab#8.0").cause is Cause.POLICY
+
+
+def test_an_edited_time_is_not_believed(changed):
+    submitted = job(poll(), "head.lab#12.1").submitted
+    snapshot = changed("jobs", lambda text: with_column(text, "12 1", "changed", "1"))
+    assert job(snapshot, "head.lab#12.1").eligible == submitted
+
+    def both(text):
+        return with_column(with_column(text, "12 1", "changed", "9"), "12 1", "submitted", "9")
+
+    edited = job(changed("jobs", both), "head.lab#12.1")
+    assert (edited.eligible, edited.submitted) == (None, None)
+
+
+def test_a_job_cannot_hide_by_naming_another_as_its_copy(changed):
+    snapshot = changed("jobs", lambda text: with_column(text, "12 1", "copy", "12.0"))
+    assert len(snapshot.jobs) == len(poll().jobs)
+
+
+def test_size_proves_nothing_where_a_schedd_flocks(changed):
+    snapshot = changed("outlets head.lab", lambda text: text.replace("Not defined", "far.lab", 1))
+    assert job(poll(), "head.lab#8.0").cause is Cause.BROKEN
+    assert job(snapshot, "head.lab#8.0").cause is Cause.CAPACITY
+
+
+def test_a_young_collector_that_lacks_a_busy_machine_gives_no_figure(changed):
+    with pytest.raises(Error, match=r"node1\.lab has not reported"):
+        changed("slots", lambda text: re.sub(r"(?m)^node1.*\n", "", text), collector_age=5)
+
+
+def test_a_restarted_collector_is_not_believed_until_all_could_have_reported(changed):
+    now = int(poll().taken)
+    with pytest.raises(Error, match="the daemons take up to"):
+        changed("collectors", lambda _: f"head.lab\t{now - 2}\n")
+    assert len(changed("collectors", lambda _: f"head.lab\t{now - 700}\n").nodes) == 6
+
+
+def test_every_schedd_without_jobs_is_asked(tmp_path):
+    listed = recording.load(BUSY / recording.MANIFEST).replies["schedds"]
+    text = listed.file.read_text()
+    row = text.splitlines(True)[0]
+    (tmp_path / "ads").write_text(
+        text + "".join(row.replace("head", f"idle{n}") for n in range(10))
+    )
+    dead = {"factories idle9.lab": Recorded(status=1, stderr="Failed to fetch ads")}
+    assert poll(schedds=dataclasses.replace(listed, file=tmp_path / "ads"), **dead).jobs is None
 
 
 def test_glue_refuses_with_the_reason():

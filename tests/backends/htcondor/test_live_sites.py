@@ -1,0 +1,94 @@
+"""A real pool with a router, parallel jobs and a full schedd. The last test damages it."""
+
+import json
+
+import pytest
+
+from tests.backends.htcondor.pool import Pool
+from tests.lab import lab
+from tests.support import wait_for
+
+ROUTER = """\
+DAEMON_LIST = $(DAEMON_LIST) JOB_ROUTER
+JOB_ROUTER_POLLING_PERIOD = 2
+JOB_ROUTER_ROUTE_NAMES = here
+JOB_ROUTER_ROUTE_here @=end
+  UNIVERSE VANILLA
+  REQUIREMENTS WantRoute =?= true
+  SET Requirements TARGET.Machine == "node4.lab"
+  SET WantRoute false
+@end"""
+DEDICATED = """\
+DedicatedScheduler = "DedicatedScheduler@head.lab"
+STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler
+RANK = Scheduler =?= $(DedicatedScheduler)"""
+
+
+@pytest.fixture(scope="module")
+def running(site):
+    with lab("htcondor") as started:
+        pool = Pool(started, site.command)
+        pool.configure("head", ROUTER)
+        # The dedicated scheduler keeps a slot for 10 minutes after its job.
+        pool.configure("head", "UNUSED_CLAIM_TIMEOUT = 1")
+        pool.configure("node1", DEDICATED)
+        pool.configure("node3", "START = (TARGET.WallMinutes ?: 0) <= 2850")
+        pool.configure("sub2", "MAX_JOBS_RUNNING = 2")
+        yield pool
+
+
+@pytest.fixture
+def pool(running):
+    running.empty()
+    return running
+
+
+def why(pool, *arguments):
+    options = ["--backend=htcondor", "--format=json"]
+    return json.loads(pool.lab.run(pool.command, "why", *arguments, *options, user="nobody").stdout)
+
+
+def test_a_job_that_was_handed_on_counts_once(pool):
+    routed = {"+WantRoute": "true", "requirements": "false", "request_cpus": 4}
+    original = pool.submit("head", "user1", count=2, **routed)
+    remote = {"+remote_JobUniverse": 5, "+remote_RequestCpus": 3}
+    remote["+remote_Requirements"] = 'TARGET.Machine == "node2.lab"'
+    pool.submit(
+        "sub2", "user2", universe="grid", grid_resource="condor head.lab head.lab", **remote
+    )
+    listing = ["condor_q", "-global", "-allusers", "-af", "JobStatus"]
+    wait_for(lambda: pool.lab.run(*listing).stdout.split() == ["2"] * 6, "six ads", timeout=180)
+    pool.shows({"cpus_used": 11, "jobs_running": 3, "queue_head.lab_cpus_used": 11})
+    assert why(pool, f"head.lab#{original}.0")["state"] == "running"
+
+
+def test_a_parallel_job_counts_all_its_nodes(pool):
+    lines = {"universe": "parallel", "machine_count": 6, "request_cpus": 2}
+    pool.submit("head", "user3", **lines)
+    pool.shows({"cpus_used": 12, "queue_head.lab_cpus_used": 12})
+    second = pool.submit("head", "user3", **lines)
+    pool.shows({"cpus_pending": 12})
+    assert "asks for 12 CPUs" in why(pool, f"head.lab#{second}")["explanation"]
+
+
+def test_a_schedd_that_runs_all_that_it_may(pool):
+    job = pool.submit("sub2", "user1", count=4)
+    pool.shows({"jobs_running": 2, "pending_policy": 2})
+    answer = why(pool, f"sub2.lab#{job}")
+    assert answer["cause"] == "policy"
+    assert "may run 2 jobs (MAX_JOBS_RUNNING), and runs 2" in answer["explanation"]
+
+
+def test_jobs_of_one_size_keep_their_own_blockers(pool):
+    first = pool.submit("head", "user2", request_disk="90000GB")
+    second = pool.submit("head", "user2", on="node3", **{"+WallMinutes": 20000})
+    answers = {each["id"]: each["explanation"] for each in why(pool, "--owner=user2")}
+    assert "87.9 TiB of disk" in answers[first]
+    assert "their own rules refuse it" in answers[second]
+
+
+def test_a_schedd_that_lists_no_job_is_asked_too(pool):
+    pool.submit("sub2", "user1", count=12, max_idle=0)
+    pool.shows({"poll_ok": 1, "queue_sub2.lab_jobs_pending": 12})
+    pool.kill("sub2", "condor_schedd")
+    pool.shows({"poll_ok": 0, "jobs_pending": None})
