@@ -20,20 +20,19 @@ _READERS = [
     ("priorities", "122"),
     ("job shape", "134"),
     ("associations", "130"),
+    ("qos options", "130"),
     ("qos details", "127"),
     ("qos details", "139"),
     ("reservation details", "140"),
     ("reservation details", "141"),
-    ("job history", "99"),
 ]
-_HISTORY = b"100|99_1|FAILED|3:0|user1|1798210000|node001\n99|99_[2-4]|CANCELLED by 0|0:0|u|1|n\n"
+_QOS_OPTIONS = b"normal|||1.000000\nsmall|OverPartQOS|0.500000|1.000000\n"
 _scratch = tempfile.TemporaryDirectory()
 
 
 def why():
     """An answer with one of its replies replaced. The first byte says which."""
     demo = recording.load(recording.DEMO / "slurm" / recording.MANIFEST)
-    snapshot = backends.create("slurm", demo, Settings()).poll(backends.Scope())
     file = Path(_scratch.name, "reply")
 
     def run(data):
@@ -42,12 +41,11 @@ def why():
         reply = dataclasses.replace(demo.replies.get(name, recording.Recorded()), file=file)
         runner = dataclasses.replace(demo, replies={**demo.replies, name: reply})
         backend = backends.create("slurm", runner, Settings())
-        backend.poll = lambda scope: snapshot
         text = answers.as_text(backend.explain(job), 80)
         assert all(line.isprintable() for line in text.split("\n"))
 
     def seed(name):
-        return demo.replies[name].file.read_bytes() if name in demo.replies else _HISTORY
+        return demo.replies[name].file.read_bytes() if name in demo.replies else _QOS_OPTIONS
 
     return Target(run, [bytes([i]) + seed(name) for i, (name, _) in enumerate(_READERS)])
 

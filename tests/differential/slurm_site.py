@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from gmond_batch.system.hostlist import expand
-from tests.backends.slurm.support import reconfigure
+from tests.backends.slurm.support import restart_controller
 from tests.differential import judge, slurm_draws
 from tests.lab import lab
 from tests.support import wait_for
@@ -58,15 +58,15 @@ def uneven_lab(suite, **variables):
 
     with lab("slurm", SUITE=suite, FAIR_SHARE="1", **variables) as slurm:
         conf, gres = slurm.home / "etc/slurm.conf", slurm.home / "etc/gres.conf"
-        changed = change(conf.read_text())
         for pid in slurm.pids("slurmd"):
             os.kill(pid, signal.SIGTERM)
         wait_for(lambda: not slurm.pids("slurmd"), "the nodes to stop")
-        conf.write_text(changed)
         gres.write_text(f"{gres.read_text()}NodeName=node001 Name=tmp Count=800G Flags=CountOnly\n")
+        restart_controller(slurm, lambda: conf.write_text(change(conf.read_text())))
+        wait_for(lambda: slurm.run("scontrol", "ping", check=False).returncode == 0, "slurmctld")
         for node in expand("node[001-012]"):
             slurm.spawn("slurmd", "-D", "-N", node, log=slurm.home / "log" / node)
-        reconfigure(slurm, lambda _: changed)
+        wait_for(lambda: slurm.run("sinfo", "-aho", "%T").stdout == "idle\n", "the nodes")
         yield slurm
 
 
@@ -182,7 +182,7 @@ class SlurmSite(judge.Site):
             return cpus // int(node["ThreadsPerCore"]) if resource == "core" else cpus
         if resource == "memory":
             return (int(node["RealMemory"]) - int(node["AllocMem"])) * _SIZES["M"]
-        return _gres(node["Gres"], resource) - _gres(node["GresUsed"], resource)
+        return _gres(node["Gres"], resource) - _gres(node.get("GresUsed", ""), resource)
 
     def _close_gate(self):
         """Every job waits for a lock on the gate, and ends as soon as it has it."""

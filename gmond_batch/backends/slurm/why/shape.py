@@ -12,9 +12,10 @@ REPLY = "job shape"
 _SERIAL = re.compile(r"JobId=(\d{1,10}) ", re.ASCII)
 #: By the names that `ask` gives them.
 _FIELDS = {
-    "MostNodes": re.compile(r" NumNodes=\d+-(\d{1,9}) NumCPUs=", re.ASCII),
-    "ExcNodes": re.compile(r" ExcNodeList=(\S+) NodeList="),
-    "Exclusive": re.compile(r" Exclusive=(\w+) Contiguous="),
+    "MostNodes": re.compile(r" NumNodes=(\d+)-(?!\1 )(?P<value>\d{1,9}) NumCPUs=", re.ASCII),
+    "ExactNodes": re.compile(r" NumNodes=(?P<value>\d{1,9})-(?P=value) NumCPUs=", re.ASCII),
+    "ExcNodes": re.compile(r" ExcNodeList=(?P<value>\S+) NodeList="),
+    "Exclusive": re.compile(r" Exclusive=(?P<value>\w+) Contiguous="),
 }
 #: The parts of a request that are not weighed, each with the pattern that shows it.
 _UNWEIGHED = {
@@ -50,7 +51,7 @@ def parse(text: str) -> dict[str, dict[str, str]]:
 
 
 def _fields(request: str) -> dict[str, str]:
-    fields = {name: m[1] for name, pattern in _FIELDS.items() if (m := pattern.search(request))}
+    fields = {name: m["value"] for name, form in _FIELDS.items() if (m := form.search(request))}
     left_out = [phrase for phrase, pattern in _UNWEIGHED.items() if re.search(pattern, request)]
     return {**fields, "Unweighed": "\n".join(left_out)}
 

@@ -53,6 +53,11 @@ class Site:
         # Up to 25.11, OverSubscribe=NO is how --exclusive shows. Since then every job has it.
         if row.get("OverSubscribe") == "NO" and "" < self.config.release < "26":
             row.setdefault("Exclusive", "NODE")
+        # Until they have tried a job, newer releases show their estimate as its exact nodes.
+        if "ExactNodes" in row and (
+            row["Reason"] == "Resources" or "" < self.config.release < "23"
+        ):
+            row["MostNodes"] = row["ExactNodes"]
         # A job shows the default memory of only one of its partitions.
         records = [self.partitions.get(name, {}) for name in row["Partition"].split(",")]
         if len({_memory_rules(record) for record in records}) > 1:
