@@ -18,9 +18,10 @@ from tests.support import wait_for
 NOW = int(time.time()) // HOUR * HOUR
 SINCE, UNTIL = NOW - 6 * DAY, NOW - DAY
 JOBS = [
-    *week.jobs(NOW),
+    # The controller knows none of these, so one without an end would be a runaway job.
+    *(job if job.end else job._replace(end=NOW, state="completed") for job in week.jobs(NOW)),
     # Longer than the period, and suspended before it, across its beginning, in it and after it.
-    week.Job("user2", "batch", 3, 1, SINCE - DAY, 0, state="running"),
+    week.Job("user2", "batch", 3, 1, SINCE - DAY, NOW),
     *(
         week.Job(
             "user4", "gpu", 5, 1, SINCE - 9 * HOUR, UNTIL + 9 * HOUR, pause=(at, at + 3 * HOUR)
@@ -44,6 +45,11 @@ def ask(cluster, site):
         return cluster.run(*command, user=user, check=False)
 
     return ask
+
+
+@pytest.fixture
+def export(cluster, site):
+    return lambda *flags: cluster.run(site.command, "usage", *flags, user="user1", check=False)
 
 
 def report(done):
@@ -134,13 +140,75 @@ def test_real_jobs_up_to_now(cluster, ask):
     assert root["gpu_hours"] > 0
 
 
-def test_private_data_gives_no_part_for_the_whole(cluster, ask):
-    everyone, _ = report(ask("user", *PERIOD))
+def test_cpu_time_that_only_the_samples_have_is_counted(cluster, ask, export):
+    def cpu_times():
+        lines = export(*PERIOD).stdout.splitlines()
+        return [json.loads(line)["user_seconds"] for line in lines], report(ask("user", *PERIOD))
+
+    before = cpu_times()
+    week.sql(cluster, "UPDATE lab_step_table SET user_sec = 0")
+    assert cpu_times() == before
+    assert min(before[0]) > 0
+
+
+def test_gpus_that_a_row_does_not_name_are_not_0(cluster, ask):
+    """These ended before the database knew of any GPU: on a node with cards, and on one without."""
+    end = NOW - 20 * DAY
+    jobs = [
+        week.Job("user1", "gpu", 2, 1, end - 9, end),
+        week.Job("user2", "batch", 2, 0, end - 9, end),
+    ]
+    week.insert_jobs(cluster, jobs, 2001)
+    week.sql(cluster, "UPDATE lab_job_table SET tres_alloc = '1=2,4=1' WHERE id_job = 2001")
+    rows, total = report(ask("user", "--since", end - DAY, "--until", end + 1, "--format", "json"))
+    assert [row["gpu_hours"] for row in (rows["user1"], rows["user2"], total)] == [None, 0, None]
+
+
+def test_a_runaway_job_is_left_out_and_named(cluster, ask):
+    rows, _ = report(ask("user", *PERIOD))
+    week.insert_jobs(cluster, [week.Job("user1", "batch", 16, 0, SINCE, 0, state="running")], 3001)
+    done = ask("user", *PERIOD)
+    week.sql(cluster, "DELETE FROM lab_job_table WHERE id_job = 3001")
+    assert (done.returncode, "left out: 3001." in done.stderr) == (1, True)
+    assert json.loads(done.stdout)["rows"] == list(rows.values())
+
+
+@pytest.mark.parametrize(
+    ("harm", "repair"),
+    [
+        (
+            "CREATE TABLE purged SELECT * FROM lab_job_table; DELETE FROM lab_job_table",
+            "INSERT INTO lab_job_table SELECT * FROM purged",
+        ),
+        ("RENAME TABLE lab_job_table TO gone", "RENAME TABLE gone TO lab_job_table"),
+    ],
+)
+def test_jobs_that_sacct_no_longer_finds_are_missed(cluster, ask, export, harm, repair):
+    week.sql(cluster, harm)
+    answers = ask("user", *PERIOD), export(*PERIOD)
+    week.sql(cluster, repair)
+    assert json.loads(answers[0].stdout)["complete"] is False
+    assert [(done.returncode, "sreport has" in done.stderr) for done in answers] == [(1, True)] * 2
+
+
+def reconfigure(cluster, setting, shown):
     with open(cluster.home / "etc/slurmdbd.conf", "a") as file:
-        file.write("PrivateData=jobs,usage,users,accounts,events\n")
+        file.write(f"{setting}\n")
     [slurmdbd] = cluster.pids("slurmdbd", "-D")
     os.kill(slurmdbd, signal.SIGHUP)
-    wait_for(lambda: "jobs" in cluster.run("sacctmgr", "show", "config").stdout, "the new setting")
+    wait_for(lambda: shown in cluster.run("sacctmgr", "show", "config").stdout, "the new setting")
+
+
+def test_a_period_longer_than_one_query_may_be(cluster, ask, export):
+    long = ("--since", NOW - 19 * DAY, "--until", UNTIL, "--format", "json")
+    before = report(ask("user", *long)), export(*long).stdout
+    reconfigure(cluster, "MaxQueryTimeRange=3-0", "3-00:00:00")
+    assert (report(ask("user", *long)), export(*long).stdout) == before
+
+
+def test_private_data_gives_no_part_for_the_whole(cluster, ask, export):
+    everyone, _ = report(ask("user", *PERIOD))
+    reconfigure(cluster, "PrivateData=jobs,usage,users,accounts,events", "events,jobs")
 
     done = ask("user", *PERIOD)
     found = json.loads(done.stdout)
@@ -149,6 +217,11 @@ def test_private_data_gives_no_part_for_the_whole(cluster, ask):
     unknown = dict.fromkeys(["share_of_use", "share_of_cluster", "gpu_share_of_cluster"])
     assert found["rows"] == [everyone["user1"] | unknown]
     assert "total of visible jobs" in ask("user", "--since", "7d").stdout
+    assert report(ask("user", "--me", *PERIOD))[1]["cpu_hours"] == everyone["user1"]["cpu_hours"]
+
+    done = export(*PERIOD, "-o", cluster.home / "home/export")
+    assert (done.returncode, "PrivateData=jobs" in done.stderr) == (1, True)
+    assert not (cluster.home / "home/export").exists()
 
     cluster.run("sacctmgr", "-i", "modify", "user", "user2", "set", "adminlevel=operator")
     assert report(ask("user", *PERIOD, user="user2"))[0] == everyone

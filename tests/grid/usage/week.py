@@ -85,13 +85,24 @@ def abandoned(now):
 def store(running, found, now):
     """Write the jobs, and let slurmdbd sum them up for sreport."""
     first = now - 7 * DAY - LEAD
-    statements = [f"UPDATE lab_event_table SET time_start = {first} WHERE node_name = ''"]
+    sql(running, f"UPDATE lab_event_table SET time_start = {first} WHERE node_name = ''")
+    insert_jobs(running, found, 1001)
+    running.run("sacctmgr", "-i", "rollup", f"uts{first}", f"uts{now}")
+
+
+def sql(running, *statements):
+    client = ["mariadb", "--no-defaults", "-S", running.home / "run/db", "slurm_acct_db"]
+    running.run(*client, input=";\n".join(["SET sql_mode = ''", *statements]))
+
+
+def insert_jobs(running, found, first_number):
+    statements = []
 
     def insert(table, **values):
         columns = ", ".join(f"`{name}` = {value}" for name, value in values.items())
         statements.append(f"INSERT INTO lab_{table}_table SET {columns}")
 
-    for number, job in enumerate(found, 1001):
+    for number, job in enumerate(found, first_number):
         association = f"(SELECT id_assoc FROM lab_assoc_table WHERE user = '{job.user}')"
         cards = f",1001={job.gpus},{GPU_TYPES[job.gpu_type]}={job.gpus}" if job.gpus else ""
         resources = f"'1={job.cpus},2={job.cpus * 2048},4=1{cards}'"
@@ -135,9 +146,7 @@ def store(running, found, now):
             insert(
                 "suspend", job_db_inx=number, id_assoc=association, time_start=since, time_end=until
             )
-    client = ["mariadb", "--no-defaults", "-S", running.home / "run/db", "slurm_acct_db"]
-    running.run(*client, input=";\n".join(["SET sql_mode = ''", *statements]))
-    running.run("sacctmgr", "-i", "rollup", f"uts{first}", f"uts{now}")
+    sql(running, *statements)
 
 
 def record(running, now):

@@ -89,8 +89,12 @@ class Period:
         unfinished = self._source.crossing(self._until, FIELDS, *self._of_owner)
         crossing = {row.DBIndex: row for row in unfinished}
         ends_empty = True
-        for rows in _read_ahead(self._ended_in_windows()):
-            ends_empty = not rows
+        longest = self._source.database.longest_query()
+        pieces = windows(self._ended, self._since, self._until - 1, longest_query=longest)
+        for _, found in _read_ahead(pieces):
+            ends_empty = not found
+            rows = [(row, steps) for row, steps in found if steps is not None]
+            rows += self._with_all_steps([row for row, steps in found if steps is None])
             for row, _ in rows:
                 crossing.pop(row.DBIndex, None)
             yield from sorted(self._made(rows), key=lambda run: run.ended or self._until)
@@ -100,13 +104,6 @@ class Period:
         yield from self._made(rest, running)
         if not self.missing and (loss := self._audit.loss(ends_empty=ends_empty)):
             self.missing.append(loss)
-
-    def _ended_in_windows(self) -> Iterator[list[_Rows]]:
-        """Yield the rows that ended in the period, with all their steps, a window at a time."""
-        longest = self._source.database.longest_query()
-        for _, found in windows(self._ended, self._since, self._until - 1, longest_query=longest):
-            whole = [(row, steps) for row, steps in found if steps is not None]
-            yield whole + self._with_all_steps([row for row, steps in found if steps is None])
 
     def _ended(
         self, first: int, last: int

@@ -31,8 +31,9 @@ def windows(
     nothing, and is asked for again as part of the next, as far as `longest_query` allows.
     """
     widest = longest_query or last - first + 1
-    longest_step = min(max(DAY, (last - first) // 50), widest)
-    reached, step = first - 1, min(HOUR, longest_step)
+    # After an empty window nothing tells how full the next will be.
+    longest_blind_step = max(DAY, (last - first) // 50)
+    reached, step = first - 1, min(HOUR, widest)
     while reached < last:
         step = min(step, last - reached)
         first = max(first, reached + step - widest + 1)
@@ -46,8 +47,8 @@ def windows(
         yield reached, found
         if found:
             first = reached + 1
-        fitting = step * target // (len(found) or 1)
-        step = max(min(fitting, step * 4, longest_step), 1)
+        fitting = step * target // len(found) if found else longest_blind_step
+        step = max(min(fitting, step * 8, widest), 1)
 
 
 def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
