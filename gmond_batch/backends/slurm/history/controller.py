@@ -41,7 +41,7 @@ _ALIKE = {
     "StdOut": "STDOUT",
 }
 _OTHERS = ("Account", "NodeList", "EndTime", "TimeUsed", "TimeLimit", "exit_code")
-_FIELDS = tuple(dict.fromkeys([*_ALIKE.values(), *_OTHERS]))
+FIELDS = tuple(dict.fromkeys([*_ALIKE.values(), *_OTHERS]))
 
 
 class Horizon(NamedTuple):
@@ -130,9 +130,9 @@ class Controller:
     def rows(self, job: Optional[str] = None) -> list[Row]:
         """The jobs that are listed, or those of one number, as the rows that sacct would give."""
         argv = ["squeue", "--states=all", *([f"--jobs={job}"] if job else [])]
-        with self._runner.start(table.command("remembered-jobs", argv, _FIELDS)) as reply:
+        with self._runner.start(table.command("remembered-jobs", argv, FIELDS)) as reply:
             try:
-                return [as_row(fields) for fields in table.rows(reply, _FIELDS)]
+                return [as_row(fields) for fields in table.rows(reply, FIELDS)]
             except CommandError:
                 if job and b"Invalid job id" in reply.ending.stderr:
                     return []
