@@ -41,7 +41,6 @@ ONCE = [
     "scontrol create PartitionName=thin Nodes=node[003-004] MaxMemPerCPU=4000",
 ]
 RESET = [
-    *(f"scancel -u {user}" for user in USERS),
     *(f"scontrol delete ReservationName={name}" for name in (*PASSING, "course", "forever")),
     "scontrol update NodeName=$(sinfo -aho %N -t drain,down | paste -sd,) State=resume",
     *(

@@ -79,10 +79,11 @@ class SlurmSite(judge.Site):
         self._script(slurm_draws.ONCE)
 
     def build(self, rng):
-        self._script(slurm_draws.RESET, check=False)
+        self._script([f"scancel -u {user}" for user in slurm_draws.USERS])
         wait_for(lambda: not self._queue(), "the last queue to go")
+        self._script(slurm_draws.RESET, check=False)
         self._close_gate()
-        self._script(slurm_draws.site(rng))
+        self._script(slurm_draws.site(rng), check=False)
         submit = f"sbatch --parsable -o /dev/null -D / --wrap 'flock -s {self._gate} true'"
         lines = [
             f"job{number}=$(runuser -u {user} -- {submit} {options})"
@@ -138,7 +139,8 @@ class SlurmSite(judge.Site):
         self._script(lines, check=False)
         if "course" in self._reserved:
             self._await_quiet(dry=True)
-            self._script(["scontrol delete ReservationName=course"], check=False)
+            # It cannot be deleted while a job asks for it, so it moves to a node that none uses.
+            self._script(["scontrol update ReservationName=course Nodes=node008"])
         self._await_dry()
         return set(self._answers) - {row["job"] for row in self._queue()}
 

@@ -282,7 +282,9 @@ class Slurm(Backend):
 
     def _with_jobs(self, snapshot: Snapshot, machine: Machine, scope: Scope) -> Snapshot:
         tally = Tally("squeue")
-        listing = self._listed = self._list_jobs(snapshot, scope, tally)
+        listing = self._list_jobs(snapshot, scope, tally)
+        if not scope.brief:  # A collector is never asked why, and need not hold the jobs.
+            self._listed = listing
         listed, ended = listing.jobs, listing.ended
         if not snapshot.nodes and any(job.state is JobState.RUNNING for job in listed):
             raise ReplyError("sinfo's output is cut short: it lists no node, although jobs run")

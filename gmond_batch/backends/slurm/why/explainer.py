@@ -81,6 +81,8 @@ class Explainer:
         findings += [finding for part in parts for finding in part.findings]
         reason, cause = row["Reason"], job.cause or Cause.CAPACITY
         meaning = meanings.meaning(reason)
+        if cause is not Cause.BROKEN and len(job.queues) > 1 and reasons.is_refusal(reason):
+            meaning = "one of its partitions refuses it, but another may take it"
         if cause is Cause.BROKEN and not any(finding.proof for finding in findings):
             findings.append(_by_reason_alone(meaning))
         return Evidence(

@@ -60,7 +60,7 @@ class Reservations:
         whole = [each for each in found if not self._is_partial(each)]
         needed = self._needed(demand, whole)
         is_decisive = not room.short(demand) and room.short(_without(now, whole))
-        if not (needed or is_decisive):
+        if not (needed or is_decisive or "Reserved for maintenance" in asked.reason):
             return
         shown = needed or found
         finding = Finding(
