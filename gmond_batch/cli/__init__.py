@@ -28,6 +28,7 @@ COMMANDS = {
     "job": "say how a job ended, what it used, and what to ask for next time",
     "jobs": "list jobs, present and past",
     "waste": "show who holds GPUs and CPUs that they do not use",
+    "report": "write a month's figures as one page, to mail or to print",
     "web": "serve all of this as pages for a browser",
     "check": "a Nagios and Icinga plugin",
     "install": "put the module into gmond, or write a service",

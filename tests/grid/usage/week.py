@@ -17,8 +17,9 @@ from tests.lab import lab
 #: The lab's CPUs, and how long before the week its history begins.
 CPUS, LEAD = 192, 3 * DAY
 ACCOUNTS = {"user1": "proj1", "user2": "proj1", "user3": "proj2", "user4": "proj2"}
-#: Slurm's numbers for the lab's GPU types, and for states.
+#: Slurm's numbers for the lab's GPU types, a node for each type, and Slurm's numbers for states.
 GPU_TYPES = {"a100": 1002, "v100": 1003}
+GPU_NODES = {"a100": "node009", "v100": "node010", "": "node011"}
 STATES = {"running": 1, "completed": 3, "cancelled": 4, "failed": 5, "timeout": 6, "oom": 11}
 
 
@@ -82,9 +83,9 @@ def abandoned(now):
         yield Job("user3", "gpu", 8, 4, 0, now - hours * HOUR, 9 * HOUR, "cancelled")
 
 
-def store(running, found, now):
+def store(running, found, now, days=7):
     """Write the jobs, and let slurmdbd sum them up for sreport."""
-    first = now - 7 * DAY - LEAD
+    first = now - days * DAY - LEAD
     sql(running, f"UPDATE lab_event_table SET time_start = {first} WHERE node_name = ''")
     insert_jobs(running, found, 1001)
     running.run("sacctmgr", "-i", "rollup", f"uts{first}", f"uts{now}")
@@ -104,9 +105,10 @@ def insert_jobs(running, found, first_number):
 
     for number, job in enumerate(found, first_number):
         association = f"(SELECT id_assoc FROM lab_assoc_table WHERE user = '{job.user}')"
-        cards = f",1001={job.gpus},{GPU_TYPES[job.gpu_type]}={job.gpus}" if job.gpus else ""
+        typed = f",{GPU_TYPES[job.gpu_type]}={job.gpus}" if job.gpu_type else ""
+        cards = f",1001={job.gpus}{typed}" if job.gpus else ""
         resources = f"'1={job.cpus},2={job.cpus * 2048},4=1{cards}'"
-        node = {"a100": "node009", "v100": "node010"}[job.gpu_type] if job.gpus else "node001"
+        node = GPU_NODES[job.gpu_type] if job.gpus else "node001"
         eligible = (job.start or job.end) - job.wait
         shared = {
             "job_db_inx": number,
@@ -149,8 +151,8 @@ def insert_jobs(running, found, first_number):
     sql(running, *statements)
 
 
-def record(running, now):
-    folder, separator = DEMO / "accounting", "|"
+def record(running, now, manifest_path=DEMO / "accounting" / "week.json"):
+    folder, separator = manifest_path.parent, "|"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
 
@@ -179,7 +181,7 @@ def record(running, now):
         "diagnosis": reply("sdiag.txt", "sh", "-c", "sdiag | grep -e 'output at' -e 'DBD Agent'"),
     }
     manifest = {"format": 1, "backend": "slurm", "clock": now, "user": "root", "replies": replies}
-    (folder / "week.json").write_text(json.dumps(manifest) + "\n")
+    manifest_path.write_text(json.dumps(manifest) + "\n")
 
 
 if __name__ == "__main__":
