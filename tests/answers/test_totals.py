@@ -78,6 +78,13 @@ def test_a_job_with_several_runs_counts_once(slurm):
     assert (total.jobs, total.cpu_hours, total.median_wait_seconds) == (1, 1 + 2 + 1, 60)
 
 
+def test_a_job_that_fails_twice_is_one_failed_job(slurm):
+    for number, state in enumerate(["NODE_FAIL", "NODE_FAIL", "FAILED"], 1):
+        slurm.add(1, SINCE + 200 * number, State=state)
+    total = totals(slurm).total
+    assert (total.jobs, total.failed) == (1, 1)
+
+
 @pytest.mark.parametrize("user", ["alice", "bob"])
 @pytest.mark.parametrize("state", ["PREEMPTED", "NODE_FAIL"])
 def test_a_reused_number_is_another_job(slurm, user, state):
@@ -135,7 +142,10 @@ def test_two_groupings_and_the_filters(slurm):
 
 def test_gpu_use_is_weighted_by_what_the_archive_saw(slurm, monkeypatch):
     def use(share, seen):
-        return RunUse(0, 0, 1, (CardUse(0, 0, share, seen, 0, 0, None, True),), Timeline(60))
+        card = CardUse(**dict.fromkeys(CardUse._fields))._replace(
+            utilization=share, seen_seconds=seen
+        )
+        return RunUse(0, 0, 1, (card,), Timeline(60))
 
     for job in (1, 2, 3):
         hour(slurm, job, "cpu=1,gres/gpu=1")

@@ -10,6 +10,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.errors import Error, SettingError
+from gmond_batch.model import JobEnd
 from gmond_batch.model.archive import RunUse
 from gmond_batch.model.history import ClusterSize, HistoryQuery, KilledBy, Missing, Run
 from gmond_batch.readings.archive.lookup import lookup
@@ -47,6 +48,8 @@ class Part(NamedTuple):
     ended: bool
     #: What the archive knows of the whole run.
     archived: Optional[RunUse] = None
+    #: Whether this is its job's first run that failed in the period.
+    is_first_failure: bool = False
 
 
 class Reading:
@@ -67,8 +70,9 @@ class Reading:
         self._progress = progress
         #: When the first run held its CPUs. It is `until` if none did.
         self.first_use = self.until
-        #: The ends of the runs whose jobs may run again. Only these are kept, to count a job once.
-        self._may_go_on: dict[tuple[str, Optional[str], str], int] = {}
+        #: For each job that may run again, its last end and whether it has failed. Only these jobs
+        #: are kept, to count each once.
+        self._may_go_on: dict[tuple[str, Optional[str], str], tuple[int, bool]] = {}
         progress("Reading jobs", 0, self.until - self.since)
         owner = selection.owners[0] if len(selection.owners) == 1 else None
         query = HistoryQuery(self.since, self.until, owner=owner, cluster=selection.cluster)
@@ -132,7 +136,8 @@ class Reading:
         end = until if run.ended is None else run.ended
         if end < since or (end if started is None else started) >= until:
             return None
-        is_first = self._is_first(run)
+        failed = end < until and run.end is JobEnd.FAILED
+        is_first, has_failed = self._recall(run, failed)
         if started is None:
             return Part(run, 0, 0, is_first, None, ended=True)
         start = max(started, since)
@@ -144,15 +149,20 @@ class Reading:
             seconds = min(seconds, run.wall_seconds)
         eligible = run.eligible or run.submitted
         wait = max(started - eligible, 0) if is_first and eligible and started >= since else None
-        return Part(run, seconds, overlap, is_first, wait, end < until, archived)
+        return Part(
+            run, seconds, overlap, is_first, wait, end < until, archived, failed and not has_failed
+        )
 
-    def _is_first(self, run: Run) -> bool:
+    def _recall(self, run: Run, failed: bool) -> tuple[bool, bool]:
+        """Return whether this is its job's first run, and whether an earlier one has failed."""
         job = run.id, run.task, run.user
-        earlier_end = self._may_go_on.pop(job, None)
-        if run.ended and (run.requeued or run.resized or run.killed_by in _MAY_RUN_AGAIN):
-            self._may_go_on[job] = run.ended
+        earlier_end, has_failed = self._may_go_on.pop(job, (None, False))
         # Job numbers wrap, so a run that was submitted much later belongs to another job.
-        return earlier_end is None or (run.submitted or 0) > earlier_end + HOUR
+        is_first = earlier_end is None or (run.submitted or 0) > earlier_end + HOUR
+        has_failed = has_failed and not is_first
+        if run.ended and (run.requeued or run.resized or run.killed_by in _MAY_RUN_AGAIN):
+            self._may_go_on[job] = run.ended, has_failed or failed
+        return is_first, has_failed
 
     def _present_size(self) -> list[ClusterSize]:
         title = self._backend.title

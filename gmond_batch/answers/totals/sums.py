@@ -7,7 +7,6 @@ from array import array
 from typing import Optional
 
 from gmond_batch.answers.totals.reading import Part
-from gmond_batch.model import JobEnd
 
 #: Schedulers count wall time in whole seconds, so a full job can seem a little more than full.
 _ROUNDING_SECONDS = 2
@@ -48,7 +47,7 @@ class Sums:
             self.gave_up += run.tasks if part.is_first else 0
             return
         self.jobs += part.is_first
-        self.failed += part.ended and run.end is JobEnd.FAILED
+        self.failed += part.is_first_failure
         if part.wait is not None:
             self.waits.append(part.wait)
         seconds = part.seconds * fraction

@@ -31,7 +31,7 @@ class Gpus(NamedTuple):
     used: int
 
 
-#: By node; `None` where the scheduler cannot tell.
+#: Each node's GPUs; `None` where the scheduler cannot tell.
 Counts = dict[str, Optional[Gpus]]
 
 

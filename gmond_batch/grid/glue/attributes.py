@@ -13,9 +13,9 @@ from gmond_batch.model import Limits, Node, Queue, Snapshot
 
 Values = Mapping[str, Union[int, str, None]]
 
-#: What stands for "no limit".
+#: The numbers that stand for "no limit".
 I32, U32, U64 = 2**31 - 1, 2**32 - 1, 2**64 - 1
-#: By whether a queue accepts jobs, and whether it starts them.
+#: A queue's state, by whether it accepts jobs and whether it starts them.
 _STATES = {
     (True, True): "Production",
     (True, False): "Queueing",

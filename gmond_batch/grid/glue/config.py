@@ -14,7 +14,7 @@ from gmond_batch.grid.glue.static import Kind
 from gmond_batch.settings import IMPLIES, Settings, parse
 from gmond_batch.system.text import read_text
 
-#: The only one that the original plugin could ask.
+#: The only scheduler that the original info-dynamic-pbs could ask.
 DEFAULT_BACKEND = "torque"
 #: The settings that [LRMS] may hold, each with its key there.
 KEYS = {
@@ -37,7 +37,7 @@ _LDIF_DIR, _READ_TIMEOUT = "/var/lib/bdii/gip/ldif", "300"
 @dataclass(frozen=True)
 class Config:
     settings: Settings
-    #: The entries to publish.
+    #: The kinds of entry to publish.
     kinds: tuple[Kind, ...]
     glue_2_1: bool
     #: The status probe as it was written; empty if there is none.

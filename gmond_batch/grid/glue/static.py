@@ -17,7 +17,7 @@ from gmond_batch.grid.reading import read_regular
 
 
 class Kind(Enum):
-    """In the order of the output: what its DN begins with, and an attribute that it must have."""
+    """The kinds of entry, in the order of the output: its DN's start, and a required attribute."""
 
     CE = ("GlueCEUniqueID", "GlueCEName")
     MANAGER = ("GLUE2ManagerID", "GLUE2ManagerID")
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     dn: str
     #: Whether the file has the DN in base64.
     encoded: bool
-    #: `None` for a manager.
+    #: The queue that it stands for; `None` for a manager.
     queue: Optional[str]
     #: The names of its attributes, in lower case.
     attributes: frozenset[str]
@@ -53,7 +53,7 @@ def find(folder: str, kinds: Collection[Kind], warn: Warn) -> list[Entry]:
     for name in names:
         wanted = [k for k in kinds if name in _USUAL[k] or not set(_USUAL[k]) <= set(names)]
         for entry in _read(os.path.join(folder, name), wanted, warn) if wanted else ():
-            # Case and spacing make no other DN.
+            # DNs that differ only in case or spacing are the same.
             key = re.sub(r"\s*([,=])\s*", r"\1", entry.dn.lower())
             found[list(Kind).index(entry.kind), key] = entry
     if not found:
@@ -117,7 +117,7 @@ def _parse(record: str) -> tuple[str, dict[str, str]]:
 
 
 def _diagnosis(record: str) -> str:
-    """The library's own messages are such as "subsection not found"."""
+    """Say what is wrong with a record, since the library says only "subsection not found"."""
     for line in record.replace("\n ", "").split("\n"):
         if not re.match(r"#|[!-9;-~]+[ \t]*:", line):
             return f"{line[:40]!r} is not `attribute: value`"

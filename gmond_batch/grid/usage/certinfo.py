@@ -24,7 +24,7 @@ from gmond_batch.system.text import decode
 #: A file may be named for any of these, whatever ran the job. The first wins.
 _MANAGERS = ("slurm", "batch", "pbs", "condor", "sge", "lsf")
 _NAME = re.compile(rf"gratia_certinfo_({'|'.join(_MANAGERS)})_(\d+)(?:\.0\.0)?", re.ASCII)
-#: A real one has some hundred bytes.
+#: A real certinfo file has some hundred bytes.
 _MOST_BYTES = limits.MIB
 _LOGGED_JOB = re.compile(rb'"lrmsID=(\d+)"')
 _LOGGED = re.compile(r'"(userDN|userFQAN)=([^"]*)"')
@@ -67,7 +67,7 @@ class Files:
         return None
 
     def expire(self, before: int) -> None:
-        """Delete those of jobs that never ran."""
+        """Delete the files that are older than that time, whose jobs never ran."""
         with contextlib.suppress(OSError), files.open_folder(self._folder) as folder:
             for name in chain.from_iterable(self._names.values()):
                 with contextlib.suppress(OSError):

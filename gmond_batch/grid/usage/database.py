@@ -22,7 +22,7 @@ class LedgerError(Error):
 
 class Database:
     def __init__(self, path: Path, *, exists: bool = True) -> None:
-        """One that does not exist yet is in memory until `save`."""
+        """A database that does not exist yet is in memory until `save`."""
         self.path = path
         uri = f"{_vetted(path).absolute().as_uri()}?mode=rw" if exists else ":memory:"
         with self._explained():

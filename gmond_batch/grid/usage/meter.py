@@ -63,7 +63,7 @@ class Meter:
         self._known_identities: Optional[Identities] = None
 
     def run(self) -> bool:
-        """Whether all went well, and nothing is undelivered."""
+        """Collect and deliver. Return whether all went well, and nothing is undelivered."""
         with locked(self._config.lock_file), self._takeover.ledger() as ledger:
             # No part waits for another: what is stored is delivered even while Slurm is down.
             for part in (
@@ -71,9 +71,9 @@ class Meter:
                 self._release,
                 self._tidy,
                 self._deliver,
-                self._let_go_of_sources,
+                self._delete_sources,
             ):
-                with self._going_on():
+                with self._noting_failure():
                     part(ledger)
             self._summarise(ledger)
         return not self._faults
@@ -135,7 +135,7 @@ class Meter:
         self._identities(ledger).remember_map()
 
     @contextlib.contextmanager
-    def _going_on(self) -> Iterator[None]:
+    def _noting_failure(self) -> Iterator[None]:
         """A failure in the block fails the run, but does not end it."""
         try:
             yield
@@ -251,7 +251,7 @@ class Meter:
                 log.info("job %s is not suppressed until a map shows that it has no VO", run.job)
             elif fate is Fate.QUARANTINED:
                 log.warning("job %s: user %s has no VO, so it is quarantined", run.job, run.user)
-                with self._going_on():
+                with self._noting_failure():
                     self._quarantine.keep(run, body)
             elif fate is Fate.SUPPRESSED:
                 log.info("job %s is suppressed", run.job)
@@ -262,22 +262,22 @@ class Meter:
                 self._quarantine.release(entry.run)
 
     def _expired(self, ledger: Ledger) -> int:
-        """What ended before this may be forgotten. The overlap is spared until it is long past."""
+        """The time before which records may be forgotten. The overlap is spared until long past."""
         checkpoint = ledger.marks.checkpoint
         spared = 0 if checkpoint < self._read_until - SWEEP else OVERLAP
         return min(self._today(ledger) - self._config.keep_days * DAY, checkpoint - spared)
 
     def _today(self, ledger: Ledger) -> int:
-        """Slurm's time where that is earlier: a clock that is ahead must expire nothing."""
+        """The earlier of our time and Slurm's: a clock that is ahead must expire nothing."""
         return min(self._now, self._read_until or ledger.marks.checkpoint)
 
     def _owed(self) -> list[Fate]:
-        """A refused record can be tried again until a person gives up on it."""
+        """The fates of undelivered records. A refused one counts until a person gives it up."""
         return [Fate.PENDING, Fate.REFUSED] if self._quarantine.refused() else [Fate.PENDING]
 
     def _tidy(self, ledger: Ledger) -> None:
         owed = self._owed()
-        with self._going_on():
+        with self._noting_failure():
             # A late row can lie behind the file, and delivering it may take long.
             self._takeover.update_file(ledger, owed)
         ledger.prune(self._expired(ledger), [*owed, Fate.QUARANTINED])
@@ -315,7 +315,7 @@ class Meter:
             ledger.settle([record], Fate.REFUSED)
             self.tally[Fate.REFUSED] += 1
 
-    def _let_go_of_sources(self, ledger: Ledger) -> None:
+    def _delete_sources(self, ledger: Ledger) -> None:
         """Move the checkpoint file on, and delete what a new ledger would no longer need."""
         reported = self._takeover.update_file(ledger, self._owed())
         gone = []

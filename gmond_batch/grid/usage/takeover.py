@@ -75,7 +75,7 @@ class Takeover:
         return max(now - period, 0)
 
     def move_checkpoint(self, ledger: Ledger, moment: int) -> None:
-        """The file is never ahead of the ledger, even after a crash: `floor` relies on that."""
+        """Move both checkpoints so that the file's is never ahead, even after a crash."""
         safe = _first_unreported(ledger, moment, [Fate.PENDING, Fate.REFUSED])
         if moment < ledger.marks.checkpoint:
             self._file.write(safe)

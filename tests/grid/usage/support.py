@@ -74,6 +74,9 @@ class Tables:
         self.rows.append(row)
         return row
 
+    def kept(self, name):
+        return None
+
     def now(self):
         return self.clock + self.skew
 
