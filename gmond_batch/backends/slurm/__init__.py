@@ -39,7 +39,7 @@ from gmond_batch.errors import CommandError, Error, ReplyError
 from gmond_batch.model import CpuUse, Job, JobState, Node, Placement, Queue, Snapshot
 from gmond_batch.model.cards import DeviceOrder
 from gmond_batch.model.explanation import Explanation, Standing
-from gmond_batch.model.history import History, HistoryQuery, Resource, Run
+from gmond_batch.model.history import Allowance, History, HistoryQuery, Resource, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import Runner
 from gmond_batch.settings import Settings
@@ -188,6 +188,16 @@ class Slurm(Backend):
         from gmond_batch.backends.slurm import directives  # Not for a collector.
 
         return directives.directive(resource, wanted)
+
+    def allowances(self, user: str) -> Sequence[Allowance]:
+        from gmond_batch.backends.slurm import allowances  # Not for a collector.
+
+        site = self._site()
+        return (
+            allowances.read(self.runner, user)
+            if site.has_accounting and site.enforces_limits
+            else ()
+        )
 
     def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
         return self._locator.locate(jobs)
