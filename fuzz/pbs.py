@@ -8,14 +8,16 @@ from pathlib import Path
 
 from fuzz.targets import FIXTURES, Target
 from gmond_batch import backends
-from gmond_batch.backends.why import explain_pending
+from gmond_batch.answers.why import about_pending
+from gmond_batch.backends.gridengine.config import ACCESS_LISTS
+from gmond_batch.backends.gridengine.rules import QUEUE_LIMITS
 from gmond_batch.metrics.samples import samples
 from gmond_batch.runner import recording
 from gmond_batch.settings import Settings
 
 # The backends import these on demand, which is too late for the fuzzer to see their branches.
 for _backend in ("gridengine", "openpbs", "torque"):
-    importlib.import_module(f"gmond_batch.backends.{_backend}.details")
+    importlib.import_module(f"gmond_batch.backends.{_backend}.why")
 
 _scratch = tempfile.TemporaryDirectory()
 
@@ -40,6 +42,14 @@ scheduling info:            queue instance "gpu.q@gpu01" dropped because it is f
     "quotas": b"""<qquota_result xmlns="http://example.org/q.xsd"><qquota_rule name='share/r1'>
 <users>user3</users><hosts>gpu01</hosts><limit resource='gpu' limit='1' value='1'/>
 </qquota_rule></qquota_result>""",
+    "queue-settings": b"qname gpu.q\nqtype BATCH\npe_list mpi\ncomplex_values gpu=4\n"
+    + "".join(f"{key} 9999\n" for key in (*QUEUE_LIMITS, *ACCESS_LISTS)).encode(),
+    "environment-names": b"mpi\n",
+    "environments": b"pe_name mpi\nslots 99\nallocation_rule 2\n",
+    "job-limits": b"maxujobs 3\nmax_aj_instances 2\n",
+    "reservations": b"<qrstat><ar_summary><id>1</id></ar_summary></qrstat>",
+    "reservation-hosts": b"""<qrstat><ar_summary><id>1</id><start_time>2027-12-01T00:00:00
+</start_time><granted_slots queue_instance="gpu.q@gpu01"/></ar_summary></qrstat>""",
     "gpu-queues": b"qname gpu.q\ncomplex_values gpu=4,[gpu02=gpu=1]\n",
     "gpu-instances": b"qname gpu.q\nhostname gpu01\ncomplex_values gpu=4(a b c d)\n",
     "gpus-left": b"""<job_info><Queue-List><name>gpu.q@gpu01</name>
@@ -65,8 +75,8 @@ def why(folder, replies):
         name = names[data[0] % len(names)] if data else names[0]
         runner = dataclasses.replace(recorded, replies={**whole, name: saved("input", data[1:])})
         backend = backends.create(recorded.backend, runner, Settings())
-        samples(recorded.backend, backend.poll(backends.Scope(hosts=True)), Settings())
-        explain_pending(backend, None)
+        samples(recorded.backend, backend.poll(backends.Scope(hosts=True, plans=True)), Settings())
+        about_pending(backend)
 
     return Target(run, [bytes([i]) + seeds[name] for i, name in enumerate(names)])
 

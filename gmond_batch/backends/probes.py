@@ -25,7 +25,7 @@ class Standing(enum.IntEnum):
 class _Probe(NamedTuple):
     #: The cheapest question that reaches the server.
     argv: list[str]
-    #: What the client prints if it does not know of any server.
+    #: The client's message if it does not know of any server.
     not_configured: str
 
 

@@ -20,7 +20,7 @@ from gmond_batch.backends.gridengine.asks import Asks
 from gmond_batch.backends.gridengine.config import GLOBAL, Amounts, Consumable
 from gmond_batch.backends.gridengine.review import Review
 from gmond_batch.backends.gridengine.rules import with_queue_time_limits
-from gmond_batch.backends.gridengine.shapes import Cell
+from gmond_batch.backends.gridengine.shapes import CellState
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.errors import CommandError, SettingError
@@ -139,7 +139,9 @@ class GridEngine(Backend):
         if snapshot.jobs and (asks.of or scope.plans):
             by_name = complexes.by_name if complexes else {}
             rules = self._config.job_rules(listed) if listed else None
-            cell = Cell(found, configured, by_name, gpu, rules, is_whole=not host_tally.skipped)
+            cell = CellState(
+                found, configured, by_name, gpu, rules, is_whole=not host_tally.skipped
+            )
             snapshot = dataclasses.replace(snapshot, jobs=self._reviewed(cell, snapshot.jobs, asks))
             if scope.plans and rules:
                 snapshot = with_queue_time_limits(snapshot, rules)
@@ -169,7 +171,7 @@ class GridEngine(Backend):
         spans = [span for job in records for span in (job.task or job.indices or "").split(",")]
         return [f"{records[0].id}.{span}".rstrip(".") for span in spans]
 
-    def _reviewed(self, cell: Cell, listed: Sequence[Job], asks: Asks) -> list[Job]:
+    def _reviewed(self, cell: CellState, listed: Sequence[Job], asks: Asks) -> list[Job]:
         self._review = Review(cell, listed, asks, self._quota_uses.get)
         owners = {
             job.user for job in listed if job.cause is Cause.CAPACITY and job.id in asks.unranked
@@ -189,7 +191,7 @@ class GridEngine(Backend):
 
     def _hosts(
         self, scope: Scope, gpu: Optional[Consumable], tally: Tally
-    ) -> tuple[list[hosts.Host], Optional[float]]:
+    ) -> tuple[list[hosts.ExecHost], Optional[float]]:
         arguments = ["-xml", "-q"]
         # A HOST consumable is booked on each host of a job, and only "-j" shows those.
         if scope.hosts or (scope.jobs and gpu and gpu.counting == "HOST"):
@@ -199,7 +201,7 @@ class GridEngine(Backend):
             return hosts.parse(reply, gpu.name if gpu else "", tally)
 
     def _with_queue_gpus(
-        self, snapshot: Snapshot, found: Sequence[hosts.Host], gpu: Optional[Consumable]
+        self, snapshot: Snapshot, found: Sequence[hosts.ExecHost], gpu: Optional[Consumable]
     ) -> Snapshot:
         amounts = self._config.queue_gpus(gpu)
         lefts = self._gpus_left.get(gpu, amounts) or {}
@@ -238,7 +240,7 @@ class GridEngine(Backend):
             version = queue_limits.version(usage)
         return dataclasses.replace(snapshot, queues=listed, version=version)
 
-    def _unless_filtered(self, snapshot: Snapshot, found: Sequence[hosts.Host]) -> Snapshot:
+    def _unless_filtered(self, snapshot: Snapshot, found: Sequence[hosts.ExecHost]) -> Snapshot:
         """An sge_qstat file adds options to every qstat and none to qhost, so compare the two."""
         unlisted = {instance.queue for host in found for instance in host.instances}
         unlisted -= {queue.name for queue in snapshot.queues}

@@ -1,4 +1,4 @@
-"""What a pending job asks for, from its row in `qstat -r`."""
+"""Read a pending job's requests from its row in `qstat -r`."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Asks:
 
     def __init__(self) -> None:
         self.of: dict[str, Ask] = {}
-        #: What each other job must do, by its number.
+        #: By job number, the jobs that it waits for and what each must do.
         self.awaited: dict[str, dict[str, str]] = {}
         #: The jobs that the scheduler has not ranked: new ones, and those with a later start time.
         self.unranked: set[str] = set()
@@ -82,7 +82,7 @@ def _ask(elements: _Elements) -> Ask:
         resources=tuple(resources),
         queues=tuple(queues),
         environment=environment,
-        slots=_fewest(slots),
+        slots=_fewest(slots) if environment else 1,
         is_range=not slots.isdigit(),
         unweighed=tuple(dict.fromkeys(unweighed)),
     )

@@ -1,4 +1,4 @@
-"""What only qconf can tell: how GPUs are counted, and what each host has in all."""
+"""Parse qconf's complexes and hosts: how resources are counted, and each host's amounts."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Consumable(NamedTuple):
     name: str
     #: "YES" counts a request once per slot, "JOB" once per task and "HOST" once per host.
     counting: str
-    #: What a job that names no amount consumes.
+    #: The amount that a job consumes if it names none.
     default: float
 
 
@@ -46,7 +46,7 @@ class Complex(NamedTuple):
     relation: str
     #: Whether a job must ask for it to run where it is set.
     is_forced: bool
-    #: As in `Consumable`, or "NO".
+    #: "YES", "JOB" or "HOST" for a consumable, else "NO".
     counting: str
 
     @property
@@ -94,7 +94,7 @@ def number(text: str) -> float:
 
 
 def signed(text: str) -> float:
-    """What is left of an amount, which is below 0 once that is lowered under running jobs."""
+    """Read a remainder. It is below 0 if the amount was lowered under running jobs."""
     return -number(text[1:]) if text.startswith("-") else number(text)
 
 
@@ -105,6 +105,8 @@ def requested(text: str) -> float:
 
 def seconds(text: str) -> int:
     """A time as people may type it: `7200`, `2:0:0` or `2::`."""
+    if text.isascii() and text.isdigit() and len(text) < 20:
+        return int(text)
     parts = text.split(":")
     if len(parts) > 4:
         raise ValueError(f"{text[:40]!r} is not a time")

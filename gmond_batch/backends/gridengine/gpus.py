@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine.config import Amounts, signed
-from gmond_batch.backends.gridengine.hosts import Host, Instance
+from gmond_batch.backends.gridengine.hosts import ExecHost, Instance
 from gmond_batch.backends.parsing.xmlstream import elements
 from gmond_batch.model import GpuCount, Node, Queue, Snapshot
 
 
 class Left(NamedTuple):
-    """What a job could get in a queue instance: the least that any level has left."""
+    """The GPUs that a job could get in a queue instance: the least that any level has left."""
 
     amount: float
     #: Whether that is the instance's own figure. If not, its own is hidden.
@@ -40,7 +40,7 @@ def parse(pieces: Iterable[bytes], gpu: str) -> RemainingGpus:
     return found
 
 
-def contradict(lefts: RemainingGpus, amounts: Amounts, hosts: Sequence[Host]) -> bool:
+def contradict(lefts: RemainingGpus, amounts: Amounts, hosts: Sequence[ExecHost]) -> bool:
     """Whether qstat disagrees with what qconf last said, as after a change to a queue."""
     if not lefts:
         return False
@@ -53,7 +53,7 @@ def contradict(lefts: RemainingGpus, amounts: Amounts, hosts: Sequence[Host]) ->
 
 
 def with_queues(
-    snapshot: Snapshot, hosts: Sequence[Host], amounts: Amounts, lefts: RemainingGpus
+    snapshot: Snapshot, hosts: Sequence[ExecHost], amounts: Amounts, lefts: RemainingGpus
 ) -> Snapshot:
     """Add the amounts that queue instances have. A host with none of its own has their sum."""
     nodes = []

@@ -31,11 +31,11 @@ class Instance(NamedTuple):
         return bool(_CLOSED.keys() & self.state)
 
 
-class Host(NamedTuple):
+class ExecHost(NamedTuple):
     name: str
     reports_load: bool
     instances: Sequence[Instance]
-    #: What is left of each of its own consumables that we asked about.
+    #: The remainder of each of the host's consumables that we asked about.
     left: Mapping[str, float]
     #: The number and the task index of each job with slots here; only from `qhost -j`.
     jobs: Sequence[tuple[str, Optional[str]]]
@@ -47,7 +47,9 @@ class Host(NamedTuple):
         return sum(instance.used for instance in self.instances)
 
 
-def parse(pieces: Iterable[bytes], gpu: str, tally: Tally) -> tuple[list[Host], Optional[float]]:
+def parse(
+    pieces: Iterable[bytes], gpu: str, tally: Tally
+) -> tuple[list[ExecHost], Optional[float]]:
     """The hosts, and the GPUs that `global` has left, if it has an amount of them."""
     found = tally.parse(
         lambda host: _host(host, (gpu, "slots")), elements(pieces, "qhost", "host", "qhost")
@@ -64,7 +66,7 @@ def remaining(pieces: Iterable[bytes], names: Collection[str]) -> dict[str, Mapp
     }
 
 
-def _host(host: Element, names: Collection[str]) -> Host:
+def _host(host: Element, names: Collection[str]) -> ExecHost:
     name = str(host.attrib["name"])
     # A global limit repeats on every host, and hides the host's own when it is tighter.
     own = "gc" if name == GLOBAL else "hc"
@@ -86,15 +88,15 @@ def _host(host: Element, names: Collection[str]) -> Host:
                 left[key] = signed(child.text or "")
         elif tag == "job":
             rows[key, _values(child).get("taskid") or None] += 1
-    return Host(name, load != "-", instances, left, list(rows), rows)
+    return ExecHost(name, load != "-", instances, left, list(rows), rows)
 
 
 def _values(parent: Element) -> dict[str, str]:
     return {child.get("name", ""): child.text or "" for child in parent}
 
 
-def implied_limits(host: Host, gpu: Optional[Consumable], *, may_be_hidden: bool) -> HostLimits:
-    """For a host that qconf does not show: what it has left, and what its jobs hold.
+def implied_limits(host: ExecHost, gpu: Optional[Consumable], *, may_be_hidden: bool) -> HostLimits:
+    """Work out the amounts of a host that qconf does not show, from its remainders and jobs.
 
     `may_be_hidden` says that `global` has GPUs, behind which the host's own may not show.
     """
@@ -104,7 +106,7 @@ def implied_limits(host: Host, gpu: Optional[Consumable], *, may_be_hidden: bool
     return HostLimits(slots, None if host.used else max(host.left[gpu.name], 0))
 
 
-def node(host: Host, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
+def node(host: ExecHost, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
     used = host.used
     state = NodeState.of(
         down=bool(host.instances) and not host.reports_load,
@@ -136,7 +138,7 @@ def node(host: Host, limits: HostLimits, gpu: Optional[Consumable]) -> Node:
     )
 
 
-def _reason(host: Host, state: NodeState) -> str:
+def _reason(host: ExecHost, state: NodeState) -> str:
     if state.in_service:
         return ""
     if state is NodeState.DOWN:

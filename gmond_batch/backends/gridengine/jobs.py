@@ -13,7 +13,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine.asks import Asks
 from gmond_batch.backends.gridengine.config import Consumable, number, requested, seconds
-from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.gridengine.hosts import ExecHost
 from gmond_batch.backends.gridengine.patterns import admits
 from gmond_batch.backends.parsing.records import Memo, Tally
 from gmond_batch.backends.parsing.values import natural, or_none, range_size
@@ -55,7 +55,7 @@ class Reshaped(ReplyError):
 def parse(
     pieces: Iterable[bytes],
     queues: Sequence[Queue],
-    hosts: Sequence[Host],
+    hosts: Sequence[ExecHost],
     gpu: Optional[Consumable],
     tally: Tally,
     *,
@@ -76,7 +76,7 @@ def parse(
 
 
 class _GpuRequest(NamedTuple):
-    """What a job asks of a consumable for its master task, and for each of its other slots."""
+    """The GPUs that a job asks for: for its master task, and for each of its other slots."""
 
     master: float
     slave: float
@@ -86,7 +86,7 @@ class _Reader:
     def __init__(
         self,
         queues: Sequence[Queue],
-        hosts: Sequence[Host],
+        hosts: Sequence[ExecHost],
         gpu: Optional[Consumable],
         asks: Optional[Asks],
         brief: bool,

@@ -1,4 +1,4 @@
-"""What each queue allows, and the version, which no other reply tells."""
+"""Read each queue's limits, and the version, which no other reply tells."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def copied(source: Optional[Queue], queue: Queue) -> Queue:
 
 
 def version(usage: bytes) -> Optional[str]:
-    """From `qstat -help`. It is the server's too, as qmaster refuses a client of another one."""
+    """Read `qstat -help`. qmaster refuses a client of another version, so it is the server's."""
     match = re.match(rb"\s*[A-Z/]+ (\d[!-~]*)", usage)
     return match[1].decode() if match else None
 
@@ -84,7 +84,7 @@ def _limits(instances: Sequence[Block]) -> Limits:
 def _span(
     instances: Sequence[Block], kind: str, parse: Callable[[str], float]
 ) -> tuple[Optional[int], Optional[int]]:
-    """What a job can count on wherever it lands, and the most that it can ask for."""
+    """Return the limit that a job gets wherever it lands, and the most that it can ask for."""
     limits = []
     for instance in instances:
         # The signal of a soft limit ends a job that does not catch it.

@@ -13,7 +13,7 @@ from typing import NamedTuple, Optional
 from gmond_batch.backends.gridengine import config
 from gmond_batch.backends.gridengine.asks import Ask
 from gmond_batch.backends.gridengine.config import ACCESS_LISTS, GLOBAL, Complex, HostLimits
-from gmond_batch.backends.gridengine.hosts import Host, Instance
+from gmond_batch.backends.gridengine.hosts import ExecHost, Instance
 from gmond_batch.backends.gridengine.patterns import matches
 from gmond_batch.backends.gridengine.rules import QUEUE_LIMITS, Block, Rules
 from gmond_batch.backends.parsing.records import Memo
@@ -26,7 +26,7 @@ _STEADY = ("arch", "num_proc", "mem_total", "swap_total", "virtual_total")
 class Place(NamedTuple):
     """A queue instance. Its settings and its host's are `None` if qconf has not told them."""
 
-    host: Host
+    host: ExecHost
     instance: Instance
     settings: Optional[Block]
     #: The queue's `complex_values`.
@@ -47,7 +47,7 @@ class Condition(NamedTuple):
 
 
 class _Offered(NamedTuple):
-    """What a place says of one complex."""
+    """The values that a place has for one complex."""
 
     #: The queue's own limit, then the values of the queue, the host and the cell.
     limit: Optional[str]
@@ -59,7 +59,7 @@ class _Offered(NamedTuple):
 class Places:
     def __init__(
         self,
-        hosts: Sequence[Host],
+        hosts: Sequence[ExecHost],
         configured: Mapping[str, HostLimits],
         complexes: Mapping[str, Complex],
         rules: Optional[Rules],
@@ -156,7 +156,7 @@ class Places:
 
 
 def _places(
-    hosts: Sequence[Host], configured: Mapping[str, HostLimits], rules: Optional[Rules]
+    hosts: Sequence[ExecHost], configured: Mapping[str, HostLimits], rules: Optional[Rules]
 ) -> Iterator[Place]:
     values = Memo(config.assignments)
     for host in hosts:

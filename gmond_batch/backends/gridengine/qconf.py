@@ -10,7 +10,7 @@ from typing import Callable, NamedTuple, Optional
 from gmond_batch.backends.base import Backend
 from gmond_batch.backends.gridengine import config, limits, rules
 from gmond_batch.backends.gridengine.config import GLOBAL, Consumable, HostLimits
-from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.gridengine.hosts import ExecHost
 from gmond_batch.backends.parts import RETRY
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Queue
@@ -59,7 +59,7 @@ class Configuration:
         return self._complexes.get()
 
     def hosts(
-        self, found: Sequence[Host], gpu: Optional[Consumable], shared_left: Optional[float]
+        self, found: Sequence[ExecHost], gpu: Optional[Consumable], shared_left: Optional[float]
     ) -> Mapping[str, HostLimits]:
         """The limits of the hosts that qconf shows, and of `global`."""
         surprises = _surprises(found, shared_left, self._hosts.value or {})
@@ -106,7 +106,7 @@ class Configuration:
         )
 
     def _read_hosts(
-        self, found: Sequence[Host], gpu: Optional[Consumable]
+        self, found: Sequence[ExecHost], gpu: Optional[Consumable]
     ) -> dict[str, HostLimits]:
         # A host whose name is gone reports no load either, so those come last.
         wanted = [host.name for host in found if host.reports_load]
@@ -150,7 +150,7 @@ class Configuration:
 
 
 def _surprises(
-    found: Sequence[Host], shared_left: Optional[float], known: Mapping[str, HostLimits]
+    found: Sequence[ExecHost], shared_left: Optional[float], known: Mapping[str, HostLimits]
 ) -> _Surprises:
     """Where qhost disagrees with what qconf last said, as after a change to a host."""
     surprises = set()

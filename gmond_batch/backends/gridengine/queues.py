@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from gmond_batch.backends.gridengine.hosts import Host
+from gmond_batch.backends.gridengine.hosts import ExecHost
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.parsing.values import natural
 from gmond_batch.backends.parsing.xmlstream import Element, elements
@@ -14,7 +14,7 @@ from gmond_batch.model import Queue, Slots
 _SLOT_TAGS = ("used", "resv", "available", "total", "temp_disabled", "manual_intervention")
 
 
-def parse(pieces: Iterable[bytes], hosts: Sequence[Host], tally: Tally) -> list[Queue]:
+def parse(pieces: Iterable[bytes], hosts: Sequence[ExecHost], tally: Tally) -> list[Queue]:
     members, working = defaultdict(list), set()
     for host in hosts:
         for instance in host.instances:

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Optional
 
 from gmond_batch.backends import dependents
-from gmond_batch.backends.gridengine import quotas
+from gmond_batch.backends.gridengine import quotas, sieve
 from gmond_batch.backends.gridengine.asks import Ask, Asks
-from gmond_batch.backends.gridengine.shapes import Cell, Shapes
+from gmond_batch.backends.gridengine.shapes import CellState, Shapes
 from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.backends.why.evidence import Finding, Proof, Remedy
 from gmond_batch.model import Cause, Job, JobState
@@ -24,7 +24,7 @@ class Review:
 
     def __init__(
         self,
-        cell: Cell,
+        cell: CellState,
         jobs: Sequence[Job],
         asks: Asks,
         read_uses: Callable[[], Optional[Sequence[quotas.Use]]],
@@ -47,14 +47,21 @@ class Review:
 
     def corrected(self, deferred: Collection[str]) -> list[Job]:
         """The jobs with their causes. `deferred` are the numbers of those with a later start."""
-        never_fits = Memo[Ask, bool](lambda ask: self.shapes.shape(ask).never_fits)
+        never_fit = sieve.failing(set(self.asks.of.values()), self.cell.complexes, self._never_fits)
+        rules = self.cell.rules.quota_rules if self.cell.rules else ()
+        rationed = {resource for rule in rules for resource in rule.limits}
         by_limits = Memo(self._cause_by_limits)
         jobs = list(self._jobs)
         for position, job in enumerate(jobs):
             if job.cause is None or job.cause is Cause.BROKEN:
                 continue
             ask = self.asks.of[job.id]
-            cause = Cause.BROKEN if never_fits[ask] else by_limits[job.user, job.queues, ask]
+            if ask in never_fit:
+                cause = Cause.BROKEN
+            else:
+                # Without the requests that no quota counts, most jobs are alike.
+                counted = tuple([each for each in ask.resources if each[0] in rationed])
+                cause = by_limits[job.user, job.queues, Ask(counted, *ask[1:])]
             if cause is not Cause.BROKEN:
                 if job.cause is Cause.HELD or job.id in deferred:
                     cause = Cause.HELD
@@ -99,6 +106,9 @@ class Review:
         elif ask.environment is None:
             facts["pes"] = ""
         return quotas.applying(facts, self.cell.rules.quota_rules if self.cell.rules else ())
+
+    def _never_fits(self, ask: Ask) -> bool:
+        return self.shapes.shape(ask).never_fits
 
     def _cause_by_limits(self, key: tuple[str, tuple[str, ...], Ask]) -> Cause:
         causes = {each.cause for each in self.limits(*key, with_quotas=not self._has_reservations)}

@@ -1,4 +1,4 @@
-"""What decides where a job may run and how many may: queues, parallel environments and limits."""
+"""Read the rules for starting jobs: the queues' settings, parallel environments and limits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a job needs of the hosts that suit it: slots and consumables, laid out as its PE says."""
+"""Turn a job's requests into demands on the hosts that suit it: slots and consumables."""
 
 from __future__ import annotations
 
@@ -26,19 +26,19 @@ from gmond_batch.backends.why.request import (
     amounts,
 )
 
-#: For a load value of what is free, the one of what there is in all.
+#: The load values of free memory, each with the load value of its total.
 _TOTALS = {"mem_free": "mem_total", "virtual_free": "virtual_total", "swap_free": "swap_total"}
 
-#: What is left of each consumable, by host. The cell's own are under `GLOBAL`.
+#: The remainder of each consumable, by host. The cell's own are under `GLOBAL`.
 Remaining = Mapping[str, Mapping[str, float]]
 #: The positions of the places that a job cannot use, and the complexes that it takes an amount of.
 _PoolKey = tuple[frozenset[frozenset[int]], tuple[str, ...]]
 
 
-class Cell(NamedTuple):
+class CellState(NamedTuple):
     """All that a poll has read of the hosts and the configuration."""
 
-    hosts: Sequence[hosts.Host]
+    hosts: Sequence[hosts.ExecHost]
     configured: Mapping[str, HostLimits]
     complexes: Mapping[str, Complex]
     gpu: Optional[Consumable]
@@ -60,7 +60,7 @@ class Shape(NamedTuple):
 class Shapes:
     """Without `remaining` only the totals are right, which is enough for `Shape.never_fits`."""
 
-    def __init__(self, cell: Cell, remaining: Optional[Remaining] = None) -> None:
+    def __init__(self, cell: CellState, remaining: Optional[Remaining] = None) -> None:
         self._cell = cell
         self._remaining = remaining
         self._places = Places(cell.hosts, cell.configured, cell.complexes, cell.rules)
@@ -103,7 +103,7 @@ class Shapes:
                 yield name, amount
 
     def totals(self, ask: Ask) -> dict[str, float]:
-        """What a job takes of each consumable at the least."""
+        """The least that a job takes of each consumable."""
         totals = {"slots": float(ask.slots)}
         for name, amount in self.taken(ask):
             counting = self._cell.complexes[name].counting

@@ -50,7 +50,7 @@ class Inquiry:
         self._snapshot = snapshot
         self._letters = (job.reason or "").partition(" ")[0]
         self._notes: list[str] = []
-        #: What `qstat -j` printed. It holds the job's environment, so it is never quoted whole.
+        #: The output of `qstat -j`. It holds the job's environment, so it is never quoted whole.
         self._text = ""
 
     def evidence(self) -> Evidence:
@@ -106,7 +106,7 @@ class Inquiry:
         return Shapes(self._review.cell, self._remaining()).shape(self._ask)
 
     def _remaining(self) -> Remaining:
-        """What the hosts and the cell have left of the consumables that the job takes."""
+        """Ask how much the hosts and the cell have left of the consumables that the job takes."""
         names = list(self._review.shapes.totals(self._ask))
         if names != ["slots"]:
             # A recording answers with the poll's hosts, which have the GPUs.

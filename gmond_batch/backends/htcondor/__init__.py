@@ -92,7 +92,9 @@ class HtCondor(Backend):
         if not (schedds or has_slots):
             raise ReplyError(f"the collector knows no schedd and no slot; {_RESTARTED}")
 
-        listing = jobs.Listing(self.runner.now(), {schedd.name: schedd.birth for schedd in schedds})
+        listing = jobs.PoolJobs(
+            self.runner.now(), {schedd.name: schedd.birth for schedd in schedds}
+        )
         jobs_failure = self._list_jobs(listing, schedds, tallies) if scope.jobs else None
         filling = self._watch.why_still_filling(began, schedds, ads, listing.busy_machines)
         if filling and not scope.narrow:
@@ -168,7 +170,10 @@ class HtCondor(Backend):
         return _ARGUMENTS.sub(b"", reply)
 
     def _list_jobs(
-        self, listing: jobs.Listing, schedds: Sequence[daemons.Daemon], tallies: Mapping[str, Tally]
+        self,
+        listing: jobs.PoolJobs,
+        schedds: Sequence[daemons.Daemon],
+        tallies: Mapping[str, Tally],
     ) -> Optional[Error]:
         """Fill the listing. Return why it is not whole: condor_q lists the schedds that answer."""
         if not schedds:

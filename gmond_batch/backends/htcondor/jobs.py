@@ -57,7 +57,7 @@ _FACTORY_COLUMNS = (
 
 
 class Facts(NamedTuple):
-    """What a job's row says beyond its `Job`."""
+    """The values of a job's row for which `Job` has no field."""
 
     #: Its `ConcurrencyLimits`.
     limits: str = ""
@@ -79,7 +79,7 @@ class _Size(NamedTuple):
     nodes: Optional[int]
 
 
-class Listing:
+class PoolJobs:
     """The jobs of all schedds. `births` has when each schedd's queue was made."""
 
     def __init__(self, now: float, births: Mapping[str, Optional[int]]) -> None:
@@ -124,7 +124,7 @@ class Listing:
             if original:
                 self._routed[f"{cluster}.{proc}", original] = serial
             if state is JobState.PENDING:
-                # What it was given stays set after an eviction, so only its request counts.
+                # An evicted job keeps its provisioned amounts, so only its request counts.
                 size = sizes[universe, cpus, gpus, memory, nodes]
                 is_deferred = (numbers[deferred] or 0) > self._now
                 cause, reason = _why(status, hold_code, texts[said], is_deferred)

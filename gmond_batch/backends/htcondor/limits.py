@@ -26,7 +26,6 @@ _GROUPS = tables.status_command(
     {
         "name": "Name",
         "quota": "EffectiveQuota",
-        "configured": "ConfigQuota",
         "used": "WeightedResourcesUsed",
         "surplus": "SurplusPolicy",
     },
@@ -39,8 +38,6 @@ class Quota(NamedTuple):
 
     allowed: float
     used: float
-    #: Whether it is a fixed number, and no share of a pool that may grow.
-    is_fixed: bool
 
 
 def seats(limits: str) -> dict[str, float]:
@@ -55,7 +52,7 @@ def read_sizes(runner: Runner, names: Sequence[str]) -> dict[str, Optional[float
         if "." in name:
             choices[name].insert(1, f"{_DEFAULT}_{name.partition('.')[0]}")
     settings = list(dict.fromkeys(setting for each in choices.values() for setting in each))
-    # It prints "Not defined" for a setting that it lacks, and may then fail.
+    # condor_config_val prints "Not defined" for a setting that it lacks, and may then fail.
     reply = runner.attempt(Command("limits", ["condor_config_val", "-negotiator", *settings]))
     lines = reply.stdout.decode(errors="replace").splitlines()
     if len(lines) != len(settings):
@@ -75,8 +72,7 @@ def read_quotas(runner: Runner) -> dict[str, Quota]:
         for ad in tables.status_rows(reply):
             allowed, used = tables.number(ad.get("quota")), tables.number(ad.get("used"))
             if ad.get("surplus") == "no" and allowed is not None and used is not None:
-                is_fixed = allowed > 1 and allowed == tables.number(ad.get("configured"))
-                quotas[ad.get("name", "").lower()] = Quota(allowed, used, is_fixed)
+                quotas[ad.get("name", "").lower()] = Quota(allowed, used)
     return quotas
 
 
@@ -142,7 +138,8 @@ class Limits:
         allowed = words.count(quota.allowed, "CPU")
         has = f"The group {account} has a quota of {allowed} and takes no surplus."
         if cpus > quota.allowed:
-            yield _too_much(f"{has} This job asks for {cpus:,}.", is_proved=quota.is_fixed)
+            # The negotiator sometimes starts such a job all the same.
+            yield _too_much(f"{has} This job asks for {cpus:,}.", is_proved=False)
         else:
             text = f"{has} It uses {words.figure(quota.used)}, and this job asks for {cpus:,}."
             meaning = "its accounting group may use no more"

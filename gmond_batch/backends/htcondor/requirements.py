@@ -27,9 +27,9 @@ _DEEPEST = 20
 
 
 class Conditions(NamedTuple):
-    #: Those on what a machine is, spelt so that the collector can test them.
+    #: The conditions on what a machine is, spelt so that the collector can test them.
     steady: tuple[str, ...]
-    #: Those that name an attribute of the job, or one that may change.
+    #: The conditions that name an attribute of the job, or one that may change.
     others: tuple[str, ...]
 
 

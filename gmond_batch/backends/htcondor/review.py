@@ -25,7 +25,7 @@ _OUTLETS = ("FLOCK_TO", "JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER_ENTRIES")
 
 
 class Configuration:
-    """What the daemons are asked only while some job may wait on it."""
+    """The pool's limits and outlets. Each is read only while some job may wait on it."""
 
     def __init__(self, backend: Backend) -> None:
         self._runner = runner = backend.runner
@@ -61,7 +61,7 @@ class Review:
 
     def __init__(
         self,
-        listing: jobs.Listing,
+        listing: jobs.PoolJobs,
         schedds: Sequence[Daemon],
         slots: Sequence[Slot],
         nodes: Sequence[Node],

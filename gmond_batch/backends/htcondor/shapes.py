@@ -1,4 +1,4 @@
-"""What a job needs of the slots. It must fit one slot, or one for each parallel node."""
+"""Weigh a job's size against the slots. It must fit one, or one for each parallel node."""
 
 from __future__ import annotations
 

@@ -73,7 +73,7 @@ class Slot(NamedTuple):
     #: Whether it would take a job now, and whether it was told to take none.
     available: bool
     closed: bool
-    #: What it has now, and what it has with no dynamic slot cut from it.
+    #: The slot's size now, and its size with no dynamic slot cut from it.
     size: Size
     total: Size
     ad: Mapping[str, str]

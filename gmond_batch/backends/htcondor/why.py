@@ -16,7 +16,7 @@ from gmond_batch.runner import Command, NotRecorded, Runner
 from gmond_batch.system import words
 from gmond_batch.system.text import excerpt
 
-#: What is asked about each machine's slots: whether START can refuse a job, and the disk in KiB.
+#: A slot's name, whether its START takes every job, and its disk in KiB.
 _SLOT_COLUMNS = {"name": "Name", "open": 'unparse(Start) == "true"', "disk": "TotalSlotDisk"}
 _LONGEST_REQUIREMENTS = 20_000
 _MOST_NAMED = 3
@@ -77,7 +77,7 @@ class Inquiry:
         return Finding(Cause.POLICY, meaning, (), (Remedy("Ask why the earlier ones wait"),))
 
     def _state(self) -> Iterator[Finding]:
-        """What the job's own ad says."""
+        """The findings that rest on the job's own ad."""
         job, facts = self._job, self._facts
         if copy := self._review.listing.copies.get(job.serial or ""):
             text = f"It was handed on, and waits as job {copy}."

@@ -14,7 +14,7 @@ from gmond_batch.backends.parsing.values import duration, natural, range_size
 from gmond_batch.backends.pbs import causes
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.review import Review
-from gmond_batch.backends.pbs.server import Listing
+from gmond_batch.backends.pbs.server import ListedJobs
 from gmond_batch.backends.pbs.values import cpu_use, job_id, job_state, optional, owner, size
 from gmond_batch.errors import LimitError
 from gmond_batch.limits import HOSTS
@@ -35,7 +35,7 @@ QUEUED: causes.Table = [
     (Cause.POLICY, r"zero shares for fairshare|under job_sort_formula threshold"),
     (Cause.POLICY, r"Insufficient amount of queue resource"),
 ]
-#: Those of a job in H or W. The server holds a job that it cannot start.
+#: The comments of a job in H or W. The server holds a job that it cannot start.
 HELD: causes.Table = [
     (Cause.BROKEN, r"^Can Never Run|too many failed attempts to run|failed to start|bad password"),
 ]
@@ -79,9 +79,9 @@ class Reader:
         self._durations = optional(duration)
         self._sizes = optional(lambda text: size(text, WORD))
 
-    def read(self, records: Iterable[Record], tally: Tally) -> Listing:
+    def read(self, records: Iterable[Record], tally: Tally) -> ListedJobs:
         tally.parse(self._add, records)
-        return Listing(self._jobs, self._finished + tally.skipped)
+        return ListedJobs(self._jobs, self._finished + tally.skipped)
 
     def _add(self, record: Record) -> None:
         values = record.attributes
@@ -182,7 +182,7 @@ class Reader:
         return start if start and self._now < start < self._now + HORIZON else None
 
     def _hosts(self, exec_vnode: str) -> tuple[str, ...]:
-        """Those of `(a:ncpus=2)+(b[0]:ncpus=4+b[1]:ncpus=2)`."""
+        """Read the hosts of `(a:ncpus=2)+(b[0]:ncpus=4+b[1]:ncpus=2)`."""
         names = _VNODE.findall(exec_vnode)
         if len(names) > HOSTS:
             raise LimitError(f"a job's exec_vnode names more than {HOSTS:,} vnodes")
@@ -211,7 +211,7 @@ class _ArrayCounts(NamedTuple):
 
 
 def _array_counts(text: str) -> _ArrayCounts:
-    """From `Queued:15 Running:3 Exiting:0 Expired:2`."""
+    """Read `Queued:15 Running:3 Exiting:0 Expired:2`."""
     counts = {name: max(int(n), 0) for name, n in re.findall(r"(\w+):(-?[0-9]{1,12})", text)}
     return _ArrayCounts(
         queued=counts["Queued"],

@@ -11,7 +11,7 @@ from gmond_batch.limits import RECORD_BYTES
 
 _HEADING = "Job Id: "
 _BOUNDARY = "\n\n" + _HEADING
-#: What every poll reads of a job, besides its owner and its GPUs.
+#: The attributes that every poll reads of a job, besides its owner and its GPUs.
 _ATTRIBUTES = (
     "Account_Name",
     "Job_Name",
@@ -38,7 +38,7 @@ _ATTRIBUTES = (
     "queue",
     "stime",
 )
-#: What `why` and `waste` read too. A capture keeps both kinds, and nothing else.
+#: The attributes for `why` and `waste`. A capture keeps both kinds, and nothing else.
 _DETAILS = (
     "Execution_Time",
     "Hold_Types",

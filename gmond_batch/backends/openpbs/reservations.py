@@ -16,7 +16,7 @@ _VOID = re.compile("UNCONFIRMED|FINISHED|DELET")
 
 class Reservation(NamedTuple):
     queue: str
-    #: Of a standing reservation, its next occurrence.
+    #: A standing reservation's window is its next occurrence.
     window: Window
 
 

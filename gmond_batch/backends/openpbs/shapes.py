@@ -1,4 +1,4 @@
-"""What an OpenPBS job's `select` and `place` need of the hosts."""
+"""Turn an OpenPBS job's `select` and `place` into demands on the hosts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an array's own record does not tell: where each subjob runs, and which are suspended.
+"""Find where each subjob runs and which are suspended, which an array's record does not tell.
 
 `qstat -t` would make the server write out every queued subjob too. But the nodes already say which
 subjobs run where. So the server is asked only about one that is new, and about an array that
@@ -21,7 +21,7 @@ from gmond_batch.model import CpuUse, Job, JobState, Placement
 
 #: How many running subjobs are asked about in one poll. The others follow at later ones.
 _MOST_SUBJOBS = 2000
-#: The same for whole arrays, each of which can have 10,000 subjobs.
+#: How many whole arrays a poll asks about. Each can have 10,000 subjobs.
 _MOST_ARRAYS = 5
 #: The seconds after which a subjob's CPU time is read again. Waste is judged no more often.
 _USAGE_AGE = 300
@@ -115,7 +115,7 @@ class Subjobs:
             return
         wanted = {name.partition(".")[0]: name for name in new}
         suspended: dict[str, list[str]] = {}
-        # What stays unknown is no reason to lose the poll.
+        # Unknown details of subjobs are no reason to lose the poll.
         with contextlib.suppress(Error):
             for record in self._ask([*new, *(f"{number}[]" for number in doubtful)]):
                 short, values = record.name.partition(".")[0], record.attributes

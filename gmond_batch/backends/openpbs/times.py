@@ -12,7 +12,7 @@ _TIME = re.compile(r"\w{3} (\w{3}) +(\d\d?) (\d\d):(\d\d):(\d\d) (\d{4})", re.A)
 
 
 def epoch(text: str) -> int:
-    """From `Fri Dec 25 04:00:45 2026`, or seconds. `strptime` is slow, and follows the locale."""
+    """Read `Fri Dec 25 04:00:45 2026`, or seconds. `strptime` is slow, and follows the locale."""
     match = _TIME.fullmatch(text)
     if not match:
         return natural(text)

@@ -1,1 +1,1 @@
-"""What Torque and OpenPBS have kept in common from their ancestor, PBS."""
+"""The code for what Torque and OpenPBS both keep from their ancestor, PBS."""

@@ -15,7 +15,7 @@ from gmond_batch.model import Cause
 #: For each cause, a regular expression that is searched for in a job's comment. The first wins.
 Table = Sequence[tuple[Cause, str]]
 
-#: What holds in both families.
+#: The comments that Torque and OpenPBS share.
 COMMON: Table = [(Cause.BROKEN, "^Can Never Run"), (Cause.POLICY, r"\blimits?\b")]
 
 

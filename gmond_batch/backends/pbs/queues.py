@@ -67,7 +67,7 @@ class LimitReader:
         self._inherited.pop("Priority", None)
 
     def known(self, record: Record) -> Optional[Limits]:
-        """As `of`, but `None` if a value cannot be read: that must not pass for "no limit"."""
+        """Read a queue's limits. An unreadable value gives `None`, and never "no limit"."""
         earlier = len(self.complaints)
         found = self.of(record)
         return found if self._server_is_readable and len(self.complaints) == earlier else None

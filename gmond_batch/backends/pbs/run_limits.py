@@ -27,12 +27,12 @@ _OLDER = {
 _KINDS = {"u": "user", "g": "group", "p": "project"}
 _NAMED_GROUP = re.compile(r"for group (\S+)|group (\S+)'s limit")
 
-#: What running jobs hold of one resource, by queue and user. `None` stands for all of either.
+#: The amount of one resource that running jobs hold, by queue and user. `None` is all.
 _Use = defaultdict[tuple[Optional[str], Optional[str]], float]
 
 
 class Resource(NamedTuple):
-    #: What one task holds of it, if the list of jobs tells.
+    #: The amount that one task holds, if the list of jobs tells.
     held: Callable[[Job], Optional[float]]
     parse: Callable[[str], int]
     spell: Callable[[float], str]
@@ -59,7 +59,7 @@ def resources(gpu_resource: str, word: int) -> dict[str, Resource]:
 
 
 class Owner(NamedTuple):
-    """What decides which limits apply to a job, besides its user and its queue."""
+    """The facts that decide which limits apply to a job, besides its user and its queue."""
 
     #: OpenPBS shows a job's group only to managers, but its comment may name the group.
     group: Optional[str]

@@ -20,7 +20,7 @@ _UNFINISHED = re.compile(r"(?:Transit|Queued|Held|Waiting|Running|Exiting|Begun)
 _HIDING = "query_other_jobs = False"
 
 
-class Listing(NamedTuple):
+class ListedJobs(NamedTuple):
     jobs: list[Job]
     #: How many more were listed, but are finished or could not be read.
     others: int
@@ -83,7 +83,7 @@ def check_queues(queues: Sequence[Record], server: Record) -> None:
 
 
 def why_incomplete(
-    listing: Listing,
+    listing: ListedJobs,
     queues: Sequence[Record],
     server: Record,
     user: str,
@@ -91,7 +91,7 @@ def why_incomplete(
     *,
     entries: Optional[int] = None,
 ) -> Optional[Error]:
-    """What shows that jobs are missing from a list, if anything.
+    """Return the error that shows that jobs are missing from a list, if there is one.
 
     The queues must have been asked before the list and the server after it, so that jobs which
     came or went meanwhile raise no alarm. Raises `ReplyError` if it is queues that are missing.

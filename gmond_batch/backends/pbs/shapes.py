@@ -21,7 +21,7 @@ class Part(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What a job certainly needs of the nodes, and phrases for the rest of its request."""
+    """A job's certain demands on the nodes, and phrases for the rest of its request."""
 
     demands: tuple[Demand, ...] = ()
     unweighed: tuple[str, ...] = ()

@@ -66,7 +66,7 @@ def owner(text: str) -> str:
 
 
 def cpu_use(job: Mapping[str, str]) -> Optional[CpuUse]:
-    """What a running job's node last reported, if it has reported yet."""
+    """Read the CPU time that a running job's node last reported, if it has reported yet."""
     cpu_time = or_none(duration, job.get("resources_used.cput"))
     wall_time = or_none(duration, job.get("resources_used.walltime"))
     return None if cpu_time is None or wall_time is None else CpuUse(cpu_time, wall_time)

@@ -37,7 +37,7 @@ class Torque(Backend):
 
     def __init__(self, runner: Runner, settings: Settings) -> None:
         super().__init__(runner, settings)
-        # Its figures must agree with the nodes', so it is asked in every poll.
+        # Maui's figures must agree with the nodes', so it is asked in every poll.
         self._maui = self.part("Maui", partial(maui.reservations, runner, settings), every=0)
         self._last_server: Optional[blocks.Record] = None
         #: Each node's properties at the last poll.

@@ -74,7 +74,7 @@ def seconds(text: str) -> float:
 
 
 def _queues(acl: str) -> tuple[str, ...]:
-    """Those that `CLASS==sdj+:==ops-` admits."""
+    """Name the queues that `CLASS==sdj+:==ops-` admits."""
     items = [item for entry in _CLASSES.findall(acl) for item in entry.split(":")]
     return tuple(dict.fromkeys(filter(None, map(_admitted, items))))
 

@@ -13,7 +13,7 @@ from gmond_batch.backends.parsing.values import duration, natural, or_none
 from gmond_batch.backends.pbs import causes
 from gmond_batch.backends.pbs.blocks import Record
 from gmond_batch.backends.pbs.review import Review
-from gmond_batch.backends.pbs.server import Listing
+from gmond_batch.backends.pbs.server import ListedJobs
 from gmond_batch.backends.pbs.values import cpu_use, epoch, job_id, job_state, optional, owner, size
 from gmond_batch.backends.torque import ended, shapes, slots
 from gmond_batch.model import Cause, EndedJob, Job, JobState, Placement
@@ -24,7 +24,7 @@ QUEUED: causes.Table = [
     (Cause.BROKEN, r"PBS Error:.*(Unknown node-attribute|cannot locate feasible nodes)"),
     *causes.COMMON,
 ]
-#: What decides the size of a job that has not started. `mpp` is a Cray's.
+#: The resources that decide the size of a job that has not started. `mpp` is a Cray's.
 _REQUEST = ("nodes", "procs", "ncpus", "gpus", "gres", "mppwidth", "mppnodect")
 _REQUEST_KEYS = tuple(f"Resource_List.{name}" for name in _REQUEST)
 _TASK_REQUEST = ("task_count", "lprocs", "gpus", "memory")
@@ -46,9 +46,9 @@ class Reader:
         self._durations = optional(duration)
         self._sizes = optional(lambda text: size(text, slots.WORD))
 
-    def read(self, records: Iterable[Record], tally: Tally) -> Listing:
+    def read(self, records: Iterable[Record], tally: Tally) -> ListedJobs:
         jobs = tally.parse(self._job, records)
-        return Listing(jobs, tally.read + tally.skipped - len(jobs))
+        return ListedJobs(jobs, tally.read + tally.skipped - len(jobs))
 
     def _job(self, record: Record) -> Optional[Job]:
         values, get = record.attributes, record.attributes.get

@@ -29,7 +29,7 @@ _RESERVED = re.compile(
 
 
 def reservations(runner: Runner, settings: Settings, nodes: Sequence[Node]) -> list[Reservation]:
-    """Those that are in force and admit a queue. Raises `errors.Error`."""
+    """Ask for the reservations that are in force and admit a queue. Raises `errors.Error`."""
     if settings.maui_file:
         standing = _from_file(runner, settings.maui_file)
     else:

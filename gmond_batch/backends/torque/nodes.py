@@ -32,7 +32,7 @@ _READINGS = {
 }
 
 
-class Host(NamedTuple):
+class TorqueNode(NamedTuple):
     """A node whose use of GPUs may only become known with the job list."""
 
     node: Node
@@ -56,7 +56,7 @@ class Host(NamedTuple):
         return dataclasses.replace(node, gpus_used=used, gpus_free=free, gpu_types=types)
 
 
-def host(record: Record, *, with_readings: bool = False) -> Host:
+def host(record: Record, *, with_readings: bool = False) -> TorqueNode:
     """With `with_readings`, its cards get all that they report, and not only their load."""
     values = record.attributes
     if not record.name:
@@ -94,7 +94,7 @@ def host(record: Record, *, with_readings: bool = False) -> Host:
     )
     product = products.pop() if len(products) == 1 else None
     properties = tuple(values.get("properties", "").replace(",", " ").split())
-    return Host(node, gpus - broken if is_open else 0, product, properties)
+    return TorqueNode(node, gpus - broken if is_open else 0, product, properties)
 
 
 def _status(values: Mapping[str, str], key: str) -> str:
@@ -160,6 +160,6 @@ def _other_readings(said: Mapping[str, str]) -> Iterator[tuple[str, Union[float,
 
 
 def _number(text: str) -> Optional[float]:
-    """That of `35 %`, `35%` or `5375 MB`. A card that cannot tell says `N/A`."""
+    """Read the figure of `35 %`, `35%` or `5375 MB`. A card that cannot tell says `N/A`."""
     match = _NUMBER.fullmatch(text.strip())
     return float(match[1]) if match else None

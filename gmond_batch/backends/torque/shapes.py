@@ -1,4 +1,4 @@
-"""What a Torque job's `nodes` and `procs` need of the nodes."""
+"""Turn a Torque job's `nodes` and `procs` into demands on the nodes."""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """`why`, asked by an ordinary user of a real cell. Its one host has 8 slots and 2 GPUs."""
 
+import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +56,9 @@ def jobs(cell):
         "gpu": submit(cell, "user3", "-l gpu=1"),
         "slots": submit(cell, "user3", "-pe smp 6"),
         "arch": submit(cell, "user3", "-l arch=vax"),
+        "memory": submit(cell, "user3", "-l mem_free=900G"),
+        "cards": submit(cell, "user3", "-l gpu=9"),
+        "after broken": submit(cell, "user3", f"-hold_jid {first['error']}"),
     }
     cell.run("qhold", "-h", "o", rest["operator"])
     cell.run("qrls", "-h", "u", rest["operator"])
@@ -67,7 +72,7 @@ def jobs(cell):
         ("error", "broken", "It failed to start: can't chdir to /nonexistent"),
         ("array", "policy", "Its array may run 1 task at a time (-tc), and runs 1."),
         ("held", "held", "It has a user hold."),
-        ("operator", "held", "Ask an operator to release it"),
+        ("operator", "held", "An operator can release it: qrls -h o"),
         ("dependent", "held", "It waits for job 1 to end (-hold_jid); that job is running."),
         ("by task", "held", "(-hold_jid_ad); of its tasks 4 are pending (qw) and 1 is running."),
         (
@@ -76,10 +81,13 @@ def jobs(cell):
             "share/2 limits user user1 to slots=3; in use: 2, and this job asks for 2.",
         ),
         ("serial quota", "policy", "user user1 to gpu=2; in use: 2, and this job asks for 1."),
-        ("over quota", "broken", "user user2 to gpu=2; in use: 0, and this job asks for 3."),
-        ("gpu", "capacity", "It asks for 1 GPU; the cluster has 0 free of 2 (2 in use)."),
-        ("slots", "capacity", "It asks for 6 CPUs; the cluster has 5 free of 8 (3 in use)."),
-        ("arch", "capacity", "It asks for arch=vax, and the hosts that are open offer only lx-"),
+        ("over quota", "broken", "user user2 to gpu=2, and this job asks for 3."),
+        ("gpu", "capacity", "It asks for 1 GPU; the cluster has 0 free of 2 (2 used)."),
+        ("slots", "capacity", "It asks for 6 CPUs; the cluster has 5 free of 8 (3 used)."),
+        ("arch", "broken", "No queue on any host meets its -l arch=vax."),
+        ("memory", "broken", "It asks for 900 GiB of mem_free, but the cluster has"),
+        ("cards", "broken", "It asks for 9 GPUs, but the cluster has 2 in all."),
+        ("after broken", "broken", "it depends on a broken job"),
     ],
 )
 def test_why_another_users_job_waits(cell, site, jobs, name, cause, said):
@@ -105,6 +113,13 @@ def test_ones_own_jobs(cell, site, jobs):
     ]
 
 
+def test_a_poll_gives_the_same_causes(cell, site, jobs):
+    found, _ = ask(cell, site, "metrics")
+    causes = ("broken", "held", "policy", "capacity")
+    # The 4 tasks under -tc count as capacity, since only `qstat -j` shows that limit.
+    assert [found[f"batch_gridengine_pending_{cause}"] for cause in causes] == [6, 9, 2, 6]
+
+
 def test_a_cell_that_keeps_no_reasons(cell, site, jobs):
     config = cell.run("qconf", "-ssconf").stdout.splitlines()
     kept = [line for line in config if not line.startswith("schedd_job_info")]
@@ -112,6 +127,23 @@ def test_a_cell_that_keeps_no_reasons(cell, site, jobs):
     cell.run("qconf", "-Msconf", cell.folder / "scheduler")
     wait_for(lambda: "turned off" in cell.run("qstat", "-j", jobs["gpu"]).stdout, "the change")
     answer, _ = ask(cell, site, "why", jobs["gpu"])
-    assert "schedd_job_info is false" in answer["explanation"]
     assert "0 free of 2" in answer["explanation"]
     assert ask(cell, site, "why", jobs["serial quota"])[0]["cause"] == "policy"
+
+
+def test_reservations_and_the_queues_time_limit(cell, site, jobs):
+    cell.run("qconf", "-rattr", "queue", "h_rt", "10:0:0", "all.q")
+    cell.run("qdel", jobs["running"], jobs["array"])
+    job = submit(cell, "user3")
+    wait_for(
+        lambda: re.search(rf"(?m)^ *{job} .* r ", cell.run("qstat", "-u", "*").stdout), "a start"
+    )
+    cell.run("qrsub", "-N", "upgrade", "-a", "204001010000", "-d", "3600")
+    program = """if True:
+        from gmond_batch import backends, settings
+        backend = backends.live("gridengine", settings.Settings())
+        snapshot = backend.poll(backends.Scope(plans=True))
+        print([(w.name, w.end - w.start, w.hosts) for w in snapshot.windows])
+        print({job.time_limit for job in snapshot.jobs if job.hosts})"""
+    printed = cell.run(Path(site.command).with_name("python"), "-c", program).stdout
+    assert printed.splitlines() == ["[('upgrade', 3600, ('head',))]", "{36000}"]

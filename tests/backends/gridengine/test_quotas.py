@@ -3,9 +3,8 @@
 import pytest
 
 from gmond_batch.backends.gridengine import quotas
-from gmond_batch.model import Job, JobState
 
-JOB = Job("1", JobState.PENDING, "ann", ("long.q",), cpus=4, gpus=0)
+FACTS = {"users": "ann", "queues": "long.q", "pes": ""}
 
 
 def rule_set(*limits, enabled="TRUE"):
@@ -26,13 +25,14 @@ def rule_set(*limits, enabled="TRUE"):
             ["queues short.q to slots=3", "users ann queues {*.q} to slots=1"],
             [("set/2", {"users": "ann", "queues": "long.q"})],
         ),
+        (["pes * to slots=3", "to slots=1"], [("set/2", {})]),
         (["users @staff to slots=99", "users {*} to slots=1"], []),
         (["hosts {*} to slots=99", "users {*} to slots=1"], []),
     ],
 )
 def test_only_a_sure_match_counts(limits, expected):
-    found = quotas.candidates(JOB, [], quotas.rules(rule_set(*limits)))
-    assert [(quota.rule, quota.owners) for quota in found] == expected
+    found = quotas.applying(FACTS, quotas.rules(rule_set(*limits)))
+    assert [(quota.rule.name, quota.owners) for quota in found if quota.is_sure] == expected
 
 
 def test_a_disabled_set_binds_nobody():
@@ -48,8 +48,9 @@ def test_a_blamed_rule_has_the_use_of_its_own_host():
         for host, used in [("n2", 3), ("n3", 1)]
     )
     in_use = quotas.uses([f"<qquota_result>{listing}</qquota_result>".encode()])
-    (quota,) = quotas.candidates(JOB, [message], rules)
-    assert quotas.finding(quota, rules, in_use, {"slots": 4}).blockers == (
+    (quota,) = quotas.blamed([message], quotas.applying(FACTS, rules))
+    (finding,) = quotas.findings(quota, quotas.by_rule(in_use), {"slots": 4})
+    assert finding.blockers == (
         "The quota set/1 limits user ann on host n2.example.org to slots=4; in use: 3, and this "
         "job asks for 4.",
     )

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from gmond_batch.backends import Scope
 from gmond_batch.model import Cause
 from gmond_batch.model.explanation import Standing
 from tests.backends.pbs.support import Cluster, why
@@ -99,6 +100,13 @@ def test_a_job_in_a_reservation_that_has_not_begun(busy):
     answer, text = why(busy.backend(jobs=jobs, reservations=busy.folder / "pbs_rstat-f.txt"), "15")
     assert answer.start == calendar.timegm((2026, 12, 30, 4, 0, 0))
     assert "Its reservation, R1, begins at" in text
+
+
+def test_reservations_are_windows(busy):
+    snapshot = busy.poll(Scope(plans=True), reservations=busy.folder / "pbs_rstat-f.txt")
+    running, later = snapshot.windows
+    assert (running.hosts, later.hosts) == (("node003",), ("node001",))
+    assert later.start == calendar.timegm((2026, 12, 30, 4, 0, 0))
 
 
 def test_each_kind_of_comment_is_put_in_plain_words():

@@ -7,6 +7,8 @@ import pytest
 
 from gmond_batch.backends import Scope
 from gmond_batch.errors import Error, ReplyError
+from gmond_batch.model.privacy import HIDES_ALL, Privacy
+from gmond_batch.runner.recording import Recorded
 from tests.backends.pbs.support import Cluster, recording_of
 from tests.lab.ganglia import Gmond
 from tests.support import values
@@ -51,6 +53,16 @@ def test_damage_ends_in_sound_figures_or_our_own_error(fixture, tmp_path):
         assert min(values(cluster.recording.backend, snapshot).values()) >= 0
     # Most damage falls on attributes that no figure needs, and must not cost the poll.
     assert survived >= 5 * len(cluster.recording.replies)
+
+
+@pytest.mark.parametrize("fixture", CLUSTERS)
+def test_what_the_server_hides(fixture, tmp_path):
+    cluster = Cluster(fixture, tmp_path)
+    assert cluster.backend().privacy() == Privacy()
+    closed = cluster.edited("server", b"query_other_jobs = True", b"query_other_jobs = False")
+    hidden = cluster.backend(server=closed).privacy()
+    assert (hidden.jobs, hidden.history, hidden.nodes) == (True, True, False)
+    assert cluster.backend(server=Recorded(status=1)).privacy() == HIDES_ALL
 
 
 @pytest.mark.needs("ganglia")

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from gmond_batch.backends import Scope
 from gmond_batch.model import Reservation
 from gmond_batch.runner.recording import Recorded
 from tests.backends.pbs.support import MAUI, Cluster, maui_site
@@ -71,6 +72,12 @@ def test_other_jobs_beside_a_reservation_change_nothing(busy):
         nodes=filled / "pbsnodes-x.xml",
     )
     assert reserved(snapshot) == BUSY
+
+
+def test_reservations_are_windows(busy):
+    windows = {window.name: window for window in busy.poll(Scope(plans=True)).windows}
+    assert "node013" in windows["pair.0.0"].hosts
+    assert windows["pair.0.0"].start <= busy.recording.clock
 
 
 def test_no_reservations_is_zero(busy):
