@@ -98,7 +98,12 @@ def since(runs, hours=24, missing=()):
     ids=str,
 )
 def test_what_one_run_is_proved_to_have_left_unused(more, unused):
-    assert since([run(1, **more)]).users[0].unused == unused
+    (user,) = since([run(1, **more)]).users
+    assert {user.unused, *(worst.unused for worst in user.worst)} == {unused}
+
+
+def test_a_job_without_gpus_does_not_make_an_unseen_one_count_as_0():
+    assert since([run(1), run(2, gpus=4)]).users[0].unused.gpu_hours is None
 
 
 def test_only_the_part_within_the_period_counts():

@@ -110,19 +110,20 @@ class WasteTally:
         sums.add(unused, held)
         if sums.is_among_worst(unused):
             name = label(run, self._backend.task_id)
-            sums.add_to_worst(WastefulRun(name, run.started, unused, held))
+            sums.add_to_worst(WastefulRun(name, run.started, _known(unused, held), held))
 
     def waste(self) -> WasteSince:
         """The waste, once the reading has given all its parts."""
         reading, whole, users = self._reading, _Sums(), []
         for name, sums in self._users.items():
             whole.add(sums.unused, sums.held)
-            users.append(UserWaste(name, sums.known(), sums.held, tuple(sums.worst)))
+            unused = _known(sums.unused, sums.held)
+            users.append(UserWaste(name, unused, sums.held, tuple(sums.worst)))
         return WasteSince(
             since=reading.since,
             until=reading.until,
             users=tuple(sorted(users, key=lambda user: (user.unused.rank, user.name))),
-            unused=whole.known(),
+            unused=_known(whole.unused, whole.held),
             held=whole.held,
             has_archive=lookup(self._backend, []).exists,
             missing=tuple(reading.missing),
@@ -149,11 +150,10 @@ class _Sums:
     def add_to_worst(self, run: WastefulRun) -> None:
         self.worst = sorted([*self.worst, run], key=lambda r: r.unused.rank)[:WORST_JOBS]
 
-    def known(self) -> Unused:
-        """Whoever held no GPU has wasted none, with or without an archive."""
-        if self.held.gpu_hours or self.held.runs_of_unknown_gpus:
-            return self.unused
-        return self.unused._replace(gpu_hours=0)
+
+def _known(unused: Unused, held: Held) -> Unused:
+    """Whoever held no GPU has wasted none, with or without an archive."""
+    return unused if held.gpu_hours or held.runs_of_unknown_gpus else unused._replace(gpu_hours=0)
 
 
 def _figures(part: Part, since: int, until: int) -> tuple[Unused, Held]:

@@ -29,7 +29,7 @@ def draw(
     period = f"  {_moment(answer.since)} to {_moment(answer.until)}"
     lines = [Text.assemble(pen.foreign(name, "bold"), period)]
     if answer.users:
-        lines += [Text("Held and not used, in hours. Each figure is the least that is proved.")]
+        lines += [Text("The least that each user held and did not use, and their worst jobs.")]
     else:
         lines += [Text("No job was found in this period.")]
     users = [
@@ -43,7 +43,7 @@ def draw(
     names = [Column("", "name"), Column("user", "name")]
     listings = [
         (Listing("user", [names[0], *_FIGURES], users), _MOST_USERS if cut else None),
-        (Listing("job of the worst", [*names, *_FIGURES], jobs), None),
+        (Listing("job", [*names, *_FIGURES], jobs), None),
     ]
     for listing, shown in listings:
         if listing.rows:
@@ -83,7 +83,8 @@ def not_seen(answer: WasteSince) -> Iterator[str]:
 
 
 def _cells(unused: Unused, held: Held) -> Sequence[Text]:
-    totals = held.gpu_hours, held.cpu_hours, held.memory_gib_hours
+    gpu_hours = None if held.runs_of_unknown_gpus and not held.gpu_hours else held.gpu_hours
+    totals = gpu_hours, held.cpu_hours, held.memory_gib_hours
     return [Text(_hours(figure)) for pair in zip(unused, totals) for figure in pair]
 
 
