@@ -70,28 +70,3 @@ class Explanation(NamedTuple):
     @property
     def found(self) -> bool:
         return self.state not in (Standing.HIDDEN, Standing.UNKNOWN)
-
-
-class Details(NamedTuple):
-    """What a scheduler can add, on demand, to what a Snapshot says of a pending job."""
-
-    #: Its own words, if it has better ones than `Job.reason`.
-    reason: Optional[str] = None
-    #: What blocks the job, with figures, as whole sentences.
-    blockers: tuple[str, ...] = ()
-    #: When it expects to start the job, if that is an honest forecast.
-    start: Optional[int] = None
-    #: What the user can do, as whole sentences.
-    advice: tuple[str, ...] = ()
-    #: The reason in plain words, as a phrase.
-    meaning: Optional[str] = None
-    #: The cause, where a closer look corrects the poll's.
-    cause: Optional[Cause] = None
-    #: What is free of what it asks for, and its place in line, as whole sentences. With `None`
-    #: they are worked out from the Snapshot.
-    room: Optional[tuple[str, ...]] = None
-    place: Optional[str] = None
-    #: What `start` rests on, or why there is none, as a sentence.
-    outlook: Optional[str] = None
-    #: What could not be found out, as whole sentences.
-    notes: tuple[str, ...] = ()

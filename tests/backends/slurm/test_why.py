@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from gmond_batch import backends
+from gmond_batch.backends.slurm.why import remedies, shape
+from gmond_batch.model import Job, JobState
 from gmond_batch.runner.recording import DEMO, MANIFEST, Recording
 from gmond_batch.views import why as answers
 from tests.support import FIXTURES, settings
@@ -148,3 +150,30 @@ def test_only_a_place_in_line_lists_other_jobs(monkeypatch, job, lists_others):
     backends.connect(settings(demo="yes", backend="slurm"))["slurm"].explain(str(job))
     dumps = [argv for argv in commands if argv[0] == "squeue" and "--jobs=" not in " ".join(argv)]
     assert len(dumps) == lists_others
+
+
+@pytest.mark.parametrize(
+    ("nodes", "field"), [("2-4", {"MostNodes": "4"}), ("1-1", {"ExactNodes": "1"}), ("1", {})]
+)
+def test_a_range_of_nodes_is_told_from_what_may_be_an_estimate(nodes, field):
+    line = f"JobId=7 JobName=a NumNodes=1-9 NumCPUs= JobState=PENDING NumNodes={nodes} NumCPUs=1 "
+    assert shape.parse(line) == {"7": {**field, "Unweighed": ""}}
+
+
+def test_a_recording_keeps_no_command_line():
+    reply = b"JobId=1 Command=/bin/x --key=1 SubmitLine=sbatch a\nb WorkDir=/w\nJobId=2 Command=cu"
+    assert shape.redact(reply) == b"JobId=1 WorkDir=/w\nJobId=2"
+
+
+@pytest.mark.parametrize(
+    ("indices", "whole", "runs", "name"),
+    [
+        ("1-9", True, False, "7"),
+        ("3-9", True, True, "7_[3-9]"),
+        ("0-20:10", False, False, "7_[0,10,20]"),
+    ],
+)
+def test_a_command_names_only_the_tasks_that_wait(indices, whole, runs, name):
+    waiting = Job("7", JobState.PENDING, "ann", ("batch",), 1, indices=indices)
+    running = [waiting._replace(state=JobState.RUNNING, task="1", indices=None)] * runs
+    assert remedies.job_names([waiting], whole, [waiting, *running]) == [name]

@@ -82,7 +82,8 @@ class Dependencies:
         """The pending jobs that a dependency names. Only if there are any is the queue listed."""
         if not item.job:
             return [other for other in self._namesakes(job) if other.state is JobState.PENDING]
-        if any(row["State"] == "PENDING" for row in self._inquiry.job(item.job)):
+        rows = self._inquiry.job(item.job)
+        if not (rows or item.failed) or any(row["State"] == "PENDING" for row in rows):
             return self._pending.named_by(item)
         return []
 
@@ -110,8 +111,11 @@ class Dependencies:
         if item.task:
             exact = [row for row in rows if row["ArrayTaskID"] == item.task]
             rows = exact or [row for row in rows if row["State"] == "PENDING"][:1]
+        if not rows and item.failed:
+            return "that can no longer happen"
         if not rows:
-            return "that can no longer happen" if item.failed else "Slurm does not show that job"
+            is_pending = self._pending.named_by(item)
+            return "that job is pending" if is_pending else "Slurm does not show that job"
         if not item.task and (len(rows) > 1 or line.tasks_of(rows[0]) > 1):
             return f"of its tasks {_census(rows)}"
         state, reason, end = (rows[0][field] for field in ("State", "Reason", "EndTime"))
