@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from gmond_batch.answers.job.advice import LOW_USE
 from gmond_batch.answers.job.ending import outcome
+from gmond_batch.answers.job.record import memory_efficiency
 from gmond_batch.answers.jobs import JobFilter, list_jobs
 from gmond_batch.backends import Backend
 from gmond_batch.system.durations import DAY
@@ -21,5 +23,7 @@ def pick(backend: Backend) -> list[str]:
             kind = "array"
         elif job.last.gpus:
             kind += " with GPUs"
+        elif kind == "completed" and (memory_efficiency(job.last) or 1) < LOW_USE:
+            kind += " with memory to spare"
         kinds.setdefault(kind, job.last.id)
     return sorted(set(kinds.values()), key=lambda number: (len(number), number))

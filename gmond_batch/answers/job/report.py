@@ -78,12 +78,6 @@ def report(backend: Backend, job_id: str) -> JobReport:
     return answer
 
 
-def look_up(backend: Backend, job_id: str) -> Optional[JobReport]:
-    """Ask only the history about a job. Return `None` if it has no such job."""
-    answer = from_runs(backend, job_id, *_history(backend, ids.parse(job_id).number))
-    return answer if answer.found else None
-
-
 def from_runs(
     backend: Backend, job_id: str, runs: Iterable[Run], missing: Sequence[Missing] = ()
 ) -> JobReport:

@@ -81,10 +81,10 @@ class _Schedd:
         # The queue comes first, so that a job that ends meanwhile is in one reply or in both.
         found = {ad.key: ad for ad in self._queue("queue", wanted)}
         found |= {ad.key: ad for ad in self._ended(wanted)}
-        epochs = self._epochs(wanted) if any(ad.starts > 1 for ad in found.values()) else {}
+        epochs = self._epochs(wanted) if any(ad.earlier_starts for ad in found.values()) else {}
         for key, ad in found.items():
-            earlier = ads.earlier_runs(ad, epochs.get(key, []), now)
-            if len(earlier) < ad.starts - 1 and _EARLIER_RUNS_LOST not in self._missing:
+            earlier = ads.earlier_runs(ad, epochs.get(key, []))
+            if len(earlier) < ad.earlier_starts and _EARLIER_RUNS_LOST not in self._missing:
                 self._missing.append(_EARLIER_RUNS_LOST)
             yield from earlier
             yield from ads.last_runs(ad, now)

@@ -39,7 +39,8 @@ _NUMBERS = {
     "universe": "JobUniverse",
     "submitted": "QDate",
     "changed": "EnteredCurrentStatus",
-    "starts": "NumShadowStarts",
+    "tries": "NumShadowStarts",
+    "starts": "NumJobStarts",
     "first_start": "JobStartDate",
     "started": "JobCurrentStartDate",
     "written": "EpochWriteDate",
@@ -90,8 +91,17 @@ class Ad(NamedTuple):
         return self.values["cluster"], self.values["proc"], self.values["owner"]
 
     @property
-    def starts(self) -> int:
-        return self.whole("starts") or 0
+    def tries(self) -> int:
+        """How often the job was sent to a slot. A slot may refuse it, and that is no run."""
+        return self.whole("tries") or 0
+
+    @property
+    def earlier_starts(self) -> int:
+        starts = self.whole("starts") or 0
+        # The queue counts a start only with the next update of the job's figures.
+        if self.whole("status") in _STARTED:
+            return max(min(self.tries - 1, starts), 0)
+        return max(starts - 1, 0)
 
     def number(self, column: str) -> Optional[float]:
         return tables.number(self.values.get(column))
@@ -150,18 +160,20 @@ def last_runs(ad: Ad, now: int) -> list[Run]:
     return [(stopped or run)._replace(requeued=True), waiting]
 
 
-def earlier_runs(ad: Ad, epochs: Sequence[Ad], now: int) -> list[Run]:
+def earlier_runs(ad: Ad, epochs: Sequence[Ad]) -> list[Run]:
     """Return the runs before a job's latest, oldest first, as far as they are known."""
-    latest, runs = ad.whole("started") or now, []
-    for epoch in sorted(epochs, key=lambda epoch: epoch.whole("starts") or 0):
+    runs, seen = [], {0}
+    for epoch in sorted(epochs, key=lambda epoch: epoch.tries):
         started, ended = epoch.whole("started"), epoch.whole("written")
-        if started and ended and epoch.starts < ad.starts and started <= latest:
+        number = epoch.whole("starts") or 0
+        if started and ended and epoch.tries < ad.tries and number not in seen:
+            seen.add(number)
             run = _job(epoch)._replace(started=started, ended=ended, requeued=True)
             run = _with_use(run, epoch, max(ended - started, 0))
             # An exit code stays in the ad through later runs.
             runs.append(_exited(run, epoch) if (epoch.whole("exited") or 0) >= started else run)
     first, all_walls = ad.whole("first_start"), ad.whole("all_walls")
-    if runs or ad.starts != 2 or not first or all_walls is None:
+    if runs or ad.earlier_starts != 1 or not first or all_walls is None:
         return runs
     # The sum of all runs lacks the one that goes on.
     wall = all_walls if ad.whole("status") in _STARTED else all_walls - (ad.whole("wall") or 0)
@@ -198,7 +210,7 @@ def _job(ad: Ad) -> Run:
 
 def _without_suspension(ad: Ad, seconds: int) -> int:
     # Only the sum of all runs' suspensions is known.
-    suspended = ad.whole("suspended") if ad.starts <= 1 else None
+    suspended = ad.whole("suspended") if not ad.earlier_starts else None
     return max(seconds - (suspended or 0), 0)
 
 
