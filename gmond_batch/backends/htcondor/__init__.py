@@ -136,7 +136,7 @@ class HtCondor(Backend):
         facts = self._review.listing.facts_of(job) if self._review else None
         if facts is None or not facts.autocluster or not job.cpus:
             return None
-        return job.queues, job.account, shapes.Size.of(job), facts
+        return job.queues, job.user, job.account, shapes.Size.of(job), facts
 
     def place(self, job: Job, snapshot: Snapshot) -> str:
         return "HTCondor takes users by their priority, which condor_userprio shows."

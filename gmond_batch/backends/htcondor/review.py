@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Optional
@@ -80,6 +81,20 @@ class Review:
 
     def limits_on(self, job: Job) -> list[Finding]:
         return self._limits.findings(*self._limited_by(job))
+
+    def may_not_be_offered(self, job: Job) -> bool:
+        """Whether its owner's other jobs can keep a job from the negotiator for good.
+
+        A schedd offers only as many as MAX_JOBS_RUNNING allows, even if those match nothing.
+        """
+        most = next((each.most_running for each in self._schedds if each.name in job.queues), None)
+        return most is not None and self._idle_jobs[job.queues, job.user] > most
+
+    @cached_property
+    def _idle_jobs(self) -> Counter[tuple[tuple[str, ...], str]]:
+        return Counter(
+            (job.queues, job.user) for job in self.listing.jobs if self.needs_a_match(job)
+        )
 
     def corrected(self) -> list[Job]:
         """The jobs with their causes."""

@@ -51,7 +51,12 @@ class Inquiry:
         is_explained = found or any(room.never(d) or room.short(d) for d in matched.demands)
         if not is_explained:
             found += self._analysis()
-        return matched._replace(findings=tuple(found))
+        unweighed = matched.unweighed
+        if self._review.may_not_be_offered(job):
+            unweighed += ("its owner's other jobs, which its schedd may offer instead",)
+        # The negotiator marks only one of several alike jobs, and the mark may be old.
+        reason = jobs.IDLE if limits and job.cause is Cause.POLICY else None
+        return matched._replace(reason=reason, findings=tuple(found), unweighed=unweighed)
 
     def _ask(self, about: str, *options: str) -> bytes:
         job = self._job

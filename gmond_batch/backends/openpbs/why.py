@@ -11,6 +11,7 @@ from gmond_batch.backends.openpbs.reservations import Reservation
 from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.backends.pbs import causes, why
 from gmond_batch.backends.pbs.why import Case
+from gmond_batch.backends.why import room
 from gmond_batch.backends.why.evidence import JOBS, Evidence, Finding, Proof, Remedy, Source
 from gmond_batch.model import Cause, JobState
 from gmond_batch.system import durations, words
@@ -96,6 +97,8 @@ def _shortage(case: Case, short: re.Match[str], cause: Cause) -> Iterator[Findin
             proof=Proof.SCHEDULER,
             reveals=(Source.NODES,),
         )
+        return
+    if not short["asked"] and cause is Cause.CAPACITY and any(map(room.short, case.shape.demands)):
         return
     text = f"The scheduler finds no room for its {name}."
     if short["asked"]:
