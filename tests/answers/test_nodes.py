@@ -66,6 +66,7 @@ def lines(found):
         ([job(), job("2", 5)], Empty.BY_LIMITS, NOW + 4 * HOUR),
         ([job(ends_by=NOW + 90 * 60)], Empty.BY_LIMITS, NOW + 90 * 60),
         ([job(), job("2", None)], Empty.NO_LIMIT, None),
+        ([job(), job("2", 365 * 24)], Empty.NO_LIMIT, None),
         ([job(), job("2", state=JobState.SUSPENDED)], Empty.SUSPENDED, None),
         ([job(), job("2", None, JobState.EXITING)], Empty.BY_LIMITS, NOW + HOUR),
         ([job(state=JobState.EXITING)], Empty.EXITING, None),

@@ -9,6 +9,9 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends import Backend
 from gmond_batch.model import Job, JobState, Node, NodeState, Snapshot
+from gmond_batch.system import durations
+
+_YEAR = 365 * durations.DAY
 
 
 class NodeJob(NamedTuple):
@@ -80,6 +83,8 @@ class JobsByHost:
     def _note_job(self, job: Job, wanted: set[str]) -> None:
         hosts = set(job.hosts)
         cards = {place.host: place.cards for place in job.placements or ()}
+        # A scheduler may give a job without a limit one of a year.
+        limit = job.time_limit if job.time_limit and job.time_limit < _YEAR else None
         whole = NodeJob(
             id=self._id(job),
             user=job.user,
@@ -90,8 +95,8 @@ class JobsByHost:
             gpus=job.gpus,
             memory=job.memory,
             started=job.started,
-            time_limit=job.time_limit,
-            ends_by=_ends_by(job),
+            time_limit=limit,
+            ends_by=None if limit is None else _ends_by(job, limit),
         )
         for host in hosts & wanted:
             self._jobs[host].append(whole._replace(cards=cards[host]) if host in cards else whole)
@@ -122,12 +127,12 @@ def _with_placements(backend: Backend, jobs: Sequence[Job]) -> list[Job]:
     return [job._replace(placements=located.get(job, job.placements)) for job in jobs]
 
 
-def _ends_by(job: Job) -> Optional[int]:
-    if job.state is not JobState.RUNNING or job.time_limit is None:
+def _ends_by(job: Job, limit: int) -> Optional[int]:
+    if job.state is not JobState.RUNNING:
         return None
     if job.ends_by is not None:
         return job.ends_by
-    return None if job.started is None else job.started + job.time_limit
+    return None if job.started is None else job.started + limit
 
 
 def when_empty(
