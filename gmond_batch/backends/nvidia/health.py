@@ -7,6 +7,7 @@ told" counts against the card, so that a word which a later driver adds is never
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.parsing.xmlstream import Element
@@ -67,14 +68,6 @@ _NOT_TOLD = re.compile(
     re.IGNORECASE,
 )
 _ASKS_FOR_RESET = re.compile(r"\[?GPU requires reset\]?", re.IGNORECASE)
-#: The counts that add up to a card's uncorrected errors, in the layouts of all drivers.
-UNCORRECTED = (
-    "double_bit/total",
-    "sram_uncorrectable",
-    "dram_uncorrectable",
-    "sram_uncorrectable_parity",
-    "sram_uncorrectable_secded",
-)
 
 
 def judge(gpu: Element) -> tuple[Optional[CardHealth], str]:
@@ -82,18 +75,19 @@ def judge(gpu: Element) -> tuple[Optional[CardHealth], str]:
     faults: dict[str, CardHealth] = {}
     is_told = False
     for element in gpu.iter():
-        text = " ".join((element.text or "").split())
         sign = _SIGNS.get(str(element.tag))
+        text = " ".join(("".join(element.itertext()) if sign else element.text or "").split())
         if _ASKS_FOR_RESET.fullmatch(text):
             faults[_NEEDS_RESET] = CardHealth.FAULTY
         elif sign and not _NOT_TOLD.fullmatch(text):
             is_told = True
             if text.lower() != sign.good.lower():
                 faults[_reason(str(element.tag), text, sign)] = sign.health
-    for path in UNCORRECTED:
-        count = (gpu.findtext(f"ecc_errors/volatile/{path}") or "").strip()
-        is_told |= count.isdecimal()
-        if count.isdecimal() and count.strip("0"):
+    for tag, count in _uncorrected_counts(gpu):
+        is_told = True
+        if not count.isdecimal():
+            faults[f"reports {count[:40]} for {tag}"] = CardHealth.DEGRADED
+        elif count.strip("0"):
             faults["has uncorrected memory errors"] = CardHealth.DEGRADED
     if not faults:
         return (CardHealth.SOUND if is_told else None), ""
@@ -101,6 +95,16 @@ def judge(gpu: Element) -> tuple[Optional[CardHealth], str]:
     if sum(reason.startswith("is slowed") for reason in faults) > 1:
         faults.pop(_slowed("its hardware").reason, None)
     return max(faults.values()), ", ".join(sorted(faults, key=lambda reason: -faults[reason]))
+
+
+def _uncorrected_counts(gpu: Element) -> Iterator[tuple[str, str]]:
+    """Yield the tag and the text of each told count of uncorrected errors since the last reset."""
+    for element in gpu.findall("ecc_errors/volatile/*"):
+        tag = str(element.tag)
+        if tag == "double_bit" or "uncorrectable" in tag:
+            count = (element.findtext("total") or element.text or "").strip()
+            if not (_NOT_TOLD.fullmatch(count) or _ASKS_FOR_RESET.fullmatch(count)):
+                yield tag, count
 
 
 def _reason(tag: str, text: str, sign: _Sign) -> str:

@@ -77,7 +77,10 @@ _NUMBERS = {
 #: The counts that add up to a card's errors: up to Pascal, from Turing on, and from driver 570 on.
 _ECC = {
     "ecc_sb_error": ("single_bit/total", "sram_correctable", "dram_correctable"),
-    "ecc_db_error": health.UNCORRECTED,
+    "ecc_db_error": (
+        *("double_bit/total", "sram_uncorrectable", "dram_uncorrectable"),
+        *("sram_uncorrectable_parity", "sram_uncorrectable_secded"),
+    ),
 }
 #: The engines that can work while the processor reads 0: video, JPEG and optical flow.
 _ENGINES = ("encoder", "decoder", "jpeg", "ofa")
