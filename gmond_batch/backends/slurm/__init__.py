@@ -285,6 +285,7 @@ class Slurm(Backend):
         found = self._reservations.get(self.runner, max_age=0 if changed or scope.plans else None)
         if found is None:
             return snapshot
+        nodes = reservations.without_floating(nodes, found)
         nodes = reservations.with_parts(nodes, found, snapshot.jobs)
         if not found and self._site().lists("PrivateData", "reservations"):
             return replace(snapshot, nodes=nodes)

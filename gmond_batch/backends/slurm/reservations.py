@@ -82,6 +82,19 @@ def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
     )
 
 
+def without_floating(nodes: Sequence[Node], reservations: Sequence[Reserved]) -> list[Node]:
+    """Withhold nothing for a floating reservation, whose start always lies ahead.
+
+    Slurm marks its nodes as reserved, yet starts any job there that ends before it.
+    """
+    floating = {host for r in reservations if "TIME_FLOAT" in r.flags for host in r.window.hosts}
+    floating -= {host for r in reservations if r.active for host in r.window.hosts}
+    return [
+        replace(node, withheld=False, maintenance=False) if node.name in floating else node
+        for node in nodes
+    ]
+
+
 def with_parts(
     nodes: Sequence[Node], reservations: Sequence[Reserved], jobs: Optional[Sequence[Job]]
 ) -> list[Node]:

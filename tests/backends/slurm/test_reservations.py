@@ -45,6 +45,17 @@ def test_a_part_shows_by_its_size_where_the_cores_are_not_listed(held, expected)
     assert withheld(UNLISTED_CORES.format(held)) == expected
 
 
+def test_a_floating_reservation_withholds_nothing_unless_another_is_in_force():
+    floating = (
+        "ReservationName=short StartTime=3600 EndTime=7200 Nodes=node[011-012] "
+        "Flags=SPEC_NODES,TIME_FLOAT TRES=cpu=32 State=INACTIVE\n"
+    )
+    found = reservations.parse(floating + UNLISTED_CORES.format("cpu=16"))
+    marked = [Node(f"node01{n}", NodeState.IDLE, 16, 0, 16, withheld=True) for n in range(3)]
+    nodes = reservations.without_floating(marked, found)
+    assert [node.cpus_withheld for node in nodes] == [16, 16, 0]
+
+
 def test_another_text_is_not_an_empty_list():
     assert reservations.parse("No reservations in the system\n") == []
     with pytest.raises(ReplyError, match="garbled"):
