@@ -1,6 +1,7 @@
 """Find out why nothing shows up, and print the fix for each fault. Exits with 1 on a fault.
 
 Run it as root, so that it can poll as the module or the service does. It changes nothing.
+A setting given as a flag is tried in place of the installed one.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import argparse
 
 from gmond_batch.cli import options
 from gmond_batch.doctor import checks as doctor
+from gmond_batch.settings import SETTINGS
 from gmond_batch.setup import Fault, Note, choose
 from gmond_batch.system.text import printable
 
@@ -16,7 +18,9 @@ EXAMPLE = "gmond-batch doctor"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_settings(parser)
+    shown = [*options.ASKING, "refresh_rate", "command", "state_dir", "max_registered"]
+    shown += ["push", "listen", "textfile", "archive", *options.READING_CARDS]
+    options.add_settings(parser, shown, also=SETTINGS)
 
 
 def run(args: argparse.Namespace) -> int:
