@@ -1,4 +1,4 @@
-"""What `usage --by` costs over a month of unlike runs in a real slurmdbd. Run it as root.
+"""What `usage --by` and `report` cost over a month of unlike runs in a slurmdbd. Run it as root.
 
 The yardstick is one sacct that lists the same runs with their steps, and the fields that the totals
 rest on. Our figures include the commands that we run.
@@ -96,6 +96,17 @@ def totals(cluster, runs, since, until):
     return found
 
 
+def report(cluster, runs, since, until):
+    output, flags = cluster.folder / "report", ["--since", since, "--until", until]
+    found = cost(cluster, output, sys.executable, "-m", "gmond_batch", "report", *flags)
+    if f"{runs:,} jobs ended in the period" not in output.read_text():
+        sys.exit(f"the report does not have all {runs} jobs")
+    return found
+
+
+COMMANDS = {"usage --by": totals, "report": report}
+
+
 def yardstick(cluster, since, until):
     listing = ["sacct", "-anPD", "--noconvert", f"-Suts{since}", f"-Euts{until}", "-o", FIELDS]
     return cost(cluster, cluster.folder / "listing", *listing)
@@ -112,18 +123,25 @@ def main(argv=()):
     print(f"{'':24}  seconds  CPU seconds  peak MB")
     with lab("slurm") as cluster:
         period = fill(cluster, fewest)
-        rounds = [(yardstick(cluster, *period), totals(cluster, fewest, *period)) for _ in range(3)]
-        theirs, ours = (Cost(*map(min, zip(*costs))) for costs in zip(*rounds))
+        rounds = [
+            [yardstick(cluster, *period), *(f(cluster, fewest, *period) for f in COMMANDS.values())]
+            for _ in range(3)
+        ]
+        theirs, *least = (Cost(*map(min, zip(*costs))) for costs in zip(*rounds))
+        ours, missed = dict(zip(COMMANDS, least)), False
         show(f"sacct, {fewest:,}", theirs)
-        show(f"usage --by, {fewest:,}", ours)
-        wall, cpu = ours.wall / theirs.wall, ours.cpu / theirs.cpu
-        print(f"{wall:.2f} times sacct's wall time, and {cpu:.2f} times its CPU")
-        missed = wall > MOST_WALL or cpu > MOST_CPU
+        for name, found in ours.items():
+            show(f"{name}, {fewest:,}", found)
+            wall, cpu = found.wall / theirs.wall, found.cpu / theirs.cpu
+            print(f"  {wall:.2f} times sacct's wall time, and {cpu:.2f} times its CPU")
+            missed |= wall > MOST_WALL or cpu > MOST_CPU
         for runs in more:
-            found = totals(cluster, runs, *fill(cluster, runs))
-            show(f"usage --by, {runs:,}", found)
-            missed |= found.cpu / runs > MOST_GROWTH * ours.cpu / fewest
-            missed |= found.megabytes > MOST_MB
+            period = fill(cluster, runs)
+            for name, measure in COMMANDS.items():
+                found = measure(cluster, runs, *period)
+                show(f"{name}, {runs:,}", found)
+                missed |= found.cpu / runs > MOST_GROWTH * ours[name].cpu / fewest
+                missed |= found.megabytes > MOST_MB
     if missed:
         sys.exit("a target is missed")
 
