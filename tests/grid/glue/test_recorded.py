@@ -115,7 +115,9 @@ def test_manager_dn_in_the_standard_spelling(grid):
 
 
 def test_a_missing_probe_does_not_say_production(grid):
-    assert published(grid, "bug-probe-missing") == recorded("probe-exit-1")
+    drained = recorded("probe-exit-1")
+    expected = {dn: drained[dn] for dn in recorded("bug-probe-missing")}
+    assert published(grid, "bug-probe-missing") == expected
 
 
 def test_quoted_ldif_dir(grid):

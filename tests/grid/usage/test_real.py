@@ -27,7 +27,7 @@ class Cluster:
         self.work = self.folder / "work"
         self.work.mkdir()
         # A disk of its own, that can be filled.
-        running.run("mount", "-t", "tmpfs", "-o", "size=2m", "work", self.work)
+        running.run("mount", "-t", "tmpfs", "-o", "size=2m,mode=755", "work", self.work)
         running.run("sh", "-c", f"date +%s >{self.work}/checkpoint")
         (self.folder / "user-vo-map").write_text("user1 alpha\n")
         self.config = write_config(self.folder, SlurmCluster="lab", BundleSize=4)
