@@ -72,7 +72,7 @@ def list_jobs(backend: Backend, wanted: JobFilter, snapshot: Optional[Snapshot] 
 
     query = HistoryQuery(
         wanted.since,
-        wanted.until,
+        None if wanted.until is None else wanted.until + 1,
         owner=owner,
         queue=_only(wanted.queues),
         host=_only(wanted.nodes),

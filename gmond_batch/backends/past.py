@@ -22,7 +22,7 @@ def matches(query: HistoryQuery, run: Run) -> bool:
     if query.since is not None and run.ended is not None and run.ended < query.since:
         return False
     began = run.started or run.submitted
-    if query.until is not None and began is not None and began > query.until:
+    if query.until is not None and began is not None and began >= query.until:
         return False
     filters = (query.owner, run.user), (query.account, run.account), (query.queue, run.queue)
     if any(wanted is not None and wanted != value for wanted, value in filters):

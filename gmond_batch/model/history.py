@@ -15,7 +15,7 @@ class HistoryQuery(NamedTuple):
 
     #: `None` is as far back as the scheduler remembers, and needs `job`.
     since: Optional[int] = None
-    #: `None` is now.
+    #: The first second after the period. `None` is now.
     until: Optional[int] = None
     #: A job's bare number. It matches all tasks of an array, and every attempt. Only with this
     #: filter does the answer also have a `Run` for what is still pending.
