@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.answers.report.endings import Endings, EndingTally
 from gmond_batch.answers.report.fullness import ALL_GPUS, Fullness, FullnessTally, Resource
-from gmond_batch.answers.report.owners import Owners, Use, UseTally, owners_of
+from gmond_batch.answers.report.owners import Ranking, Use, UseTally, ranking
 from gmond_batch.answers.report.periods import Period, so_far
 from gmond_batch.answers.report.waits import QueueWaits, WaitTally
 from gmond_batch.answers.totals import Part, Reading, Row, Selection
@@ -58,7 +58,10 @@ class PeriodReport(NamedTuple):
     all_gpus: Optional[Fullness]
     #: Whether the GPUs have types that the history does not name for every run.
     lacks_gpu_types: bool
-    owners: Owners
+    cpu_owners: Ranking
+    gpu_owners: Ranking
+    #: How many users ran jobs.
+    active_users: int
     queues: list[QueueWaits]
     endings: Endings
     waste: WasteSince
@@ -115,7 +118,9 @@ def period_report(
         fullness=[fullness(resource) for resource in resources],
         all_gpus=fullness(ALL_GPUS) if any(each.is_gpu for each in resources) else None,
         lacks_gpu_types=books.lacks_gpu_types,
-        owners=owners_of(use, use_before, cut=cut),
+        cpu_owners=ranking(use, use_before, of_gpus=False, cut=cut),
+        gpu_owners=ranking(use, use_before, of_gpus=True, cut=cut),
+        active_users=use.active_users,
         queues=waits.queues(),
         endings=endings.endings(),
         waste=waste,
@@ -152,7 +157,9 @@ class _Books:
         return self._use.use(self.reading)
 
     def fullness(self, resource: Resource, gaps: Gaps) -> Fullness:
-        return self._fullness.fullness(resource, self.reading.sizes, gaps.may_cover)
+        begin = gaps.records_begin or 0
+        sizes = [size._replace(since=max(size.since, begin)) for size in self.reading.sizes]
+        return self._fullness.fullness(resource, sizes, gaps.may_cover)
 
     def gaps(self, *, follows_jobs: bool = False) -> Gaps:
         """`follows_jobs` is whether the records are known to reach back beyond the period."""

@@ -4,43 +4,50 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Optional
 
-from gmond_batch.answers.totals import Part, Reading, Row, Tally, Totals
+from gmond_batch.answers.totals import Part, Reading, Row, Tally, Totals, ratio
 
-#: How many accounts a report names, and how many users of each.
-MOST_ACCOUNTS, MOST_USERS = 20, 5
+#: How many accounts a list names, and how many users in all of them together.
+MOST_ACCOUNTS, MOST_USERS = 15, 25
 
 _NO_USE = Row((), 0, 0, 0, None, 0, None, None, 0)
-
-
-class Compared(NamedTuple):
-    """A figure, and the same in the period before. `None` is unknown, or not to be compared."""
-
-    now: Optional[float]
-    before: Optional[float] = None
-
-    @property
-    def change(self) -> Optional[float]:
-        """A fraction of `before`. It is infinite for what was 0 before."""
-        if self.now is None or self.before is None or self.now == self.before == 0:
-            return None
-        return self.now / self.before - 1 if self.before else math.inf
+_Names = tuple[str, ...]
 
 
 class Owner(NamedTuple):
     """An account, a user, the total, or the sum of those that a list leaves out."""
 
     name: str
+    #: Of CPUs or of GPUs. `None` is unknown, and in `before` also a period that is not compared.
+    hours: Optional[float]
+    before: Optional[float]
+    #: Of the total's hours.
+    share: Optional[float]
+    #: The part of the hours in which the CPUs or GPUs worked, where that was measured.
+    efficiency: Optional[float]
+    #: With GPUs or without.
     jobs: int
-    cpu_hours: Compared
-    gpu_hours: Compared
-    share_of_use: Optional[float]
-    cpu_efficiency: Optional[float]
     #: For the sum of those left out, how many they are.
     others: int = 0
     users: Sequence[Owner] = ()
+
+    @property
+    def change(self) -> Optional[float]:
+        """A fraction of `before`. It is infinite for what was 0 before."""
+        if self.hours is None or self.before is None or self.hours == self.before == 0:
+            return None
+        return self.hours / self.before - 1 if self.before else math.inf
+
+
+class Ranking(NamedTuple):
+    """Who held the CPUs, or the GPUs, in either period."""
+
+    #: The most hours first. They are users if no job has an account.
+    listed: list[Owner]
+    has_accounts: bool
+    total: Owner
 
 
 class Use(NamedTuple):
@@ -48,6 +55,10 @@ class Use(NamedTuple):
 
     accounts: Totals
     users: Totals
+
+    @property
+    def active_users(self) -> int:
+        return len({row.names[1] for row in self.users.rows if row.jobs})
 
 
 class UseTally:
@@ -62,80 +73,74 @@ class UseTally:
         return Use(self._accounts.totals(reading), self._users.totals(reading))
 
 
-class Owners(NamedTuple):
-    #: The most CPU hours first. They are users if no job has an account.
-    listed: list[Owner]
-    has_accounts: bool
-    total: Owner
-    #: How many users ran jobs in the period.
-    active_users: int
-
-
-def owners_of(use: Use, before: Optional[Use], *, cut: bool) -> Owners:
+def ranking(use: Use, before: Optional[Use], *, of_gpus: bool, cut: bool) -> Ranking:
     """With `cut`, the smallest accounts and users are summed up and not named."""
-    total = _owner("", use.accounts.total, before and before.accounts.total)
-    active_users = len({row.names[1] for row in use.users.rows if row.jobs})
 
-    def ranked(owners: Sequence[Owner], most: int) -> list[Owner]:
-        return _ranked(owners, total, most if cut else len(owners))
+    def hours_of(row: Row) -> Optional[float]:
+        return row.gpu_hours if of_gpus else row.cpu_hours
 
-    users = defaultdict[str, list[Owner]](list)
-    for (account, _), user in _paired(use.users, before and before.users).items():
-        users[account].append(user)
-    if not any(users):
-        return Owners(ranked(users[""], MOST_ACCOUNTS), False, total, active_users)
-    accounts = [
-        account._replace(users=ranked(users[account.name], MOST_USERS))
-        for account in _paired(use.accounts, before and before.accounts).values()
-    ]
-    return Owners(ranked(accounts, MOST_ACCOUNTS), True, total, active_users)
+    # A total has no share of use if jobs are hidden, and then a share of its hours would mislead.
+    whole = None if use.accounts.total.share_of_use is None else hours_of(use.accounts.total)
 
+    def owner(name: str, row: Row, earlier: Optional[Row]) -> Owner:
+        hours = hours_of(row)
+        share = None if hours is None else ratio(hours, whole or 0)
+        efficiency = row.gpu_utilization if of_gpus else row.cpu_efficiency
+        return Owner(name, hours, earlier and hours_of(earlier), share, efficiency, row.jobs)
 
-def _paired(totals: Totals, before: Optional[Totals]) -> dict[tuple[str, ...], Owner]:
-    """Whoever ran jobs in either period."""
-    rows = {row.names: row for row in totals.rows if row.jobs}
-    earlier = {row.names: row for row in before.rows if row.jobs} if before else {}
-    return {
-        names: _owner(names[-1], rows.get(names, _NO_USE), before and earlier.get(names, _NO_USE))
-        for names in {**rows, **earlier}
-    }
+    def holders(totals: Totals, earlier: Optional[Totals]) -> dict[_Names, Owner]:
+        now, then = (
+            {row.names: row for row in rows if row.jobs and (hours_of(row) != 0 or not of_gpus)}
+            for rows in (totals.rows, earlier.rows if earlier else [])
+        )
+        return {
+            names: owner(names[-1], now.get(names, _NO_USE), earlier and then.get(names, _NO_USE))
+            for names in {**now, **then}
+        }
 
-
-def _owner(name: str, row: Row, before: Optional[Row]) -> Owner:
-    return Owner(
-        name,
-        row.jobs,
-        Compared(row.cpu_hours, before and before.cpu_hours),
-        Compared(row.gpu_hours, before and before.gpu_hours),
-        row.share_of_use,
-        row.cpu_efficiency,
-    )
-
-
-def _ranked(owners: Sequence[Owner], total: Owner, most: int) -> list[Owner]:
-    """Name those with the largest part of the CPU hours or the GPU hours, in either period."""
-
-    def largest_part(owner: Owner) -> float:
-        pairs = zip((*owner.cpu_hours, *owner.gpu_hours), (*total.cpu_hours, *total.gpu_hours))
-        return max((part / whole for part, whole in pairs if part and whole), default=0)
-
-    def order(owner: Owner) -> tuple[float, str]:
-        return -(owner.cpu_hours.now or 0), owner.name
-
-    if len(owners) <= most + 1:
-        return sorted(owners, key=order)
-    by_part = sorted(owners, key=lambda owner: (-largest_part(owner), owner.name))
-    return [*sorted(by_part[:most], key=order), _summed(by_part[most:])]
+    accounts = holders(use.accounts, before and before.accounts)
+    users = holders(use.users, before and before.users)
+    named = {*accounts, *users}
+    if cut:
+        named = _largest(accounts, MOST_ACCOUNTS) | _largest(users, MOST_USERS)
+    members = defaultdict[str, dict[_Names, Owner]](dict)
+    for names, user in users.items():
+        members[names[0]][names] = user
+    total = owner("", use.accounts.total, before and before.accounts.total)
+    if not any(members):
+        return Ranking(_listed(users, named), False, total)
+    for names, account in accounts.items():
+        accounts[names] = account._replace(users=_listed(members[account.name], named))
+    return Ranking(_listed(accounts, named), True, total)
 
 
-def _summed(owners: Sequence[Owner]) -> Owner:
+def _largest(owners: dict[_Names, Owner], count: int) -> set[_Names]:
+    """Those with the most hours in either period."""
+
+    def order(names: _Names) -> tuple[float, _Names]:
+        return -max(owners[names].hours or 0, owners[names].before or 0), names
+
+    return set(sorted(owners, key=order)[:count])
+
+
+def _listed(owners: dict[_Names, Owner], named: Collection[_Names]) -> list[Owner]:
+    """The most hours first, and then the sum of those that are not named, if there are several."""
+    rest = {names: owner for names, owner in owners.items() if names not in named}
+    if len(rest) == 1:
+        rest = {}
+    shown = [owner for names, owner in owners.items() if names not in rest]
+    shown.sort(key=lambda owner: (-(owner.hours or 0), owner.name))
+    return [*shown, _summed(rest.values())] if rest else shown
+
+
+def _summed(owners: Collection[Owner]) -> Owner:
     return Owner(
         name="",
+        hours=_sum(owner.hours for owner in owners),
+        before=_sum(owner.before for owner in owners),
+        share=_sum(owner.share for owner in owners),
+        efficiency=None,
         jobs=sum(owner.jobs for owner in owners),
-        cpu_hours=Compared(*map(_sum, zip(*(owner.cpu_hours for owner in owners)))),
-        gpu_hours=Compared(*map(_sum, zip(*(owner.gpu_hours for owner in owners)))),
-        share_of_use=_sum(owner.share_of_use for owner in owners),
-        cpu_efficiency=None,
         others=len(owners),
     )
 
