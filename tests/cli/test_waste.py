@@ -143,8 +143,16 @@ def test_a_recording_keeps_the_readings_that_were_used(gmetad, tmp_path, reply):
 
 def test_the_demo():
     assert named(waste("--demo")) == {"112": ("user1", 4, 4), "115": ("user3", 1, 1)}
-    screen = cli("waste", "--demo", env={"TZ": "UTC"}).stdout
+    screen = cli("waste", "--demo").stdout.partition("\n")[2]
     assert textwrap.indent(screen, "    ") in (ROOT / "docs/waste.rst").read_text()
+
+
+def test_the_demos_week_begins_with_the_job_that_wastes_most_now():
+    (now, *_), week = waste("--demo")["jobs"], waste("--demo", "--since=7d")
+    worst = week["users"][0]["jobs"][0]
+    assert (worst["id"], worst["gpu_hours"]) == (now["id"], pytest.approx(now["gpu_hours"], abs=1))
+    screen = cli("waste", "--demo", "--since=7d", "--owner=user1").stdout
+    assert ("\n112 " in screen, "user2" in screen, "Not seen:" in screen) == (True, False, True)
 
 
 TWICE = '{"format": 1, "nodes": {"node009": {"cards": [{"number": 0}, {"number": 0}]}}}'
