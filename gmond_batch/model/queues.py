@@ -56,6 +56,8 @@ class Queue:
     attributes: Mapping[str, str] = field(default_factory=dict)
     #: Its GPUs, where they are not the sums over its nodes.
     gpus: Optional[GpuCount] = None
+    #: The most CPUs that it could still book on each of its nodes, where it has its own slots.
+    cpus_free_on: Optional[Mapping[str, int]] = None
 
     @property
     def is_open(self) -> Optional[bool]:

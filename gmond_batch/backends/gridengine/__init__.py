@@ -49,7 +49,8 @@ class GridEngine(Backend):
         self._quota_uses = self.part("quotas", self._read_quota_uses, every=0)
         self._deferred = self.part("start times", self._read_deferred, every=60)
         qrstat = partial(self._command, "qrstat")
-        self._windows = self.part("reservations", partial(reservations.read, runner, qrstat), 60)
+        read_reservations = partial(reservations.read, runner, qrstat)
+        self._reservations = self.part("reservations", read_reservations, every=60)
         #: The proofs about the last poll's pending jobs.
         self._review: Optional[Review] = None
 
@@ -145,8 +146,8 @@ class GridEngine(Backend):
             snapshot = dataclasses.replace(snapshot, jobs=self._reviewed(cell, snapshot.jobs, asks))
             if scope.plans and rules:
                 snapshot = with_queue_time_limits(snapshot, rules)
-        if scope.plans:
-            snapshot = dataclasses.replace(snapshot, windows=self._windows.get())
+        if scope.plans and (reserved := self._reservations.get()) is not None:
+            snapshot = reservations.added_to(snapshot, reserved)
         if scope.limits:
             snapshot = self._with_queue_limits(snapshot)
         if unknown := self._why_gpus_are_unknown(complexes, snapshot):

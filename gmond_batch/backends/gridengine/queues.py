@@ -15,10 +15,13 @@ _SLOT_TAGS = ("used", "resv", "available", "total", "temp_disabled", "manual_int
 
 
 def parse(pieces: Iterable[bytes], hosts: Sequence[ExecHost], tally: Tally) -> list[Queue]:
-    members, working = defaultdict(list), set()
+    # For each queue, its free slots on each of its hosts.
+    free: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    working = set()
     for host in hosts:
         for instance in host.instances:
-            members[instance.queue].append(host.name)
+            unused = max(instance.slots - instance.used, 0)
+            free[instance.queue][host.name] = 0 if instance.state else unused
             if not instance.state:
                 working.add(instance.queue)
 
@@ -30,7 +33,8 @@ def parse(pieces: Iterable[bytes], hosts: Sequence[ExecHost], tally: Tally) -> l
             # Grid Engine accepts jobs for a queue in any state.
             enabled=True,
             started=name in working,
-            nodes=tuple(members[name]),
+            nodes=tuple(free[name]),
+            cpus_free_on=free[name],
             slots=Slots(*(_slots(values[tag]) for tag in _SLOT_TAGS)),
         )
 
