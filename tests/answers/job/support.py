@@ -51,6 +51,22 @@ class Asker:
     def await_output(self, condition, *command):
         wait_for(lambda: condition(self.lab.run(*command, check=False).stdout), command, 240, 1)
 
+    def check_totals(self, **expected):
+        """`usage --by` must have these figures, and the hours of the jobs that `jobs` lists."""
+
+        def cpu_hours():
+            runs = [j for j in self.jobs()["jobs"] if j["started"]]
+            return sum(job["cpus"] * job["wall_seconds"] for job in runs) / 3600
+
+        least = cpu_hours()
+        done = self.run("usage", "--by=user", "--since=1h", "--format=json")
+        [row] = json.loads(done.stdout)["rows"]
+        assert (done.returncode, row["name"]) == (0, "user1")
+        assert {key: row[key] for key in expected} == expected
+        # `jobs` shows only the last run of each job.
+        assert 0.9 * least <= row["cpu_hours"] <= 1.5 * cpu_hours()
+        assert 0 < row["share_of_cluster"] < 1
+
     def check_capture(self, name):
         """A capture must give the same answers, and hold no environment."""
         job, folder = self.ids[name], self.lab.home / "home" / f"capture-{name}"

@@ -96,6 +96,11 @@ def test_jobs_lists_the_callers_own(cell):
     assert cell.jobs(user="user2")["jobs"] == []
 
 
+def test_usage_adds_the_jobs_up(cell):
+    # The first run of the rescheduled job has failed too.
+    cell.check_totals(jobs=12, failed=6, gave_up=0)
+
+
 @pytest.mark.parametrize("name", ["memory", "running", "held"])
 def test_a_capture_replays(cell, name):
     cell.check_capture(name)

@@ -128,6 +128,10 @@ def test_jobs_lists_the_callers_own_from_every_schedd(pool):
     assert pool.jobs(user="user2")["jobs"] == []
 
 
+def test_usage_adds_the_jobs_up(pool):
+    pool.check_totals(jobs=12, gave_up=1)
+
+
 @pytest.mark.parametrize("name", ["time", "held"])
 def test_a_capture_replays(pool, name):
     pool.check_capture(name)
