@@ -95,11 +95,11 @@ def _flag_list(settings: Iterable[Setting]) -> str:
 
 
 def add_format(parser: argparse.ArgumentParser, *formats: str, text: str = "how to print") -> None:
-    """Add `--format`, whose word may be in any case. The first format is the default."""
+    """Add `--format`, in any case and with `table` for `text`. The first one is the default."""
     choices = formats or ("text", "json")
     parser.add_argument(
         "--format",
-        type=str.lower,
+        type=lambda word: "text" if word.lower() == "table" else word.lower(),
         choices=choices,
         default=choices[0],
         help=f"{text} [{choices[0]}]",

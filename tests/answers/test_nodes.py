@@ -104,6 +104,20 @@ def test_a_node_whose_queues_are_all_closed_says_so():
     ]
 
 
+def test_a_queue_with_slots_of_its_own_has_no_more_free_than_those():
+    short = Queue("short", nodes=("n1", "n2"), cpus_free_on={"n1": 2, "n2": 0})
+    snapshot = Snapshot(
+        NOW, nodes=[node(), node("n2")], queues=[short, Queue("all", nodes=("n2",))]
+    )
+
+    def free(*queues):
+        found = nodes_of("gridengine", backend(), snapshot, queues=queues, request=Request())
+        return {n.name: n.free.cpus for n in found.nodes}
+
+    assert free("short") == {"n1": 2}
+    assert free("short", "all") == {"n1": 2, "n2": 16}
+
+
 def test_alike_nodes_share_a_line_in_the_order_of_their_numbers():
     nodes = [node(f"n{n}", used=16 if n in (9, 10) else 0) for n in range(12, 0, -1)]
     assert lines(answer(nodes, [job("7", hosts=("n9", "n10"), task="3")])) == [

@@ -118,6 +118,11 @@ def test_grid_engine(site):
         hours = [round((listed[f"node00{n}"]["empty_by"] - now) / HOUR) for n in (1, 2, 3)]
         assert (hours, listed["node004"]["empty"]) == ([2, 5, 5], "now")
 
+        cell.run("qrsub", "-d", 3600, "-q", "all.q@node004", "-pe", "mpi", 3)
+        wait_for(lambda: " r " in cell.run("qrstat").stdout, "the reservation to begin")
+        node = nodes(cell, site, *flags)["node004"]
+        assert (node["cpus_free"], node["cpus_withheld"]) == (5, 3)
+
 
 def test_htcondor(site):
     with lab("htcondor") as running:

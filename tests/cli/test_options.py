@@ -54,6 +54,7 @@ def test_durations():
 def test_words_are_understood_in_any_case():
     done = cli("metrics", "--demo", "--backend", "SGE", "--format", "JSON")
     assert '"batch_gridengine_poll_ok": 1' in done.stdout
+    assert cli("nodes", *SLURM, "--format", "Table").stdout == cli("nodes", *SLURM).stdout
 
 
 @pytest.fixture

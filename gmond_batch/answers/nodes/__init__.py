@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Optional
 
 from gmond_batch.answers.gaps import warnings_of
@@ -104,7 +106,8 @@ def with_details(answer: NodeList, backend: Backend, snapshot: Snapshot) -> Node
 def _in_queues(
     nodes: list[Node], snapshot: Snapshot, names: Sequence[str], warnings: list[str]
 ) -> list[Node]:
-    members: set[str] = set()
+    """Keep the queues' nodes, each with no more free CPUs than those queues can book there."""
+    bookable: defaultdict[str, int] = defaultdict(int)
     for queue in snapshot.queues:
         if queue.name not in names:
             continue
@@ -113,8 +116,13 @@ def _in_queues(
         if queue.nodes is None:
             warnings.append(f"{queue.name} has no nodes of its own, so it narrows nothing")
             return nodes
-        members.update(queue.nodes)
-    return [node for node in nodes if node.name in members]
+        for host in queue.nodes:
+            bookable[host] += (queue.cpus_free_on or {}).get(host, sys.maxsize)
+    return [
+        replace(node, cpus_free=min(node.cpus_free, bookable[node.name]))
+        for node in nodes
+        if node.name in bookable
+    ]
 
 
 def _with_room(
