@@ -16,7 +16,7 @@ class CardUse(NamedTuple):
     #: The position of the card's node among the run's hosts, sorted by name.
     node: int
     #: The card's index on its node. `None` for an idle card that was only counted.
-    index: Optional[int]
+    index: Optional[int]  # type: ignore[assignment]  # It hides the method of a tuple.
     #: The mean use over `seen_seconds`.
     utilization: Optional[float]
     seen_seconds: float

@@ -111,6 +111,13 @@ def test_flags_that_are_refused(flags, said):
     assert (done.returncode, said in done.stderr, done.stdout) == (2, True, "")
 
 
+def test_where_jobs_are_hidden_only_ones_own_are_judged():
+    hidden = "--replay", FIXTURES / "cases/openpbs-hidden-own-array"
+    everyones, own = cli("waste", *hidden), waste(*hidden, "--me")
+    assert (everyones.returncode, everyones.stdout) == (1, "")
+    assert (own["gpus_wasted"], "hides the nodes' other jobs" in own["notes"][0]) == (None, True)
+
+
 def test_without_readings_nothing_is_known():
     found = waste(*SLURM)
     assert (found["gpus_wasted"], found["jobs"]) == (None, [])

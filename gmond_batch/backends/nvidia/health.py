@@ -76,7 +76,8 @@ def judge(gpu: Element) -> tuple[Optional[CardHealth], str]:
     is_told = False
     for element in gpu.iter():
         sign = _SIGNS.get(str(element.tag))
-        text = " ".join(("".join(element.itertext()) if sign else element.text or "").split())
+        raw = "".join(map(str, element.itertext())) if sign else element.text or ""
+        text = " ".join(raw.split())
         if _ASKS_FOR_RESET.fullmatch(text):
             faults[_NEEDS_RESET] = CardHealth.FAULTY
         elif sign and not _NOT_TOLD.fullmatch(text):

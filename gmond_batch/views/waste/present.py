@@ -82,7 +82,7 @@ def headlines(answer: WasteNow) -> Iterator[str]:
             f"idle for {duration(waste.idle_after)} or more{lost}."
         )
     elif answer.gpus_used == 0:
-        yield "No GPU is booked."
+        yield "These jobs hold no GPU." if answer.owners else "No GPU is booked."
     if waste.cpus_wasted is not None:
         yield f"{waste.cpus_wasted:.0f} booked CPUs are not busy now."
 
