@@ -48,6 +48,8 @@ class JobList:
     notes: tuple[str, ...] = ()
     #: The queues that the scheduler has now.
     known_queues: tuple[str, ...] = ()
+    #: The wanted nodes that it does not list now.
+    unknown_nodes: tuple[str, ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -63,6 +65,7 @@ def list_jobs(backend: Backend, wanted: JobFilter, snapshot: Optional[Snapshot] 
             snapshot = backend.poll(Scope(extras=False, hosts=True, owner=owner))
         except Error as error:
             snapshot = Snapshot(backend.runner.now(), jobs_failure=error)
+    wanted = wanted._replace(nodes=_as_spelt(wanted.nodes, snapshot))
     is_own = wanted.owners == (backend.runner.user,)
     if snapshot.jobs_outage:
         cause = f"The jobs that wait or run could not be listed: {snapshot.jobs_error}."
@@ -91,7 +94,21 @@ def list_jobs(backend: Backend, wanted: JobFilter, snapshot: Optional[Snapshot] 
     answer = join(snapshot, history, wanted, backend.task_id)
     jobs, notes = with_archive(backend, answer.jobs, gpus_only=True)
     lacks = tuple(dict.fromkeys([*missing, *answer.missing]))
-    return replace(answer, jobs=tuple(jobs), missing=lacks, notes=tuple(notes))
+    listed = {node.name for node in snapshot.nodes or ()}
+    unknown = tuple(name for name in wanted.nodes if listed and name not in listed)
+    return replace(
+        answer, jobs=tuple(jobs), missing=lacks, notes=tuple(notes), unknown_nodes=unknown
+    )
+
+
+def _as_spelt(names: Sequence[str], snapshot: Snapshot) -> tuple[str, ...]:
+    """Return the scheduler's names of nodes that were typed in any case, short or in full."""
+    listed = [node.name for node in snapshot.nodes or ()] if names else []
+    spelt = {name.lower().partition(".")[0]: name for name in listed}
+    spelt |= {name.lower(): name for name in listed}
+    return tuple(
+        spelt.get(name.lower()) or spelt.get(name.lower().partition(".")[0], name) for name in names
+    )
 
 
 def with_allowances(answer: JobList, backend: Backend, user: str) -> JobList:

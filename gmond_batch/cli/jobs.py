@@ -101,6 +101,10 @@ def _ask(backend: Backend, args: argparse.Namespace) -> JobList:
     options.check_owners(wanted.owners, backend, {job.last.user for job in answer.jobs})
     if not answer.jobs and answer.known_queues:
         options.check_queues(wanted.queues, answer.known_queues)
+    # A node that has been taken away may still have jobs in the history.
+    if not answer.jobs and answer.unknown_nodes:
+        name = answer.unknown_nodes[0]
+        raise SettingError(f"--node: {backend.title} lists no node {name!r}, and no job on it")
     if wanted.owners == (caller,) and args.format != "csv":
         return with_allowances(answer, backend, caller)
     return answer

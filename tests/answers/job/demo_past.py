@@ -95,8 +95,6 @@ CARDS = {
     "train": [(index, 0.9, 26.3) for index in range(4)],
     "notebook": [(0, 0, 5)],
     "render": [(1, 0.8, 0), (2, 0.75, 0)],
-    "infer": [(0, 0, 5)],
-    "embed": [(1, 0, 5)],
 }
 
 

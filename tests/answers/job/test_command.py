@@ -45,7 +45,7 @@ def test_why_gives_the_first_lines_of_an_ended_job(listed):
 
 
 def test_the_filters():
-    assert names("--node", "node005") == {"climate", "dock"}
+    assert names("--node", "NODE005.example.org") == {"climate", "dock"}
     assert names("-w", "node[005,007]", "--at", "9.2h") == {"climate", "dock", "crawl"}
     assert names("--failed", "-u", "user3", "-p", "batch") == {"solver", "climate"}
     assert names("--until", "16h", "--since", "18h", "--me") == {"align", "train"}
@@ -70,6 +70,7 @@ def test_an_unknown_job_exits_with_1():
         (["jobs", "--since", "soon"], "soon"),
         (["jobs", "--owner", "user9x"], "no user"),
         (["jobs", "--queue", "gpus"], "no 'gpus'"),
+        (["jobs", "--node", "node999"], "no node"),
         (["capture", "unused", "--job", "x"], "not a job id"),
     ],
 )

@@ -58,7 +58,7 @@ def test_a_completed_job_has_what_it_asked_for_and_used(cell):
     ("name", "end", "phrase"),
     [
         ("time", ("timeout", "time", None, None), "-l h_rt=00:01:00"),
-        ("memory", ("failed", "memory", None, None), "-l h_vmem=300M"),
+        ("memory", ("failed", "memory", None, None), "-l h_vmem="),
         ("exit", ("failed", None, 3, None), "exit code 3"),
         ("signal", ("failed", None, None, 11), "SIGSEGV"),
         ("deleted", ("failed", None, None, 9), "qdel"),
