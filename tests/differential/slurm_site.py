@@ -135,9 +135,10 @@ class SlurmSite(judge.Site):
             for row in self._queue()
             if row["name"] == "later"
         ]
-        lines += ["scontrol update ReservationName=course StartTime=now"]
         self._script(lines, check=False)
         if "course" in self._reserved:
+            self._await_quiet(dry=True)
+            self._script(["scontrol update ReservationName=course StartTime=now"])
             self._await_quiet(dry=True)
             # It cannot be deleted while a job asks for it, so it moves to a node that none uses.
             self._script(["scontrol update ReservationName=course Nodes=node008"])

@@ -18,20 +18,23 @@ class Charge(NamedTuple):
     amounts: dict[str, int]
     #: Why the CPUs are more than it typed, as a phrase.
     raised_by: str = ""
-    #: The CPUs that it may come to, on the nodes that Slurm picks.
+    #: The CPUs and the nodes that it may come to, once Slurm has picked its nodes.
     most_cpus: int = 0
+    most_nodes: int = 0
 
 
 def of(asked: Ask, site: Site, partition: str, pool: Optional[Pool]) -> Charge:
     amounts, request = dict(asked.typed), asked.request
     typed = amounts.get("cpu", 1)
     cpus = most = int(dict(request.total)[CPU])
-    nodes, raised_by = request.least_nodes, "for its memory or its nodes"
+    nodes = needed = request.least_nodes
+    raised_by = "for its memory or its nodes"
     if offers := _suitable(request, pool):
-        nodes = max(nodes, _fewest_nodes(request, offers))
+        # Slurm does not always count the nodes that a job needs beyond those that it asks for.
+        needed = max(nodes, _fewest_nodes(request, offers))
         if asked.whole_nodes:
             sizes = _sizes(offers, CPU)
-            cpus, most = max(cpus, sum(sizes[:nodes])), max(cpus, sum(sizes[-nodes:]))
+            cpus, most = max(cpus, sum(sizes[:nodes])), max(cpus, sum(sizes[-needed:]))
             raised_by = "as it takes whole nodes"
         elif site.books_cores:
             threads = {int(offer.amounts[CPU] // (offer.amounts[CORE] or 1)) for offer in offers}
@@ -45,7 +48,7 @@ def of(asked: Ask, site: Site, partition: str, pool: Optional[Pool]) -> Charge:
         amounts.pop("billing", None)  # Each partition has its own weights.
     elif partition in site.partitions and "TRESBillingWeights" not in site.partitions[partition]:
         amounts["billing"] = cpus
-    return Charge(amounts, raised_by if cpus > typed else "", most)
+    return Charge(amounts, raised_by if cpus > typed else "", most, needed)
 
 
 def _suitable(request: Request, pool: Optional[Pool]) -> list[Offer]:

@@ -97,8 +97,8 @@ def weigh(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) ->
 
 def doubts(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) -> Iterator[Finding]:
     """Yield the limits that the job alone would exceed on only some choices of nodes."""
-    largest = Charge({**charge.amounts, "cpu": charge.most_cpus})
-    packed = asked._replace(request=asked.request._replace(most_nodes=charge.amounts["node"]))
+    largest = Charge({**charge.amounts, "cpu": charge.most_cpus, "node": charge.most_nodes})
+    packed = asked._replace(request=asked.request._replace(most_nodes=charge.most_nodes))
     for limit in limits:
         least, most = _amount(asked, charge, limit, safe), _amount(packed, largest, limit, safe)
         if least is None or most is None or _exceeds(limit, least, 0):
