@@ -29,6 +29,9 @@ _GENERAL = re.compile(r"^queue instance |not contained in its hard queue list|tu
 _OFFERS = re.compile(r"because it offers only (\w)[cl]:([^\s=]+)=(\S+)")
 _PE_OFFERS = re.compile(r'cannot run in PE "([^"]+)" because it only offers (\d+) slots')
 _MOST_SENTENCES = 3
+_READ_FIELDS = re.compile(
+    rb"(?m)^(?:ar_id|execution_time|maximum concurrency|error reason +\d+): .*\n"
+)
 
 
 class Inquiry:
@@ -55,7 +58,8 @@ class Inquiry:
 
     def evidence(self) -> Evidence:
         with self._optional("The job's details"):
-            listing = self._runner.run(self._command("qstat", "job", "-j", self._job.id))
+            command = self._command("qstat", "job", "-j", self._job.id)
+            listing = self._runner.run(command._replace(redact=_redact))
             self._text = listing.decode(errors="replace")
         messages = self._messages()
         shape = self._shape()
@@ -241,3 +245,9 @@ def _time(text: str) -> Optional[int]:
             moment = datetime.strptime(text.partition(".")[0], layout)
             return int(moment.replace(tzinfo=timezone.utc).timestamp())
     return None
+
+
+def _redact(listing: bytes) -> bytes:
+    """Keep only what is read of `qstat -j`, which also prints the environment and the arguments."""
+    _, heading, messages = listing.rpartition(b"\nscheduling info:")
+    return b"".join(_READ_FIELDS.findall(listing)) + (heading + messages if heading else b"")
