@@ -139,11 +139,16 @@ class Cell(judge.Site):
             done = self.lab.run("sh", "-c", f"PATH={BIN} {command}", user=user, check=False)
             if done.returncode:
                 faults.append(f"{command} failed: {done.stdout}{done.stderr}")
-        if job in {number for number, _, _ in self.rows("-s", "hu")}:
-            faults.append("it is still on hold")
-        if re.search("execution_time: .* 2060|concurrency: +1", self.details(job)):
-            faults.append("it still has its start time or its -tc")
+            elif self.is_in_place(job, command):
+                faults.append(f"{command} left its blocker in place")
         return faults
+
+    def is_in_place(self, job, command):
+        """Whether a job still has the hold, the start time or the -tc that a command was for."""
+        if command.startswith("qrls"):
+            return job in {number for number, _, _ in self.rows("-s", "hu")}
+        blocker = "concurrency: +1" if "-tc" in command else "execution_time: .* 2060"
+        return bool(re.search(blocker, self.details(job)))
 
 
 class _Figures:
