@@ -195,6 +195,15 @@ def test_free_until_the_next_reservation_or_planned_job():
     assert " at most " in next(line for line in lines(hidden) if "disks" in line)
 
 
+def test_a_narrow_terminal_gets_the_time_of_a_plan_without_its_name():
+    window = Window("new-cooling-plant", NOW + 240 * HOUR, None, ("n1",), maintenance=True)
+    found = answer([gpu_node("n1", 2, 2)], request=Request(), windows=[window])
+    for width, is_named in ((80, False), (120, True)):
+        drawn = [line.plain for line in table.draw(ASCII, found, Console(), width, whole=False)]
+        assert max(map(len, drawn)) <= width
+        assert ("cooling" in "".join(drawn)) is is_named
+
+
 @pytest.mark.parametrize(
     ("typed", "names"),
     [

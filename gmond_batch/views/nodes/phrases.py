@@ -69,13 +69,15 @@ def empty_in_full(node: NodeReport, now: float) -> str:
     return f"{text}, if it takes no more jobs" if node.state.in_service else text
 
 
-def free_until(node: NodeReport, now: float, knows_plans: bool) -> str:
-    """Say what is planned next on a node, as in "17:30, maintenance disks"."""
+def free_until(node: NodeReport, now: float, knows_plans: bool, *, brief: bool = False) -> str:
+    """Say what is planned next on a node, as in "17:30, maintenance disks", or `brief`ly when."""
     if node.free_until is None:
         return "no plan shown" if knows_plans else UNKNOWN
     moment = clock_time(node.free_until, now)
     if not knows_plans:
         moment = f"at most {moment}"
+    if brief:
+        return moment
     for window in node.windows or ():
         if window.start == node.free_until and window.start > now:
             return f"{moment}, {sentences.window_name(window)}"

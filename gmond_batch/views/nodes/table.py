@@ -38,7 +38,10 @@ def draw(
     lines = [screen.title(pen, name, answer.taken, top_width)]
     lines += screen.complaints(pen, answer.errors, answer.warnings, console, top_width)
     if answer.nodes:
-        lines += [Text(), *_table(pen, answer, console, width, whole)]
+        table = _table(pen, answer, console, width, whole, brief=False)
+        if answer.request and width and any(len(line.plain.rstrip()) > width for line in table):
+            table = _table(pen, answer, console, width, whole, brief=True)
+        lines += [Text(), *table]
     if answer.request:
         need = phrases.wanted(answer.request)
         text = f"{'None of these nodes' if answer.is_narrowed else 'No node'} has {need} free."
@@ -53,9 +56,10 @@ def draw(
 
 
 def _table(
-    pen: Pen, answer: NodeList, console: Console, width: Optional[int], whole: bool
+    pen: Pen, answer: NodeList, console: Console, width: Optional[int], whole: bool, *, brief: bool
 ) -> list[Text]:
-    rows = list(_rows(pen, answer, stacked=width is not None, whole=whole))
+    """With `brief`, "Free until" gives the time alone."""
+    rows = list(_rows(pen, answer, stacked=width is not None, whole=whole, brief=brief))
     headings = {key: Text(key, "bold") for key in rows[0]}
     headings[_HOSTS] = Text(counted(len(answer.nodes), "node"), "bold")
     blank = {key for key in _OPTIONAL if all(_says_nothing(row.get(key, _BLANK)) for row in rows)}
@@ -82,7 +86,9 @@ def _says_nothing(cell: Text) -> bool:
     return cell.plain in ("", UNKNOWN)
 
 
-def _rows(pen: Pen, answer: NodeList, *, stacked: bool, whole: bool) -> Iterator[dict[str, Text]]:
+def _rows(
+    pen: Pen, answer: NodeList, *, stacked: bool, whole: bool, brief: bool
+) -> Iterator[dict[str, Text]]:
     """Yield each row's cells by their headings. With `stacked`, long GPU types get a row each."""
     now = answer.taken
     for group in answer.alike():
@@ -98,7 +104,8 @@ def _rows(pen: Pen, answer: NodeList, *, stacked: bool, whole: bool) -> Iterator
             "Mem free": tinted(size(free.memory, round_down=True), Colour.FREE, free.memory),
         }
         if answer.request:
-            cells["Free until"] = pen.foreign(phrases.free_until(node, now, answer.knows_plans))
+            until = phrases.free_until(node, now, answer.knows_plans, brief=brief)
+            cells["Free until"] = pen.foreign(until)
         else:
             cells["Empty"] = Text(phrases.empty(node, now))
         cells[_NOTES] = _notes(pen, node, now, whole)
