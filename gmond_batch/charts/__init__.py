@@ -53,11 +53,17 @@ def _by(level: Level, key: str, title: str, unit: str, shape: Shape = Shape.STAC
 
 
 def _top(level: Level) -> list[Chart]:
+    """Only the largest users or accounts are published, so a line shows how much is left out."""
+
+    def chart(key: str, title: str, unit: str) -> Chart:
+        whole = _trace(key, Shape.DASHES, "Whole cluster", Colour.SET_ASIDE)
+        return _by(level, key, title, unit)._replace(whole=whole)
+
     return [
-        _by(level, "cpus_used", "CPUs used", "CPUs"),
-        _by(level, "gpus_used", "GPUs used", "GPUs"),
-        _by(level, "jobs_pending", "pending jobs", "jobs"),
-        _by(level, "gpus_wasted", "wasted GPUs", "GPUs")._replace(optional=True),
+        chart("cpus_used", "CPUs used", "CPUs"),
+        chart("gpus_used", "GPUs used", "GPUs"),
+        chart("jobs_pending", "pending jobs", "jobs"),
+        chart("gpus_wasted", "wasted GPUs", "GPUs")._replace(optional=True),
     ]
 
 

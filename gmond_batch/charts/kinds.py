@@ -57,6 +57,8 @@ class Chart(NamedTuple):
     optional: bool = False
     #: The decimals in its legend. Whole seconds are shown as hours, minutes and seconds.
     digits: int = 1
+    #: For a chart that compares only some of the subjects: the cluster's figure, drawn over theirs.
+    whole: Optional[Trace] = None
 
 
 class Section(NamedTuple):

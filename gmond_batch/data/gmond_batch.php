@@ -18,11 +18,13 @@ function gmond_batch_draw(&$graph, $file) {
   $unit = $report['vertical_label'];
   $folders = gmond_batch_folders($chart['publisher']);
   $traces = $chart['traces'];
-  $note = '';
+  $note = $whole = '';
   if (isset($chart['subjects'])) {
     list($traces, $note) = gmond_batch_compare($traces, $chart['subjects'], $folders, $graph);
+    $whole = empty($chart['subjects']['whole']) ? '' : $chart['subjects']['whole']['metric'];
   }
   list($traces, $definitions) = gmond_batch_define_traces($traces, $folders);
+  $definitions .= gmond_batch_define_heights($traces, $whole, $folders);
   if ($user['csv_output'] || $user['json_output'] || $user['flot_output']) {
     gmond_batch_export($traces, $definitions, $graph, "{$chart['title']} ($unit)");
     exit;
@@ -93,7 +95,7 @@ function gmond_batch_drawing($traces, $divisor, $format) {
   foreach ($traces as $index => $trace) {
     $name = $trace['name'];
     $label = addcslashes(gmond_batch_quotable(implode(array_pad($labels[$index], $width, ' '))), ':');
-    $arguments .= "CDEF:{$name}_drawn=$name,$divisor,/ ";
+    $arguments .= "CDEF:{$name}_drawn={$name}_height,$divisor,/ ";
     $arguments .= "{$verbs[$trace['shape']]}:'{$name}_drawn'#{$trace['colour']}:'$label'";
     $arguments .= $trace['shape'] == 'dashes' ? ':dashes ' : ' ';
     $arguments .= gmond_batch_legend($name, $format);

@@ -14,12 +14,10 @@ function gmond_batch_export($traces, $definitions, $graph, $title) {
     return;
   }
   header('Content-Type: application/json');
-  if (!$rows) {
-    print '[]';
-  } elseif ($user['flot_output']) {
-    print json_encode(gmond_batch_flot($traces, $rows, $title));
+  if ($user['flot_output']) {
+    print json_encode($rows ? gmond_batch_flot($traces, $rows, $title) : gmond_batch_empty_flot($title));
   } else {
-    print json_encode(gmond_batch_json($traces, $rows));
+    print json_encode($rows ? gmond_batch_json($traces, $rows) : array());
   }
 }
 
@@ -33,7 +31,7 @@ function gmond_batch_rows($traces, $definitions, $graph) {
     $arguments .= '--maxrows 100000 --step ' . (int) $user['step'] . ' ';
   }
   foreach ($traces as $trace) {
-    $arguments .= "XPORT:{$trace['name']} ";
+    $arguments .= "XPORT:{$trace['name']}" . ($user['flot_output'] ? '_height ' : ' ');
   }
   $xml = simplexml_load_string(gmond_batch_rrdtool('xport', $arguments, $graph));
   if (!$xml) {
@@ -117,6 +115,15 @@ function gmond_batch_flot($traces, $rows, $title) {
     $series[] = $one;
   }
   return $series;
+}
+
+// One series of nothing. Without any, Inspect would keep the title of the graph that it showed before.
+function gmond_batch_empty_flot($title) {
+  return array(array(
+    'label' => 'No figures',
+    'graph_title' => "$title: no figures in this period",
+    'data' => array(array(time() * 1000, 'NaN')),
+  ));
 }
 
 function gmond_batch_has_figure($values) {

@@ -69,6 +69,24 @@ function gmond_batch_define_traces($traces, $folders) {
   return array($defined, $arguments);
 }
 
+// The arguments that define how high each trace is drawn: its value, but for a stack of users or accounts.
+// A point that covers many polls is the average of the known ones, so two users who held the same GPUs
+// in turn would add up to twice as many. There the stack is shrunk to the cluster's metric, $whole.
+function gmond_batch_define_heights($traces, $whole, $folders) {
+  $names = array_column($traces, 'name', 'metric');
+  $arguments = $shrunk = '';
+  if (isset($names[$whole]) && $parts = array_diff($names, array($names[$whole]))) {
+    $step = gmond_batch_step($whole, $folders);
+    $arguments .= 'CDEF:stacked=0,' . implode(',ADDNAN,', $parts) . ',ADDNAN ';
+    $arguments .= "CDEF:scale=STEPWIDTH,$step,GT,stacked,$names[$whole],GT,*,$names[$whole],stacked,/,1,IF ";
+    $shrunk = ',scale,*';
+  }
+  foreach ($traces as $trace) {
+    $arguments .= "CDEF:{$trace['name']}_height={$trace['name']}" . ($trace['shape'] == 'stack' ? "$shrunk " : ' ');
+  }
+  return $arguments;
+}
+
 // The expression for the share of the time in which a flag was 1, was 0, or was not reported.
 function gmond_batch_when($name, $trace, $folders) {
   $while_known = array('yes' => $name, 'no' => "1,$name,-", 'absent' => '0');
@@ -145,13 +163,16 @@ function gmond_batch_compare($traces, $subjects, $folders, $graph) {
       $compared[] = $trace;
     }
   }
+  if (!empty($subjects['whole'])) {
+    $compared[] = $subjects['whole'];
+  }
   $note = sprintf("COMMENT:'The busiest %d of %d\\r'", count($shown), count($ranked));
   return array($compared, count($ranked) > count($shown) ? $note : '');
 }
 
 // The scheduler's spelling of a name that was cleaned for a metric: with "_" for each odd character,
 // and a hash. $spellings has those known at installation. Of a user who came later, such as
-// ann@example.org, the hash proves the right guess.
+// ann@example.org or o'brien, the hash proves the right guess.
 function gmond_batch_spelling($name, $spellings) {
   if (isset($spellings[$name])) {
     return $spellings[$name];
@@ -160,7 +181,7 @@ function gmond_batch_spelling($name, $spellings) {
     return $name;
   }
   list(, $cleaned, $hash) = $parts;
-  foreach (array('@', '\\', ' ') as $odd) {
+  foreach (str_split('@\\ \'!"#$%&()*+,/:;<=>?[]^`{|}~') as $odd) {
     $guesses = array(strtr($cleaned, '_', $odd));
     foreach (array_keys(str_split($cleaned), '_') as $position) {
       $guesses[] = substr_replace($cleaned, $odd, $position, 1);

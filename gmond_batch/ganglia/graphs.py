@@ -84,10 +84,12 @@ def all_views(
 
 
 def _origin(backend: str, snapshot: Snapshot, settings: Settings) -> str:
-    """Two polls are of one scheduler if they come from one place and have the same first node."""
-    recording = settings.replay and os.path.abspath(settings.replay)
-    first_node = min((node.name for node in snapshot.nodes or ()), default="")
-    return _digest(json.dumps([backend, recording, first_node]))
+    """Two polls are of one scheduler if they ask in the same way and find the same first node."""
+    nodes = sorted(node.name for node in snapshot.nodes or ())
+    if settings.replay:
+        # One folder may hold the recordings of several clusters in turn, so all nodes must match.
+        return _digest(json.dumps([backend, os.path.abspath(settings.replay), nodes]))
+    return _digest(json.dumps([backend, settings.server, sorted(settings.env.items()), nodes[:1]]))
 
 
 def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
@@ -242,6 +244,7 @@ class _Source:
             "prefix": f"{prefix}{chart.level.value}_",
             "ranked_by": chart.ranked_by,
             "colours": SUBJECT_COLOURS,
+            "whole": chart.whole and _trace(prefix, chart.whole),
             "spellings": {
                 names.safe(name): printable(name) for name in subjects if names.safe(name) != name
             },
@@ -281,19 +284,20 @@ def _series(prefix: str, trace: Trace) -> Series:
 
 def _drawing(chart: Chart, about: str, prefix: str, publisher: str) -> dict[str, object]:
     """Without a `publisher`, the renderer reads the sums over all hosts."""
-    traces = [
-        {
-            "metric": prefix + trace.key,
-            "less": trace.less and prefix + trace.less,
-            "label": trace.label,
-            "colour": trace.colour,
-            "shape": trace.shape.value,
-            "when": trace.when and trace.when.value,
-        }
-        for trace in chart.traces
-    ]
+    traces = [_trace(prefix, trace) for trace in chart.traces]
     title = f"{printable(about)} {chart.title}"
     return {"title": title, "publisher": publisher, "digits": chart.digits, "traces": traces}
+
+
+def _trace(prefix: str, trace: Trace) -> dict[str, object]:
+    return {
+        "metric": prefix + trace.key,
+        "less": trace.less and prefix + trace.less,
+        "label": trace.label,
+        "colour": trace.colour,
+        "shape": trace.shape.value,
+        "when": trace.when and trace.when.value,
+    }
 
 
 def _label(subject: str) -> str:

@@ -106,14 +106,17 @@ def _panels() -> Iterator[_Json]:
 
 
 def _panel(chart: Chart) -> _Json:
-    traces = dict(zip(string.ascii_uppercase, chart.traces))
+    drawn = [(chart, trace) for trace in chart.traces]
+    if chart.whole:
+        drawn.append((chart._replace(level=Level.CLUSTER, ranked_by=()), chart.whole))
+    targets = dict(zip(string.ascii_uppercase, drawn))
     return {
         "type": "timeseries",
         "title": _capital(chart.title),
         "datasource": _SOURCE,
         "targets": [
-            {"refId": letter, "expr": _query(chart, trace), "legendFormat": _legend(chart, trace)}
-            for letter, trace in traces.items()
+            {"refId": letter, "expr": _query(*target), "legendFormat": _legend(*target)}
+            for letter, target in targets.items()
         ],
         "fieldConfig": {
             "defaults": {
@@ -130,9 +133,9 @@ def _panel(chart: Chart) -> _Json:
             "overrides": [
                 {
                     "matcher": {"id": "byFrameRefID", "options": letter},
-                    "properties": _look(chart, trace),
+                    "properties": _look(*target),
                 }
-                for letter, trace in traces.items()
+                for letter, target in targets.items()
             ],
         },
         "options": {

@@ -39,6 +39,19 @@ def titles(snapshot):
     return [report.title for report in views(snapshot)[0].reports]
 
 
+@pytest.mark.parametrize("params", [{"server": "other"}, {"env": "SLURM_CONF=/etc/other.conf"}])
+def test_another_server_with_the_same_nodes_is_not_a_renamed_cluster(params):
+    assert views(cluster(), "new")[0].origin == views(cluster())[0].origin
+    assert views(cluster(), "new", **params)[0].origin != views(cluster())[0].origin
+
+
+def test_another_clusters_recording_in_the_same_folder_is_not_a_renamed_cluster():
+    [node] = cluster().nodes
+    larger = dataclasses.replace(cluster(), nodes=[node, dataclasses.replace(node, name="z")])
+    assert views(larger)[0].origin == views(cluster())[0].origin
+    assert views(larger, replay="rec")[0].origin != views(cluster(), replay="rec")[0].origin
+
+
 def test_the_overview():
     assert [title.removeprefix("slurm ") for title in titles(cluster())] == [
         *("jobs", "pending jobs by cause", "waits for room", "CPUs", "GPUs", "nodes"),

@@ -202,6 +202,27 @@ def test_the_busiest_users_are_those_of_the_period(past):
     assert past.drawn(report, 1) == {"1000": [1]}
 
 
+def test_the_cluster_shows_what_the_published_users_leave_out(past):
+    past.write(user_ann_jobs_pending=[0, 1, GAP], jobs_pending=[10, 11, GAP])
+    drawn = past.drawn("slurm_jobs_pending_by_user_on_{site}", 3)
+    assert drawn == {"ann": [0, 1, GAP], "Whole cluster": [10, 11, GAP]}
+
+
+def test_users_who_take_turns_within_a_point_are_not_stacked_above_the_cluster(past):
+    past.write(user_ann_gpus_used=[6, GAP] * 60, user_bob_gpus_used=[GAP, 6] * 60)
+    past.write(gpus_used=[6] * 120)
+    url = past.url("slurm_gpus_used_by_user_on_{site}", 100, flot=1, maxrows=10)
+    [(_, body)] = past.web.fetch(url)
+    heights = {series["label"]: series["data"][3][1] for series in json.loads(body)}
+    assert heights == {"ann": 3, "bob": 3, "Whole cluster": 6}
+
+
+def test_a_single_poll_is_never_shrunk_since_jobs_may_share_cpus(past):
+    past.write(user_ann_cpus_used=[4, 4], user_bob_cpus_used=[4, 4], cpus_used=[4, 4])
+    inspected = past.export("slurm_cpus_used_by_user_on_{site}", 2, "flot")
+    assert [series["data"][0][1] for series in inspected] == [4, 4, 4]
+
+
 def test_each_account_has_its_share_beside_its_use(past):
     past.write(**{"account_a.b_share_used": [70], "account_a.b_share_allowed": [25]})
     drawn = past.drawn("slurm_shares_on_{site}", 1)
@@ -232,7 +253,9 @@ def test_a_period_without_figures_is_an_empty_table(past):
         ("slurm_cpus_used_by_queue_on_{site}", "Timestamp\n"),
     ]:
         assert past.export(report, 3, "csv") == header
-        assert past.export(report, 3, "json") == past.export(report, 3, "flot") == []
+        assert past.export(report, 3, "json") == []
+        [inspected] = past.export(report, 3, "flot")
+        assert re.fullmatch(r"slurm .*: no figures in this period", inspected["graph_title"])
 
 
 def test_json_has_plain_labels_and_null_for_a_gap(past):
@@ -305,10 +328,10 @@ def test_names_are_spelt_as_the_scheduler_spells_them(past):
 
 
 def test_a_user_who_came_later_is_spelt_rightly_or_keeps_the_metrics_name(past):
-    users = ("ann_lee@example.org", "AD\\bob", "zoë")
+    users = ("ann_lee@example.org", "AD\\bob", "o'brien", "zoë")
     past.write(**{f"user_{safe(user)}_cpus_used": [1] for user in users})
     drawn = past.drawn("slurm_cpus_used_by_user_on_{site}", 1)
-    assert drawn.keys() == {*users[:2], safe("zoë")}
+    assert drawn.keys() == {*users[:3], safe("zoë")}
 
 
 def test_each_graph_by_queue_ranks_by_what_it_draws(past):
