@@ -60,9 +60,17 @@ class EndingTally:
         self._jobs = Counter[End]()
         self._cpu_seconds = defaultdict[End, float](float)
         self._requeued = 0
+        #: By job, an end with its CPU seconds, which counts only if no other run follows.
+        self._interrupted: dict[tuple[str, Optional[str], str], tuple[End, float]] = {}
 
     def add(self, part: Part) -> None:
         run = part.run
+        job = run.id, run.task, run.user
+        if earlier := self._interrupted.pop(job, None):
+            if part.is_first:  # Another job has got the same number.
+                self._count(*earlier)
+            else:
+                self._requeued += 1
         if not part.ended or run.resized:
             return
         if run.requeued:
@@ -72,10 +80,20 @@ class EndingTally:
             self._jobs[End.NEVER_STARTED if part.is_first else End.CANCELLED] += run.tasks
         else:
             end = _end_of(run)
-            self._jobs[end] += 1
-            self._cpu_seconds[end] += math.nan if run.cpus is None else run.cpus * part.seconds
+            cpu_seconds = math.nan if run.cpus is None else run.cpus * part.seconds
+            if end in (End.NODE_FAILED, End.PREEMPTED):
+                self._interrupted[job] = end, cpu_seconds
+            else:
+                self._count(end, cpu_seconds)
+
+    def _count(self, end: End, cpu_seconds: float) -> None:
+        self._jobs[end] += 1
+        self._cpu_seconds[end] += cpu_seconds
 
     def endings(self) -> Endings:
+        """The ends, once all parts have been added."""
+        while self._interrupted:
+            self._count(*self._interrupted.popitem()[1])
         total = sum(self._jobs.values())
         listed = [
             Ending(end, jobs, jobs / total, ratio(self._cpu_seconds[end], HOUR))

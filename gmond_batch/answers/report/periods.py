@@ -73,7 +73,7 @@ def so_far(asked: Period, now: int) -> tuple[Period, Period]:
     period = Period(asked.since, min(asked.until, now))
     if period.seconds <= 0:
         raise SettingError("that period has not begun yet")
-    if period.seconds > MOST_DAYS * DAY:
+    if asked.seconds > MOST_DAYS * DAY:
         raise SettingError(f"a report covers at most {MOST_DAYS:,} days")
     before = asked.before()
     if period != asked:

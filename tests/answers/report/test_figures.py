@@ -167,7 +167,9 @@ def test_waits_by_queue_and_size():
 
 def test_each_job_ends_once():
     runs = [
-        run("2026-11-02", 1, id="1", end=JobEnd.CANCELLED, requeued=True),
+        run("2026-11-01", 1, id="1", submitted=None, end=JobEnd.FAILED, killed_by=KilledBy.NODE),
+        run("2026-11-01", 6, id="2", end=JobEnd.CANCELLED, killed_by=KilledBy.PREEMPTION),
+        run("2026-11-02", 1, id="1", submitted=None, end=JobEnd.CANCELLED, requeued=True),
         run("2026-11-03", 1, id="1", end=None, resized=True),
         run("2026-11-04", 2, id="1"),
         run("2026-11-05", 3, end=JobEnd.FAILED, killed_by=KilledBy.MEMORY),
@@ -179,10 +181,11 @@ def test_each_job_ends_once():
     assert [(each.end, each.jobs, each.cpu_hours) for each in endings.listed] == [
         (End.COMPLETED, 1, 2),
         (End.OUT_OF_MEMORY, 1, 3),
+        (End.PREEMPTED, 1, 6),
         (End.NEVER_STARTED, 5, 0),
         (End.UNKNOWN, 1, 4),
     ]
-    assert endings.requeued_runs == 1
+    assert endings.requeued_runs == 2
 
 
 def test_waste_is_only_what_was_measured():
