@@ -45,7 +45,7 @@ def percent(share: Optional[float]) -> str:
         return UNKNOWN
     if 0 < share <= 0.005:
         return "<1%"
-    return "99%" if 0.995 <= share < 0.99999 else f"{share:.0%}"
+    return ">99%" if 0.995 <= share < 0.99999 else f"{share:.0%}"
 
 
 def change(fraction: Optional[float]) -> str:

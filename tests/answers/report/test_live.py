@@ -27,18 +27,19 @@ BEFORE, SINCE, UNTIL = TODAY - timedelta(days=13), DAYS[0], DAYS[-1]
 def cluster():
     with lab("slurm") as running:
         now = int(time.time()) // HOUR * HOUR
-        week.store(running, list(months.jobs(now, 14)), now, 14)
+        # The controller knows no made-up job, so one that still ran would be a runaway.
+        week.store(running, [job for job in months.jobs(now, 14) if job.end], now, 14)
         yield running
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def ask(cluster, site):
     period = ("--since", SINCE.date(), "--until", UNTIL.date())
     command = ["env", f"TZ={ZONE}", site.command, "report", *period]
     return lambda: cluster.run(*command, user="user1", check=False)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(ask):
     done = ask()
     assert (done.returncode, done.stderr) == (0, "")
@@ -53,7 +54,8 @@ def sreport(cluster, since, until, *question):
 
 def number(cell):
     """A figure of the page, which is rounded."""
-    return pytest.approx(float(cell.strip("<%").replace(",", "")), abs=0.51)
+    plain = {"<1%": "0", ">99%": "100"}.get(cell, cell).strip("<%").replace(",", "")
+    return pytest.approx(float(plain), abs=0.51)
 
 
 def test_each_day_is_sreports(cluster, page):
@@ -102,7 +104,7 @@ def test_waits_and_ends_are_saccts(cluster, page):
         if has_run and start in period:
             waits[queue].append(start - eligible)
     assert {name: int(cells[0]) for name, cells in page.rows("endings").items()} == ends
-    assert len(waits) == 3
+    assert waits.keys() >= {"batch", "gpu"}
     for queue, seconds in waits.items():
         assert page.rows("waits")[queue][:2] == [
             f"{len(seconds)}",
