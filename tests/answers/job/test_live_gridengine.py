@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from tests.answers.job.support import MIB, SECRET, Asker, check_use
+from tests.answers.report.support import Page
 from tests.lab import lab
 from tests.support import subset
 
@@ -44,6 +45,13 @@ def run_jobs(asker):
     # A record for each run: the array has four, and one job has two.
     asker.await_output(lambda out: out.count("jobnumber") == 12, "qacct", "-j")
     asker.await_output(lambda out: out.count("user1") == 2, "qstat", "-u", "*")
+
+
+def test_the_report_counts_each_end(cell):
+    page = Page(cell.run("report", "--since", "1d").stdout)
+    ends = {"Completed": 4, "Failed with an error": 5, "Ran out of memory": 1, "Ran out of time": 1}
+    assert {end: int(cells[0]) for end, cells in page.rows("endings").items()} == ends
+    assert "Shares are of the cluster as it is now" in page.text("#fullness")
 
 
 def test_a_completed_job_has_what_it_asked_for_and_used(cell):
