@@ -1,5 +1,6 @@
 """Requests whose totals would fit, or would seem not to, on a real Slurm."""
 
+import itertools
 import re
 import shlex
 
@@ -9,6 +10,9 @@ from tests.answers.scene import Scene
 from tests.answers.test_live import Asker
 from tests.differential.slurm_site import uneven_lab
 from tests.support import wait_for
+
+#: The scene knows jobs by name, ended ones too.
+NAMES = (f"job-{number}" for number in itertools.count())
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +24,7 @@ def slurm():
 @pytest.fixture
 def scene(slurm):
     yield Scene(slurm)
-    slurm.run("sh", "-c", "squeue -aho %A | xargs -r scancel")
+    slurm.run("sh", "-c", "scancel -u user1; scancel -u user2")
     wait_for(lambda: not slurm.run("squeue", "-ah").stdout, "the queue to empty")
 
 
@@ -55,7 +59,7 @@ def accounting(scene, *lines):
         (
             ["-p gpu --gres=shard:4"] * 4,
             "-p gpu --gres=shard:1",
-            "1 shard; partition gpu has 0 free",
+            "Not weighed: the use of shard",
         ),
         (
             ["--gres=tmp:700G"],
@@ -63,16 +67,16 @@ def accounting(scene, *lines):
             "200 GiB of tmp; partition batch has 100 GiB free",
         ),
         (
-            ["-w node002 -n12"],
-            "-w node002 -n4 --hint=nomultithread",
+            ["-w node002 -N1 -n12"],
+            "-w node002 -N1 -n4 --hint=nomultithread",
             "4 cores on node002, which has 2",
         ),
     ],
 )
 def test_what_is_short(scene, why, holders, waiter, blocker):
-    for number, options in enumerate(holders):
-        scene.start(f"holder-{number}", "user2", f"{options} -t 90")
-    answer = why(waiter, waiter, "Resources")
+    for options in holders:
+        scene.start(next(NAMES), "user2", f"{options} -t 90")
+    answer = why(next(NAMES), waiter, "Resources")
     assert (answer["cause"], blocker in answer["explanation"]) == ("capacity", True), answer
 
 
@@ -89,9 +93,9 @@ def test_a_limit_is_charged_with_the_true_size(scene, why, user1):
     accounting(scene, "add qos eight MaxTRESPerUser=cpu=8", "modify user user1 set qos+=eight")
     sizes = {"-n1 --exclusive": 16, "-p thin --mem=40G": 11, "-p thin -n2 --mem-per-cpu=20G": 12}
     for options, cpus in sizes.items():
-        answer = why(options, f"-q eight {options}", "QOSMaxCpuPerUserLimit")
+        answer = why(f"size-{cpus}", f"-q eight {options}", "QOSMaxCpuPerUserLimit")
         assert (answer["cause"], f" {cpus} CPUs" in answer["blockers"][0]) == ("broken", True)
-    follower = why("follower", f"-d afterany:{scene.ids['-n1 --exclusive']}", "Dependency")
+    follower = why("follower", f"-d afterany:{scene.ids['size-16']}", "Dependency")
     assert (follower["cause"], user1.metrics()["pending_broken"]) == ("broken", 4)
 
 

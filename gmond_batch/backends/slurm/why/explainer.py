@@ -152,6 +152,10 @@ class Explainer:
         if asked.constraint and not self._site.weighs(asked.constraint):
             yield f"its constraint {asked.constraint}"
         yield from row.get("Unweighed", "").splitlines()
+        hosts = [host for way in ways if way.pool for host in way.pool.hosts]
+        for resource, _ in asked.request.total:
+            if any(host.stocks.get(resource, True) is None for host in hosts):
+                yield f"the use of {resource}, which Slurm does not show"
         if "topology" in asked.reason.lower():
             yield "the network's topology"
         for way in ways:

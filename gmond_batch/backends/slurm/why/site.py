@@ -144,6 +144,12 @@ def _with_shared_cpus(host: Host) -> Host:
 def _other_gres(gres: str, gres_used: str) -> Mapping[str, Optional[Stock]]:
     """Each GRES of a node but its GPUs."""
     totals, used = dict(ask.gres_amounts(gres)), dict(ask.gres_amounts(gres_used))
+    # Up to 23.02 the use of a shared GRES counts cards, as in shard:2(IDX:0-1), and not shares.
+    uncounted = {
+        entry.name
+        for entry in tres.gres_entries(gres_used)
+        if entry.name in ("shard", "mps") and entry.amount and entry.remark.startswith("IDX:")
+    }
     stocks: dict[str, Optional[Stock]] = {}
     for name, total in totals.items():
         kind = name.partition(":")[0]
@@ -152,7 +158,7 @@ def _other_gres(gres: str, gres_used: str) -> Mapping[str, Optional[Stock]]:
         if kind == "shard" and totals.get(GPU) == used.get(GPU):
             taken = total
         if kind != GPU:
-            stocks[name] = Stock(total, taken, max(total - taken, 0))
+            stocks[name] = None if kind in uncounted else Stock(total, taken, max(total - taken, 0))
     if "shard" in totals:
         stocks[CARD_SHARDS] = _best_card(gres_used)
     return stocks
