@@ -60,7 +60,7 @@ def demo(tmp_path):
         ("QOSGrpWallLimit", "GrpWall", "600(610.50)", "policy", "10 h (GrpWall): 10 h 10 min"),
         ("QOSGrpCPURunMinutesLimit", "GrpTRESRunMins", "cpu=200(50)", "policy", "for 180 CPU-min"),
         ("QOSMaxWallDurationPerJobLimit", "MaxWallPJ", "10", "broken", "10 min for one job"),
-        ("QOSMaxCpuPerNode", "MaxTRESPN", "cpu=2", "broken", "2 CPUs on each node"),
+        ("QOSMaxCpuPerNode", "MaxTRESPN", "cpu=2", "policy", "2 CPUs on each node"),
         ("QOSMaxBillingPerJob", "MaxTRESPJ", "billing=2", "broken", "asks for 3 billing units"),
         ("QOSMinCpuNotSatisfied", "MinTRESPJ", "cpu=8", "broken", "minimum of its QOS small is 8"),
     ],
