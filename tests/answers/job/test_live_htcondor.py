@@ -3,6 +3,7 @@
 import pytest
 
 from tests.answers.job.support import MIB, SECRET, Asker, check_use
+from tests.answers.report.support import Page
 from tests.backends.htcondor.pool import AWKWARD, Pool
 from tests.lab import lab
 from tests.support import subset, wait_for
@@ -65,6 +66,19 @@ def run_jobs(asker):
     asker.await_output(
         lambda out: sorted(out.split()) == ["2", "5", "5"], *queue, "-global", *status
     )
+
+
+def test_the_report_counts_each_end(pool):
+    page = Page(pool.run("report", "--since", "1d").stdout)
+    ends = {
+        "Completed": 2,
+        "Failed with an error": 6,
+        "Ran out of time": 1,
+        "Cancelled": 1,
+        "Never started": 1,
+    }
+    assert {end: int(cells[0]) for end, cells in page.rows("endings").items()} == ends
+    assert "Shares are of the cluster as it is now" in page.text("#fullness")
 
 
 def test_a_completed_job_has_what_it_asked_for_and_used(pool):
