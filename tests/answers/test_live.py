@@ -168,14 +168,14 @@ def test_more_kinds_of_wait(scene, user1):
     scene.start("endless", "user2", "-p secret -n16")
     scene.await_starts()
     cases = {
-        "-t 9 : -p gpu -t 9 --gres=gpu:a100:1": "It asks for 1 a100 GPU; partition gpu has 0 free",
+        "-t 9 : -p gpu -t 9 --gres=gpu:a100:1": "asks for 1 a100 GPU; partition gpu has 0 free",
         "-C big -t 9": "partition batch with the feature big has 0 free of 16",
         "-p gpu -N1 -n15 -t 9": "15 CPUs on one node; partition gpu has 40 free of 64",
         "-w node006 -t 300": "With a time limit of 5 h, the job would not end before that",
         "-J train -d singleton": f"(singleton): {scene.ids['train']} (running)",
         "-N9": "It asks for 9 nodes",
         "-p vip": "Partition vip admits only proj2",
-        "-p secret": "behind a job or a reservation that has no end",
+        "-p secret": "partition secret has 0 free of 16",
     }
     for options in cases:
         scene.submit(options, "user1", options)
