@@ -3,4 +3,4 @@
 from gmond_batch.module import metric_cleanup, metric_handler, metric_init
 
 __all__ = ["metric_cleanup", "metric_handler", "metric_init"]
-__version__ = "1.1.0"
+__version__ = "1.2.0"

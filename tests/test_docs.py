@@ -19,7 +19,8 @@ from gmond_batch.runner.live import Live
 from tests import reference
 from tests.support import ROOT, cli, settings, stand_in, values
 
-PAGES = [ROOT / "README.rst", ROOT / "CONTRIBUTING.rst", *sorted((ROOT / "docs").glob("*.rst"))]
+PAGES = [ROOT / f"{name}.rst" for name in ("README", "CHANGELOG", "CONTRIBUTING")]
+PAGES += sorted((ROOT / "docs").glob("*.rst"))
 
 
 @pytest.mark.golden
