@@ -294,5 +294,5 @@ def test_with_private_nodes_too_it_says_what_it_knows(scene, private):
     wait_for(lambda: scene.queue()["post-2"].startswith(scene.reasons["post-2"]), "the limit")
     found = private.why("ablate-1", "post-2", "soak")
     assert [answer["cause"] for answer in found.values()] == ["capacity", "policy", "broken"]
-    assert found["ablate-1"]["blockers"] == []
+    assert found["ablate-1"]["blockers"] == ["No shortage can be proved."]
     assert EXPECTED["post-2"][1] in found["post-2"]["explanation"]
