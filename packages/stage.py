@@ -57,7 +57,8 @@ def stage(usr: Path, python: str, from_system: Collection[str]) -> None:
 
     documents = usr / "share/doc" / NAME
     shutil.copytree(ROOT / "docs", documents / "docs")
-    shutil.copy(ROOT / "README.rst", documents)
+    for name in ("README.rst", "CHANGELOG.rst"):
+        shutil.copy(ROOT / name, documents)
     ignored = shutil.ignore_patterns("*_test.yml")
     shutil.copytree(ROOT / "prometheus", documents / "prometheus", ignore=ignored)
 
