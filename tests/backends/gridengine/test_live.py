@@ -13,7 +13,8 @@ SUBMITTED = {
     "batch_gridengine_jobs_running": 3,
     "batch_gridengine_jobs_pending": 11,
     "batch_gridengine_pending_held": 10,
-    "batch_gridengine_pending_capacity": 1,
+    # The cell has 32 slots, and one job asks for 64.
+    "batch_gridengine_pending_broken": 1,
     "batch_gridengine_cpus_total": 32,
     "batch_gridengine_cpus_used": 1 + 2 + 12,
     "batch_gridengine_cpus_free": 17,
