@@ -42,8 +42,8 @@ class Inquiry:
             return Evidence(findings=(self._factory(),))
         found = list(self._state())
         if not self._review.needs_a_match(job):
-            unweighed = () if found else ("what its schedd, or the site that it goes to, demands",)
-            return Evidence(findings=tuple(found), unweighed=unweighed)
+            rest = () if found else ("what its schedd, or the site that it goes to, demands",)
+            return Evidence(findings=tuple(found), unweighed=rest)
         limits = self._review.limits_on(job)
         found += [each for each in limits if not found or each.cause is Cause.BROKEN]
         matched = self._matching()
