@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Callable, Optional
 
 from gmond_batch.answers.job.record import JobRecord, cpu_efficiency, memory_efficiency
-from gmond_batch.model import Cause, Job, JobEnd, JobState
+from gmond_batch.answers.jobs import JobFilter
+from gmond_batch.model import Cause, Job, JobEnd, JobState, Snapshot
 from gmond_batch.model.explanation import Standing
 
 #: The words that stand for pending jobs, which a poll lists without the history.
@@ -45,6 +47,16 @@ class Causes:
         run = job.last
         is_pending = job.state is Standing.PENDING
         return self._causes.get((run.id, run.task, run.indices, run.user)) if is_pending else None
+
+
+def narrowed(snapshot: Snapshot, wanted: JobFilter, *, only_waiting: bool) -> Snapshot:
+    """Drop the jobs of a poll that cannot be listed, which spares making a record of each."""
+    jobs = snapshot.jobs
+    if jobs and wanted.owners:
+        jobs = [job for job in jobs if job.user in wanted.owners]
+    if jobs and only_waiting and not snapshot.jobs_failure:
+        jobs = [job for job in jobs if job.state is JobState.PENDING]
+    return replace(snapshot, jobs=jobs)
 
 
 def sifted(jobs: Sequence[JobRecord], causes: Causes, state: str, name: str) -> Sequence[JobRecord]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import queue
 import threading
 import time
@@ -11,10 +12,9 @@ from typing import Callable, Optional, TypeVar
 
 from gmond_batch.backends import Backend, Scope
 from gmond_batch.backends.why import lookup
-from gmond_batch.errors import Error
 from gmond_batch.model import Snapshot
 from gmond_batch.model.explanation import Explanation
-from gmond_batch.model.privacy import Privacy
+from gmond_batch.model.privacy import HIDES_ALL, Privacy
 from gmond_batch.poller import Outcome, Poller
 from gmond_batch.web.cache import Cache
 
@@ -65,7 +65,7 @@ class Cluster:
         )
         self._polling = threading.Lock()
         self._last: Optional[Poll] = None
-        self._privacy = Cache(1, clock)
+        self._privacy, self._privacy_asked = HIDES_ALL, -math.inf
         self._queries = Cache(_QUERIES_KEPT, clock)
         self._places = threading.Semaphore(QUERIES_AT_ONCE + QUERIES_WAITING)
         self._idle_backends: queue.LifoQueue[Backend] = queue.LifoQueue()
@@ -90,11 +90,17 @@ class Cluster:
             self._polling.release()
 
     def privacy(self) -> Privacy:
-        def ask() -> Privacy:
-            with self._polling:
-                return self.backend.privacy_with_history()
-
-        return self._privacy.get(None, ask, _PRIVACY_SECONDS)
+        """Return what the scheduler hides, which is asked again each `_PRIVACY_SECONDS`."""
+        age = self.clock() - self._privacy_asked
+        # While another visitor waits for the scheduler, a recent answer still serves.
+        if age >= _PRIVACY_SECONDS and self._polling.acquire(blocking=age > 5 * _PRIVACY_SECONDS):
+            try:
+                if self.clock() - self._privacy_asked >= _PRIVACY_SECONDS:
+                    self._privacy = self.backend.privacy_with_history()
+                    self._privacy_asked = self.clock()
+            finally:
+                self._polling.release()
+        return self._privacy
 
     def explain(
         self, snapshot: Snapshot, job_id: str, asker: str, privacy: Privacy
@@ -112,9 +118,6 @@ class Cluster:
             backend = self._idle_backends.get()
             try:
                 return ask(backend)
-            except Error as error:
-                _log.warning("%s: %s", self.name, error)
-                raise
             finally:
                 self._idle_backends.put(backend)
                 self._places.release()

@@ -5,6 +5,7 @@ The pages ask the scheduler as one account, which may see more than a visitor wo
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, Optional
@@ -13,7 +14,7 @@ from gmond_batch.answers.status import Status
 from gmond_batch.answers.waste.present import of_owners
 from gmond_batch.backends import Backend
 from gmond_batch.errors import Error, JobsHidden
-from gmond_batch.model import Job, JobState, Node, Snapshot
+from gmond_batch.model import Job, Node, Snapshot
 from gmond_batch.model.history import History, HistoryQuery, Missing, MissingKind, Run
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.model.waste import Waste
@@ -21,6 +22,9 @@ from gmond_batch.web.door import Visitor
 
 #: The causes of these kinds name a setting. Those of the other kinds may name a job.
 _ABOUT_SETTINGS = (MissingKind.PURGED, MissingKind.NOT_KEPT, MissingKind.HIDDEN)
+_IN_HIDDEN_QUEUES = "Other users' jobs in hidden partitions are left out."
+
+_log = logging.getLogger(__name__)
 
 
 class Sight(NamedTuple):
@@ -48,6 +52,22 @@ class Sight(NamedTuple):
     def is_whole(self) -> bool:
         return self.hides._replace(setting="") == Privacy()
 
+    @property
+    def hides_only_queues(self) -> bool:
+        """Whether other users' jobs are hidden only where they are in a hidden queue."""
+        return not (self.hides.jobs or self.hides.history or self.hides.owners)
+
+    @property
+    def omission(self) -> Optional[str]:
+        """Which of other users' jobs a list or a total leaves out, as a sentence."""
+        hides = self.hides
+        because = f" ({hides.setting})" if hides.setting else ""
+        if hides.jobs:
+            return f"{self._hidden()}."
+        if hides.history:
+            return f"{self.title} hides other users' past jobs and what they used{because}."
+        return _IN_HIDDEN_QUEUES if hides.hidden_queues else None
+
     def for_totals(self) -> Sight:
         """Totals of other users' jobs tell what each has used, which `owners` hides."""
         return self._replace(hides=self.hides._replace(history=True)) if self.hides.owners else self
@@ -68,16 +88,14 @@ class Sight(NamedTuple):
         if self.is_whole:
             return whole
         hides = self.hides
-        nodes = self._nodes(whole)
-        names = {node.name for node in nodes or ()}
         sees_all_jobs = not (hides.jobs or hides.hidden_queues)
         has_gaps = whole.errors or whole.skipped or whole.reservations_error
         return Snapshot(
             taken=whole.taken,
             version=whole.version,
             jobs=whole.jobs and [job for job in whole.jobs if self.sees_job(job)],
-            jobs_failure=self._jobs_failure(whole, names),
-            nodes=nodes,
+            jobs_failure=self._jobs_failure(whole),
+            nodes=self._nodes(whole),
             queues=[queue for queue in whole.queues if self._sees_queue(queue.name)],
             warnings=(f"some figures are missing: {self.cause('')}",) if has_gaps else (),
             ended=whole.ended if sees_all_jobs and not hides.history else None,
@@ -87,7 +105,7 @@ class Sight(NamedTuple):
             shares=None if hides.owners else whole.shares,
             waste=self._waste(whole),
             windows=None if hides.reservations or hides.nodes else whole.windows,
-            node_cards=None if self.is_anonymous else whole.node_cards,
+            node_cards={} if self.is_anonymous else whole.node_cards,
             ganglia_hosts=whole.ganglia_hosts,
         )
 
@@ -103,36 +121,53 @@ class Sight(NamedTuple):
             accounts=() if self.hides.jobs or self.hides.owners else own.accounts,
         )
 
+    def hosts_of_hidden_jobs(self, whole: Snapshot) -> frozenset[str]:
+        """Return where jobs of a hidden queue run or are planned to, if other jobs are shown."""
+        if self.hides.jobs or not self.hides.hidden_queues:
+            return frozenset()
+        hidden = (job for job in whole.jobs or () if not self.sees_job(job))
+        return frozenset(host for job in hidden for host in (*job.hosts, *job.planned_hosts))
+
     def history(self, backend: Backend, query: HistoryQuery) -> History:
         """Ask for the runs that the visitor may see."""
         if self.is_whole:
             return backend.history(query)
         hides_others = self.hides.jobs or self.hides.history
-        hidden = Missing(MissingKind.HIDDEN, f"{self._hidden()}.")
+        hidden = Missing(MissingKind.HIDDEN, self.omission or "")
         if hides_others and (self.user is None or query.owner not in (None, self.user)):
             return History(missing=[hidden])
         try:
             whole = backend.history(query._replace(owner=self.user) if hides_others else query)
         except Error as error:
-            raise Error(self.cause(str(error))) from None
-        is_partial = query.owner is None if hides_others else bool(self.hides.hidden_queues)
+            raise self._reworded(error) from None
+        is_partial = hides_others and query.owner is None
         own = History(missing=[hidden] if is_partial else [], sizes=whole.sizes)
 
         def runs() -> Iterator[Run]:
-            is_empty = True
+            is_empty, has_omitted = True, False
             try:
                 for run in whole.runs:
                     if self._sees(run.user, (run.queue or "").split(","), hides_others):
                         is_empty = False
                         yield run
+                    else:
+                        has_omitted = True
             except Error as error:
-                raise Error(self.cause(str(error))) from None
-            # What is missing of a hidden job would tell that it exists.
-            if not (query.job and is_empty and is_partial):
-                own.missing += dict.fromkeys(map(self._missing, whole.missing))
+                raise self._reworded(error) from None
+            # A hidden job must read like one that never was.
+            if query.job and is_empty and self.omission:
+                own.missing[:] = [hidden]
+                return
+            if has_omitted and not is_partial:
+                own.missing.append(hidden)
+            own.missing += dict.fromkeys(map(self._missing, whole.missing))
 
         own.runs = runs()
         return own
+
+    def _reworded(self, error: Error) -> Error:
+        _log.warning("%s: %s", self.title, error)
+        return Error(self.cause(str(error)))
 
     def _sees(self, user: str, queues: Iterable[str], hides_others: bool) -> bool:
         return user == self.user or (
@@ -155,18 +190,12 @@ class Sight(NamedTuple):
             return [replace(node, reason="", out_by="", cards=()) for node in nodes]
         return nodes
 
-    def _jobs_failure(self, whole: Snapshot, nodes: set[str]) -> Optional[Error]:
+    def _jobs_failure(self, whole: Snapshot) -> Optional[Error]:
         if whole.jobs_outage:
             return Error(self.cause(whole.jobs_error or ""))
         if whole.jobs_failure:
             return JobsHidden(self.title, "the account that runs these pages")
-        if self.hides.jobs:
-            return self._hidden()
-        # A node's list of jobs would be wrong without those of a hidden queue that run there.
-        started = (job for job in whole.jobs or () if job.state is not JobState.PENDING)
-        if any(not self.sees_job(job) and not nodes.isdisjoint(job.hosts) for job in started):
-            return self._hidden()
-        return None
+        return self._hidden() if self.hides.jobs else None
 
     def _hidden(self) -> JobsHidden:
         return JobsHidden(self.title, self.user or "visitors", self.hides.setting)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
 from typing import Callable, Optional, TypeVar
 
 from flask import g
@@ -12,7 +14,7 @@ from gmond_batch.answers.nodes import NodeList, Request, nodes_of
 from gmond_batch.answers.status import Status, status_of
 from gmond_batch.backends import Backend
 from gmond_batch.backends.why import ids
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, JobsHidden
 from gmond_batch.model import Snapshot
 from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.privacy import Privacy
@@ -41,7 +43,8 @@ class Visit:
         self._ganglia = ganglia
         self._poll = cluster.poll()
         privacy = Privacy() if visitor.sees_all else cluster.privacy()
-        self.sight = Sight.of(visitor, self.title, privacy)
+        self._own_sight = Sight.of(visitor, self.title, privacy)
+        self.sight = self._shared(self._own_sight)
         #: When the oldest figure of this page was asked for, on the cluster's clock.
         self._oldest = self._poll.began
         #: The seconds after which the page should be loaded again.
@@ -70,6 +73,16 @@ class Visit:
     def need_name(self) -> None:
         if self.sight.is_anonymous:
             raise Forbidden("Jobs and their owners are shown only to visitors who are signed in.")
+
+    @property
+    def jobs_error(self) -> Optional[str]:
+        """Why the poll lacks jobs that the visitor may see."""
+        polled = self._poll.outcome.snapshot
+        if polled is None or polled.jobs_failure is None:
+            return self.outage
+        # At a terminal, the visitor's own jobs are all there.
+        is_account = self.visitor.name == self._cluster.backend.runner.user
+        return None if is_account and polled.jobs is not None else self.snapshot().jobs_error
 
     def snapshot(self) -> Snapshot:
         """Return the visitor's part of the poll. Raises `Error` in an outage."""
@@ -114,26 +127,48 @@ class Visit:
     ) -> NodeList:
         if self.sight.hides.nodes:
             raise Forbidden(f"{self.title} is set up to hide its nodes.")
-        name, snapshot = self.backend_name, self.snapshot()
-        return self.work_out(
-            ("nodes", hosts, queues, request),
-            lambda real: nodes_of(
-                name, real, snapshot, hosts=hosts, queues=queues, request=request
-            ),
-        )
+
+        def answer(backend: Backend) -> NodeList:
+            listed = partial(
+                nodes_of, self.backend_name, backend, hosts=hosts, queues=queues, request=request
+            )
+            nodes = listed(self.snapshot())
+            unsure = self._hosts_of_hidden_jobs().intersection(node.name for node in nodes.nodes)
+            if not unsure:
+                return nodes
+            blind = listed(self.snapshot_for(min(unsure))).nodes
+            mixed = (b if b.name in unsure else node for node, b in zip(nodes.nodes, blind))
+            return nodes._replace(nodes=tuple(mixed), knows_plans=False)
+
+        return self.work_out(("nodes", hosts, queues, request), answer)
+
+    def snapshot_for(self, node: str) -> Snapshot:
+        """Return `snapshot`, which says that it lacks jobs if a hidden one is on this node."""
+        if node not in self._hosts_of_hidden_jobs():
+            return self.snapshot()
+        return replace(self.snapshot(), jobs_failure=JobsHidden(self.title, "visitors"))
 
     def work_out(self, question: Hashable, answer: Callable[[Backend], V]) -> V:
         """Answer from the visitor's `snapshot`, once for each poll. `answer` must ask nothing."""
         backend = self._cluster.backend
         return self._poll.answers.get((self.sight, question), lambda: answer(backend))
 
-    def ask(self, question: Hashable, answer: Callable[[Backend], V], *, totals: bool = False) -> V:
+    def ask(
+        self,
+        question: Hashable,
+        answer: Callable[[Backend], V],
+        *,
+        totals: bool = False,
+        personal: bool = False,
+    ) -> V:
         """Answer from a backend that hides what the visitor may not see, or from the cache.
 
-        Pass `totals` for an answer that sums up users' jobs over a period.
+        Pass `totals` for an answer that sums up users' jobs over a period, and `personal` for one
+        that must have the visitor's own past jobs, even those of a hidden queue.
         """
         self.need_name()
-        sight = self.sight.for_totals() if totals else self.sight
+        sight = self._own_sight if personal else self.sight
+        sight = sight.for_totals() if totals else sight
         if totals:
             self.refresh = max(self.refresh, TOTALS_SECONDS)
 
@@ -146,6 +181,23 @@ class Visit:
         value, asked = self._cluster.query((sight, question), dated, self.refresh)
         self._oldest = min(self._oldest, asked)
         return value
+
+    def _shared(self, sight: Sight) -> Sight:
+        """Users who have no job in a hidden queue now see the same, and so share their answers."""
+        polled = self._poll.outcome.snapshot
+        if sight.user is None or not sight.hides_only_queues or polled is None:
+            return sight
+        common = sight._replace(user=None)
+        insiders = self._poll.answers.get(
+            (common, "insiders"),
+            lambda: {job.user for job in polled.jobs or () if not common.sees_job(job)},
+        )
+        return sight if sight.user in insiders else common
+
+    def _hosts_of_hidden_jobs(self) -> frozenset[str]:
+        return self._poll.answers.get(
+            (self.sight, "hosts"), lambda: self.sight.hosts_of_hidden_jobs(self._whole())
+        )
 
     def _whole(self) -> Snapshot:
         if self._poll.outcome.snapshot is None:

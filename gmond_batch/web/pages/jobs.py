@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from flask import Blueprint, Response
 from werkzeug.exceptions import NotFound
@@ -62,14 +63,17 @@ def _listed(visit: Visit, *, only_waiting: bool) -> tuple[JobList, sifting.Cause
     def answer(backend: Backend) -> tuple[JobList, sifting.Causes]:
         since, until = period.ends(visit.now)
         wanted = JobFilter(since, until if period.until else None, owners, queues, nodes)
-        listed = () if visit.outage else visit.snapshot().jobs
-        if only_waiting and not visit.snapshot().jobs_failure:
-            jobs = join(visit.snapshot(), History(), wanted, backend.task_id)
+        if visit.outage and not only_waiting:
+            return list_jobs(backend, wanted), sifting.Causes(())
+        snapshot = sifting.narrowed(visit.snapshot(), wanted, only_waiting=only_waiting)
+        if only_waiting and not snapshot.jobs_failure:
+            jobs = join(snapshot, History(), wanted, backend.task_id)
         else:
-            jobs = list_jobs(backend, wanted)
-        return jobs, sifting.Causes(listed or ())
+            jobs = list_jobs(backend, wanted, snapshot)
+        return jobs, sifting.Causes(snapshot.jobs or ())
 
-    return visit.ask(("jobs", period, owners, queues, nodes, only_waiting), answer)
+    question = ("jobs", period, owners, queues, nodes, only_waiting)
+    return visit.ask(question, answer, personal=visit.visitor.name in owners)
 
 
 @blueprint.get("/job/<path:job_id>")
@@ -78,7 +82,10 @@ def one(job_id: str) -> Response:
     visit.need_name()
     if not arguments.is_job_id(job_id):
         raise NotFound(f"{job_id[:60]!r} is not a job's id.")
-    answer = visit.ask(("job", job_id), lambda backend: report(backend, job_id))
+    ask = partial(visit.ask, ("job", job_id), lambda backend: report(backend, job_id))
+    answer = ask()
+    if not answer.found:
+        answer = ask(personal=True)
     response = reply("job.html", lambda: job_data.report_object(answer), report=answer)
     response.status_code = 200 if answer.found else 404
     return response

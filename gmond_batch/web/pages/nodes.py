@@ -60,6 +60,6 @@ def one(name: str) -> Response:
         listed = answer
         answer = visit.ask(
             ("node", listed.nodes[0].name),
-            lambda backend: with_details(listed, backend, visit.snapshot()),
+            lambda backend: with_details(listed, backend, visit.snapshot_for(listed.nodes[0].name)),
         )
     return reply("node.html", lambda: data.as_object([answer]), answer=answer, node=answer.nodes[0])

@@ -30,7 +30,8 @@ def usage() -> Response:
     def answer(backend: Backend) -> Totals:
         return total_up(backend, by.split(","), Selection(*period.ends(visit.now), *filters))
 
-    totals = visit.ask(("usage", by, period, filters), answer, totals=True)
+    question, is_own = ("usage", by, period, filters), visit.visitor.name in filters[0]
+    totals = visit.ask(question, answer, totals=True, personal=is_own)
     page = arguments.Page(totals.rows)
     return reply(
         "usage.html",

@@ -8,6 +8,7 @@ from gmond_batch.answers.totals import Selection
 from gmond_batch.answers.waste.past import WasteSince, waste_since
 from gmond_batch.answers.waste.present import waste_now
 from gmond_batch.backends import Backend
+from gmond_batch.errors import Error
 from gmond_batch.views.waste import data, past
 from gmond_batch.web import arguments
 from gmond_batch.web.pages.reply import reply
@@ -26,6 +27,8 @@ def waste() -> Response:
         return _over_period(visit, owners)
     if visit.sight.hides.jobs and visit.sight.user:
         owners = (visit.sight.user,)
+    if visit.jobs_error:
+        raise Error(visit.jobs_error)
     snapshot = visit.snapshot()
     answer = visit.work_out(("waste", owners), lambda backend: waste_now(backend, snapshot, owners))
     return reply("waste.html", lambda: data.now_object({visit.backend_name: answer}), answer=answer)
@@ -37,7 +40,8 @@ def _over_period(visit: Visit, owners: tuple[str, ...]) -> Response:
     def ask(backend: Backend) -> WasteSince:
         return waste_since(backend, Selection(*period.ends(visit.now), owners))
 
-    answer = visit.ask(("waste", period, owners), ask, totals=True)
+    is_own = visit.visitor.name in owners
+    answer = visit.ask(("waste", period, owners), ask, totals=True, personal=is_own)
     page = arguments.Page(answer.users)
     shown = {visit.backend_name: answer._replace(users=tuple(page.rows))}
     return reply(
