@@ -4,7 +4,7 @@ import random
 import statistics
 import time
 
-from benchmarks.measure import cpu_of, report
+from benchmarks.measure import cpu_of, report, sized
 from gmond_batch.model import Snapshot
 from gmond_batch.readings.archive import store
 from gmond_batch.readings.archive.keeper import Keeper
@@ -15,7 +15,6 @@ from gmond_batch.readings.readings import BusyCount, CardReading, NodeReading, R
 from tests.lab import open_folder
 from tests.readings.support import NOW, Scheduler, job, node, on
 
-JOBS, STORED = 10_000, 1_000_000
 #: The dumps are measured when the timelines are at their longest.
 _DUMPS, _MEASURED, _RATE = 118, 5, 300
 _CARDS = 8
@@ -24,19 +23,20 @@ _SPLITS = ([8], [4, 4], [4, 2, 1, 1], [2, 2, 2], [1] * 8, [1] * 5)
 
 
 def archive(site):
+    running, stored = sized((10_000, 1_000_000), (100, 1000))
     with open_folder() as folder:
         path = folder / "archive.sqlite"
-        costs, jobs = _fill(path, random.Random(1))
+        costs, jobs = _fill(path, running, random.Random(1))
         what = f"{len(jobs):,} running GPU jobs"
         report(f"{what}: the archive's CPU for each dump", statistics.median(costs), "s", most=1)
         report(f"{what}: the file, for each", path.stat().st_size / len(jobs), "bytes", most=1500)
-        seconds = _lookups(path, jobs, random.Random(2))
-        report(f"{STORED:,} stored runs: finding one", 1000 * seconds, "ms", most=10)
+        seconds = _lookups(path, jobs, stored, random.Random(2))
+        report(f"{stored:,} stored runs: finding one", 1000 * seconds, "ms", most=10)
 
 
-def _cluster(chance):
+def _cluster(running, chance):
     nodes, jobs, located = [], [], {}
-    while len(jobs) < JOBS:
+    while len(jobs) < running:
         name, booked = f"n{len(nodes)}", 0
         for count in chance.choice(_SPLITS):
             jobs.append(job(10**7 + len(jobs), count, name, started=NOW - chance.randrange(600)))
@@ -64,8 +64,8 @@ def _readings(nodes, busy, seconds, chance):
     return Readings(NOW + seconds, found, from_ganglia=True)
 
 
-def _fill(path, chance):
-    nodes, jobs, located = _cluster(chance)
+def _fill(path, running, chance):
+    nodes, jobs, located = _cluster(running, chance)
     scheduler = Scheduler(nodes, jobs, archive=path, refresh_rate=100)
     keeper, costs = Keeper(scheduler, time.monotonic), []
     busy = {each.name: [0] * _CARDS for each in nodes}
@@ -85,13 +85,13 @@ def _fill(path, chance):
     return costs[-_MEASURED:], jobs
 
 
-def _lookups(path, jobs, chance):
+def _lookups(path, jobs, stored, chance):
     """The median seconds to open the file, find one run and decode it."""
     writer = Store(path, "scheduler")
     records = list(writer.load(RunKey(each.id, each.started) for each in jobs).values())
-    assert all(unpack(*stored).use().gpu_seconds_seen for stored in records)
+    assert all(unpack(*record).use().gpu_seconds_seen for record in records)
     assert len(records) == len(jobs)
-    keys = [RunKey(str(n), NOW - chance.randrange(399 * 86400)) for n in range(STORED - len(jobs))]
+    keys = [RunKey(str(n), NOW - chance.randrange(399 * 86400)) for n in range(stored - len(jobs))]
     writer.save(((key, key.started, chance.choice(records).packed) for key in keys), NOW)
     times = []
     for key in chance.sample(keys, 200):

@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks.generated import slurm
-from benchmarks.measure import cpu_of, memory_of, report
+from benchmarks.measure import cpu_of, memory_of, report, sized
 from gmond_batch import backends
 from gmond_batch.ganglia import conf, sender
 from gmond_batch.ganglia.jobs import Reporter
@@ -42,11 +42,12 @@ def footprint(site):
         with Gmond(host).start() as gmond:
             time.sleep(3)
             bare = memory_of(gmond.pid)
-        busy = {"replay": slurm(host.folder / "recording", 50_000), "startup_wait": 30}
+        jobs = sized(50_000, 500)
+        busy = {"replay": slurm(host.folder / "recording", jobs), "startup_wait": 30}
         for program in ("scontrol", "sinfo"):
             stand_in(host.folder / "bin", program, "sleep 600")
         frozen = {"backend": "slurm", "path": host.folder / "bin", "startup_wait": 1}
-        for case, params in {"reading 50,000 jobs": busy, "scheduler frozen": frozen}.items():
+        for case, params in {f"reading {jobs:,} jobs": busy, "scheduler frozen": frozen}.items():
             gmond = Gmond(host).add_module(site, **params)
             module = gmond.folder / "modules/batch_metrics.py"
             shutil.move(module, module.with_name("timed.py"))
@@ -59,8 +60,7 @@ def footprint(site):
             assert values["batch_collector_ok"] == 1 and values["batch_callback_cpu"] > 0
             if params is busy:
                 assert (
-                    values["batch_slurm_jobs_running"] + values["batch_slurm_jobs_pending"]
-                    == 50_000
+                    values["batch_slurm_jobs_running"] + values["batch_slurm_jobs_pending"] == jobs
                 )
                 report(f"{case}: the collector's peak", peak, "MB", most=150)
             report(f"{case}: added to gmond's memory, Python included", added, "MB", most=15)
@@ -69,36 +69,39 @@ def footprint(site):
 
 
 def crashes(site):
+    stops = sized(40, 2)
     with lab("bare") as host:
         for case, gmond in [
             ("without", Gmond(host)),
             ("with", Gmond(host).add_module(site, demo="yes", backend="slurm")),
         ]:
             statuses = []
-            for _ in range(40):
+            for _ in range(stops):
                 gmond.start()
                 time.sleep(0.5)
                 statuses.append(gmond.stop())
-            report(f"crashes in 40 stops of gmond {case} the module", 40 - statuses.count(0))
+            report(
+                f"crashes in {stops} stops of gmond {case} the module", stops - statuses.count(0)
+            )
 
 
-def jobs(site):
+def records(site):
     with lab("bare") as host:
         recording = slurm(host.folder / "recording", 2000)
         params = {"replay": recording, "job_metrics": "monarch", "refresh_rate": 5}
         with Gmond(host).add_module(site, **params).start() as gmond, Gmetad(gmond, step=1).start():
-            time.sleep(60)
+            time.sleep(sized(60, 10))
             arrived = sum("_job_" in name for name in gmond.values())
             sockets = host.run("cat", "/proc/net/udp").stdout.splitlines()
         report("of 2,000 jobs, missing from gmond while gmetad polls", 2000 - arrived, most=0)
         dropped = sum(int(row.split()[-1]) for row in sockets[1:])
-        report("packets that its default buffer dropped in 12 polls", dropped, most=0)
+        report("packets that its default buffer dropped meanwhile", dropped, most=0)
 
         with Gmond(host).start() as gmond:
             wait_for(gmond.values, "gmond")
             argv = [sys.executable, "-m", __name__, recording, gmond.conf]
             ours, gmetric = map(float, host.run(*argv, cwd=ROOT).stdout.split())
-        report("CPU of one gmetric call, through a shell as the old daemon's", 1e6 * gmetric, "us")
+        report("CPU of one gmetric call, through a shell", 1e6 * gmetric, "us")
         report("CPU to build and send one job", 1e6 * ours, "us")
         report("the one over the other", ours / gmetric, most=0.01)
 
@@ -120,7 +123,7 @@ def _job_costs(recording, gmond_conf):
         line = f"gmetric -c {gmond_conf} -n TOGA-JOB-1 -v '{value}' -t string -d 60"
         return cpu_of(lambda: [subprocess.run(line, shell=True, check=True) for _ in range(100)])
 
-    rounds = [(cpu_of(publish) / 2000, gmetric() / 100) for _ in range(7)]
+    rounds = [(cpu_of(publish) / 2000, gmetric() / 100) for _ in range(sized(7, 1))]
     print(*map(statistics.median, zip(*rounds)))
 
 

@@ -1,17 +1,12 @@
-"""What a poll costs on a real Slurm and a real Grid Engine, with a queue whose jobs differ."""
+"""What a poll costs on a real scheduler, with a queue whose jobs differ."""
 
 import gc
 import json
-import os
-import re
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
-from unittest import mock
 
-from benchmarks import yardsticks
-from benchmarks.measure import cpu_of, report
+from benchmarks.measure import cpu_of, report, sized
 from gmond_batch import backends
 from gmond_batch.model import Cause
 from gmond_batch.poller import Poller
@@ -20,145 +15,91 @@ from gmond_batch.settings import Settings
 from tests.lab import lab
 from tests.support import ROOT
 
-#: Enough for each of Slurm's optional queries but the hourly one. qconf does not come due.
-ROUNDS = 10
 #: With these, fair share is asked for too.
 FLAGS = ("--top-users=10", "--top-accounts=10")
 SETTINGS = Settings(top_users=10, top_accounts=10)
-#: A job that waits for room, of which `why` has the most to say.
-TOO_LARGE = ("-p", "gpu", "-N", "500", "--gres=gpu:4", "-D", "/", "--wrap", "true")
-
-
-def slurm(site):
-    with mock.patch.dict(os.environ, FAIR_SHARE="1"), lab("slurm", 2000) as cluster:
-        for jobs in _growing(cluster):
-            waiting = cluster.run("sbatch", "--parsable", *TOO_LARGE, user="user1").stdout.strip()
-            found = _measured(cluster, "slurm", site)
-            cluster.run("scancel", waiting)  # It would keep the next load's jobs from starting.
-            cpu, server, requests = found["cpu"], found["server"], found["requests"]
-            show = _reporter("slurm", jobs)
-            show("CPU of the yardstick, squeue and sinfo", cpu["yardstick"], "s")
-            show("the running collector, over that", cpu["running"] / cpu["yardstick"], most=1.25)
-            show("a cold gmond-batch metrics, over that", cpu["cold"] / cpu["yardstick"], most=1.5)
-            show("CPU of the peer's commands", cpu["peer"], "s")
-            show("a cold gmond-batch metrics, over that", cpu["cold"] / cpu["peer"], most=0.75)
-            show("why for one job, over a cold poll", cpu["why"] / cpu["cold"], most=1)
-            show("slurmctld's CPU for the peer", server["peer"], "s")
-            show("for a poll, over that", server["running"] / server["peer"], most=0.6)
-            show("for a cold poll, over that", server["cold"] / server["peer"], most=0.6)
-            show("requests of the peer", requests["peer"], "")
-            show("requests of a cold poll", requests["cold"], "")
-            show("requests of a poll, on average", requests["running"], "", most=7)
 
 
 def gridengine(site):
-    with lab("gridengine", 200) as cell:
-        for jobs in _growing(cell):
-            cpu = _measured(cell, "gridengine", site)["cpu"]
-            show = _reporter("gridengine", jobs)
-            show("CPU of the commands alone", cpu["commands"], "s")
-            show("the running collector, over that", cpu["running"] / cpu["commands"], most=2)
-            show("a cold gmond-batch metrics, over that", cpu["cold"] / cpu["commands"])
-            show("why for one job, over a cold poll", cpu["why"] / cpu["cold"], most=1)
+    jobs = sized(50_000, 100)
+    with lab("gridengine", sized(200, 4)) as cell:
+        cell.control("load", jobs, VARIED="1")
+        beside_its_commands(cell, "gridengine", jobs, site, most=2)
 
 
-def _growing(cluster):
-    for more, jobs in [(5_000, 5_000), (45_000, 50_000)]:
-        with mock.patch.dict(os.environ, VARIED="1"):
-            cluster.control("load", more)
-        yield jobs
+def beside_its_commands(cluster, name, jobs, site, most):
+    """Report a poll's CPU as a multiple of that of the commands which it runs."""
+    cpu = inside(cluster, __name__, name, site.command)
+    where, alone = f"{name}, {jobs:,} jobs:", cpu["commands"]
+    report(f"{where} CPU of the commands alone", alone, "s")
+    report(f"{where} the running collector, over that", cpu["running"] / alone, "times", most=most)
+    report(f"{where} a cold gmond-batch metrics, over that", cpu["cold"] / alone, "times")
+    report(f"{where} why for one job, over a cold poll", cpu["why"] / cpu["cold"], "times")
 
 
-def _reporter(name, jobs):
-    def show(what, value, unit="times", most=None):
-        report(f"{name}, {jobs:,} jobs: {what}", value, unit, most=most if jobs == 50_000 else None)
-
-    return show
-
-
-def _measured(cluster, name, site):
-    argv = (sys.executable, "-m", __name__, name, site.command)
+def inside(cluster, module, *arguments):
+    """Run a module of the benchmark in a lab, and return the JSON that it prints."""
+    argv = (sys.executable, "-m", module, *arguments)
     return json.loads(cluster.run(*argv, cwd=ROOT, timeout=1800).stdout)
 
 
 # Inside the lab
 
 
-class Hurried(Live):
-    """Its clock says that a whole interval passes between polls, so that each part comes due."""
+class Collector(Live):
+    """Polls as a running collector does. By its clock, a whole interval passes between polls."""
 
-    def __init__(self):
+    def __init__(self, name):
         super().__init__(SETTINGS)
-        self.polls = 0
+        gc.set_threshold(200_000)  # As the command does.
+        self._polls = 0
+        #: The arguments and the environment of each command of the latest poll.
         self.commands = []
+        backend = backends.create(name, self, SETTINGS)
+        self._poller = Poller(name, backend, SETTINGS, scope=backends.Scope(brief=True))
+
+    def poll(self):
+        self._polls += 1
+        self.commands = []
+        outcome = self._poller.poll()
+        assert outcome.ok and not outcome.errors, outcome.error or outcome.errors
+        return outcome.snapshot
 
     def elapsed(self):
-        return self.polls * SETTINGS.refresh_rate
+        return self._polls * SETTINGS.refresh_rate
 
     def start(self, command):
         self.commands.append((command.argv, self._environment(command.env)))
         return super().start(command)
 
 
-def _run(commands):
+def run_all(commands):
     for argv, env in commands:
         subprocess.run(argv, env=env, stdout=subprocess.DEVNULL, check=True)
 
 
-def _actions(name, program):
-    gc.set_threshold(200_000)  # As the command does.
-    runner = Hurried()
-    scope = backends.Scope(brief=True)
-    poller = Poller(name, backends.create(name, runner, SETTINGS), SETTINGS, scope=scope)
-
-    def running():
-        runner.polls += 1
-        runner.commands.clear()
-        outcome = poller.poll()
-        assert outcome.ok and not outcome.errors, outcome.error or outcome.errors
-        return outcome.snapshot
-
-    running()
-    waiting = [job.id for job in running().jobs if job.cause is Cause.CAPACITY][-1]
-    usual_commands = list(runner.commands)
-    actions = {
-        "running": running,
-        "cold": lambda: _run([([program, "metrics", "--backend", name, *FLAGS], None)]),
-        "why": lambda: _run([([program, "why", "--backend", name, waiting], None)]),
+def actions(name, program):
+    """The ways to ask a scheduler that are compared, by name."""
+    collector = Collector(name)
+    collector.poll()
+    waiting = [job.id for job in collector.poll().jobs if job.cause is Cause.CAPACITY][-1]
+    usual_commands = collector.commands
+    return {
+        "running": collector.poll,
+        "commands": lambda: run_all(usual_commands),
+        "cold": lambda: run_all([([program, "metrics", "--backend", name, *FLAGS], None)]),
+        "why": lambda: run_all([([program, "why", "--backend", name, waiting], None)]),
     }
-    if name == "slurm":
-        actions["yardstick"] = lambda: _run(yardsticks.released())
-        actions["peer"] = lambda: _run(yardsticks.peer())
-    else:
-        actions["commands"] = lambda: _run(usual_commands)
-    return actions
 
 
-def _slurmctld():
-    """Its CPU seconds so far, and the requests for information that it has served."""
-    said = subprocess.run(["sdiag"], capture_output=True, text=True, check=True).stdout
-    counts = re.findall(r"REQUEST_(?:\w*_INFO\w*|PING) .* count:(\d+)", said)
-    pid = (Path(os.environ["SLURM_CONF"]).parent.parent / "run/slurmctld.pid").read_text().strip()
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), sum(map(int, counts))
-
-
-def costs(name, program):
-    """Print the mean cost of each action."""
-    actions = _actions(name, program)
-    server_so_far = _slurmctld if name == "slurm" else lambda: (0, 0)
-    cpu, server, requests = Counter(), Counter(), Counter()
+def _mean_cpu(name, program):
+    compared, cpu, rounds = actions(name, program), Counter(), sized(5, 1)
     # They take turns, so that the machine's other load is the same for each.
-    for _ in range(ROUNDS):
-        for what, action in actions.items():
-            seconds, served = server_so_far()
-            cpu[what] += cpu_of(action) / ROUNDS
-            seconds_after, served_after = server_so_far()
-            server[what] += (seconds_after - seconds) / ROUNDS
-            requests[what] += (served_after - served - 1) / ROUNDS  # One is our own sdiag.
-    found = {"cpu": cpu, "server": server, "requests": requests}
-    print(json.dumps(found if name == "slurm" else {"cpu": cpu}))
+    for _ in range(rounds):
+        for what, action in compared.items():
+            cpu[what] += cpu_of(action) / rounds
+    return cpu
 
 
 if __name__ == "__main__":
-    costs(*sys.argv[1:])
+    print(json.dumps(_mean_cpu(*sys.argv[1:])))

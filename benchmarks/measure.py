@@ -1,15 +1,36 @@
 """Taking a measurement, and printing it beside its target."""
 
+import contextlib
+import os
 import re
 import resource
+import subprocess
+import sys
+import time
 from pathlib import Path
+from typing import NamedTuple
+
+#: The environment variable that carries `--small` to the processes that a part starts.
+SMALL = "GMOND_BATCH_BENCHMARK_SMALL"
 
 missed = []
 
 
+def sized(full, small):
+    return small if SMALL in os.environ else full
+
+
+@contextlib.contextmanager
+def part(name):
+    began = time.monotonic()
+    yield
+    print(f"(part {name} took {time.monotonic() - began:.0f} s)\n", flush=True)
+
+
 def report(what, value, unit="", *, most=None):
+    most = sized(most, None)
     verdict = "" if most is None else f"{'ok' if value <= most else 'MISSED'}, target {most:g}"
-    print(f"{what:68} {value:9.4g} {unit:6} {verdict}".rstrip(), flush=True)
+    print(f"{what:72} {value:9.4g} {unit:6} {verdict}".rstrip(), flush=True)
     if most is not None and value > most:
         missed.append(what)
 
@@ -26,5 +47,33 @@ def cpu_of(action):
     return spent() - before
 
 
+def own_cpu_of(pid):
+    """The CPU seconds of a process so far, without its children."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def memory_of(pid, kind="VmRSS"):
     return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+class Cost(NamedTuple):
+    wall: float
+    #: The CPU seconds with those of its children, and without.
+    cpu: float
+    own_cpu: float
+    megabytes: float
+
+
+def cost_of(argv, **options):
+    """Run a command to its end, which must be a success. The options are Popen's."""
+    began = time.monotonic()
+    child = subprocess.Popen(argv, **options)
+    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+    own_cpu = own_cpu_of(child.pid)
+    _, status, used = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        sys.exit(f"{' '.join(map(str, argv))} ended with {child.returncode}")
+    cpu = used.ru_utime + used.ru_stime
+    return Cost(time.monotonic() - began, cpu, own_cpu, used.ru_maxrss / 1024)

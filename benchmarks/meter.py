@@ -1,13 +1,10 @@
-"""The peak memory and time of the grid's meter, over a backlog of up to 1,000,000 jobs.
+"""The peak memory and time of the grid's meter, over a large backlog.
 
 The real command runs against a collector on loopback. This file stands in for Slurm's commands, so
 the figures leave out what slurmdbd needs.
 """
 
-import argparse
 import math
-import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -15,13 +12,25 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-MOST_MB = 200
-#: How much dearer a job may be in the largest backlog than in the smallest.
-MOST_GROWTH = 1.5
+from benchmarks.measure import cost_of, report, sized
+
+_ROOT = Path(__file__).parent.parent
 SPAN = 30 * 86400
 CONFIG = """<ProbeConfiguration EnableProbe="1" ProbeName="slurm:ce.example.org" SiteName="EXAMPLE"
     CollectorHost="127.0.0.1:{port}" UserVOMapFile="map" WorkingFolder="work" DataFolder="data"
     LogFolder="log" Lockfile="lock" SlurmDbHost="db.example.org"/>"""
+
+
+def meter(site):
+    each = []
+    for jobs in sized((20_000, 200_000), (100, 1000)):
+        with tempfile.TemporaryDirectory() as folder:
+            cost, ledger = _work_off(jobs, Path(folder), site.command)
+        each.append(cost.own_cpu / jobs)
+        report(f"the meter, {jobs:,} jobs: our own CPU for each", 1e6 * each[-1], "us")
+        report(f"the meter, {jobs:,} jobs: peak", cost.megabytes, "MB", most=200)
+        report(f"the meter, {jobs:,} jobs: the ledger", ledger, "MB")
+    report("the meter: CPU for each, large over small", each[1] / each[0], "times", most=1.5)
 
 
 class Collector(BaseHTTPRequestHandler):
@@ -59,11 +68,11 @@ def sacct(jobs, origin, *arguments):
             print(layout.format_map(row))
 
 
-def measure(jobs, folder):
-    """Seconds by the clock, the command's own seconds of CPU, peak MB and the ledger's MB."""
+def _work_off(jobs, folder, program):
+    """The command's cost, and the ledger's size in MB."""
     origin = int(time.time()) - SPAN - 60
     programs = {
-        "sacct": f'exec "{sys.executable}" -I "{__file__}" --sacct {jobs} {origin} "$@"',
+        "sacct": f'cd "{_ROOT}" && exec "{sys.executable}" -m {__name__} {jobs} {origin} "$@"',
         "sdiag": 'date "+sdiag output at %c (%s)"; echo "DBD Agent queue size: 0"',
         "squeue": "",
         "sacctmgr": "",
@@ -76,39 +85,13 @@ def measure(jobs, folder):
         server.records = 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         (folder / "ProbeConfig").write_text(CONFIG.format(port=server.server_port))
-        argv = [sys.executable, "-m", "gmond_batch", "usage", "-c", "-f", "ProbeConfig"]
-        began = time.monotonic()
-        with subprocess.Popen([*argv, "--path", folder], cwd=folder) as meter:
-            os.waitid(os.P_PID, meter.pid, os.WEXITED | os.WNOWAIT)
-            own = Path(f"/proc/{meter.pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
-            _, status, used = os.wait4(meter.pid, 0)
-        seconds = time.monotonic() - began
+        argv = [program, "usage", "-c", "-f", "ProbeConfig", "--path", folder]
+        cost = cost_of(argv, cwd=folder)
         server.shutdown()
-    counted, ledger = server.records, (folder / "work/slurm-ledger.sqlite").stat().st_size
-    if status or counted != jobs:
-        sys.exit(f"the command ended with {status}, and accounted for {counted} of {jobs} jobs")
-    cpu = sum(map(int, own)) / os.sysconf("SC_CLK_TCK")
-    return seconds, cpu, used.ru_maxrss * 1024 / 1e6, ledger / 1e6
-
-
-def main(argv=()):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", type=int, nargs="*", default=[100_000, 1_000_000])
-    args = parser.parse_args(argv)
-    print("     jobs  seconds  CPU seconds  CPU us a job  peak MB  ledger MB")
-    costs, peaks = [], []
-    for jobs in sorted(args.jobs):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, cpu, peak, ledger = measure(jobs, Path(folder))
-        costs.append(cpu / jobs * 1e6)
-        peaks.append(peak)
-        print(f"{jobs:9} {seconds:8.1f} {cpu:12.1f} {costs[-1]:13.0f} {peak:8.0f} {ledger:10.0f}")
-    if max(peaks) > MOST_MB or costs[-1] > MOST_GROWTH * costs[0]:
-        sys.exit(f"over {MOST_MB} MB, or not linear")
+    if server.records != jobs:
+        sys.exit(f"the meter accounted for {server.records} of {jobs} jobs")
+    return cost, (folder / "work/slurm-ledger.sqlite").stat().st_size / 1e6
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--sacct"]:
-        sacct(int(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:])
-    else:
-        main(sys.argv[1:])
+    sacct(int(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:])

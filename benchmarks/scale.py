@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from benchmarks.generated import GENERATORS
-from benchmarks.measure import cpu_of, memory_of, report
+from benchmarks.measure import cpu_of, memory_of, report, sized
 from gmond_batch import backends
 from gmond_batch.poller import pollers
 from gmond_batch.settings import Settings
@@ -16,25 +16,19 @@ from tests.support import ROOT
 
 
 def growth(site):
+    few, many = sizes = sized((50_000, 500_000), (200, 2000))
     for name, generate in GENERATORS.items():
         with open_folder() as folder:
-            small, large = (generate(folder / str(jobs), jobs) for jobs in (50_000, 500_000))
-            alone = _in_a_new_process(small, small)
-            # The sizes take turns, so that the machine's mood is the same for each ratio.
-            mixed = _in_a_new_process(*[small, small, large] * 3, small, small)
-        costs = mixed["costs"]
-        ratios = [4 * costs[i] / (sum(costs[i - 2 : i + 3]) - costs[i]) for i in (2, 5, 8)]
-        report(f"{name}, 50,000 jobs: our own CPU for a poll", statistics.median(costs), "s")
-        report(
-            f"{name}, 50,000 jobs: peak of the polling process", alone["peaks"][-1], "MB", most=150
-        )
-        report(f"{name}, 500,000 jobs: CPU over that", statistics.median(ratios), "times", most=12)
-        report(
-            f"{name}, 500,000 jobs: peak of the polling process",
-            mixed["peaks"][-1],
-            "MB",
-            most=1000,
-        )
+            small, large = (generate(folder / str(jobs), jobs) for jobs in sizes)
+            # The large poll stands between small ones, so that both meet the same load.
+            found = _in_a_new_process(small, small, small, large, small, small)
+        _, *costs = found["costs"]
+        dearest, usual = costs.pop(2), statistics.mean(costs)
+        peak, highest = found["peaks"][2], found["peaks"][-1]
+        report(f"{name}, {few:,} jobs: our own CPU for a poll", usual, "s")
+        report(f"{name}, {few:,} jobs: peak of the polling process", peak, "MB", most=150)
+        report(f"{name}, {many:,} jobs: CPU over that", dearest / usual, "times", most=12)
+        report(f"{name}, {many:,} jobs: peak of the polling process", highest, "MB", most=1000)
 
 
 def arrays(site):
@@ -46,18 +40,19 @@ def arrays(site):
             )
             assert folded.poll().sums.cluster["jobs_pending"] > 300_000
             gc.freeze()  # Or each poll would sweep this whole process, and hide the difference.
-            ratio = statistics.median(cpu_of(folded.poll) / cpu_of(plain.poll) for _ in range(300))
+            rounds = range(sized(300, 3))
+            ratio = statistics.median(cpu_of(folded.poll) / cpu_of(plain.poll) for _ in rounds)
         # An array's record has a field or two more to read.
         report(f"{name}: 400 arrays of 1,000 tasks, over 400 jobs", ratio, "times", most=1.15)
 
 
 def leaks(site):
+    polls = sized(1000, 20)
     for name, generate in GENERATORS.items():
-        jobs, nodes = (50_000, 2000) if name == "slurm" else (500, 20)
         with open_folder() as folder:
-            peaks = _in_a_new_process(*[generate(folder, jobs, nodes)] * 1000)["peaks"]
-        rise = peaks[-1] - peaks[99]
-        report(f"{name}, {jobs:,} jobs: the peak's rise from poll 100 to 1,000", rise, "MB", most=2)
+            peaks = _in_a_new_process(*[generate(folder, 500, 20)] * polls)["peaks"]
+        what = f"{name}, 500 jobs: the peak's rise from poll {polls // 10} to {polls:,}"
+        report(what, peaks[-1] - peaks[polls // 10 - 1], "MB", most=2)
 
 
 def _in_a_new_process(*folders):

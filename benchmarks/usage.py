@@ -1,20 +1,16 @@
-"""What `usage --by` and `report` cost over a month of unlike runs in a slurmdbd. Run it as root.
+"""What `usage --by` and `report` cost over a month of unlike runs in a real slurmdbd.
 
 The yardstick is one sacct that lists the same runs with their steps, and the fields that the totals
 rest on. Our figures include the commands that we run.
 """
 
-import argparse
 import json
-import os
-import subprocess
 import sys
 import time
-from typing import NamedTuple
 
+from benchmarks import measure
 from tests.lab import lab
 
-MOST_WALL, MOST_CPU, MOST_GROWTH, MOST_MB = 1.25, 5, 1.2, 300
 SPAN = 30 * 86400
 FIELDS = (
     "JobIDRaw,User,Account,Partition,State,Submit,Eligible,Start,End,ElapsedRaw,AllocTRES,"
@@ -60,22 +56,42 @@ FROM (
 """
 
 
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
+def usage(site):
+    runs = measure.sized(100_000, 1000)
+    with lab("slurm") as cluster:
+        period = fill(cluster, runs)
+        # sacct goes first and last, so that a change in the machine's load meets both sides.
+        first = yardstick(cluster, *period)
+        ours = {name: ask(cluster, site, runs, *period) for name, ask in COMMANDS.items()}
+        last = yardstick(cluster, *period)
+    wall, cpu = (first.wall + last.wall) / 2, (first.cpu + last.cpu) / 2
+    measure.report(f"sacct, {runs:,} runs: wall time", wall, "s")
+    measure.report(f"sacct, {runs:,} runs: CPU", cpu, "s")
+    for name, found in ours.items():
+        what = f"{name}, {runs:,} runs:"
+        measure.report(f"{what} wall time over sacct's", found.wall / wall, "times", most=1.25)
+        measure.report(f"{what} CPU over sacct's", found.cpu / cpu, "times", most=5)
+        measure.report(f"{what} peak", found.megabytes, "MB")
+
+
+def usage_growth(site):
+    few, many = sizes = measure.sized((100_000, 1_000_000), (200, 2000))
+    costs = {}
+    with lab("slurm") as cluster:
+        for runs in sizes:
+            period = fill(cluster, runs)
+            for name, ask in COMMANDS.items():
+                costs[name, runs] = ask(cluster, site, runs, *period)
+    for name in COMMANDS:
+        what, small, large = f"{name}, {many:,} runs:", costs[name, few], costs[name, many]
+        measure.report(f"{what} CPU over that of {few:,}", large.cpu / small.cpu, "times", most=12)
+        measure.report(f"{what} peak", large.megabytes, "MB", most=300)
 
 
 def cost(cluster, output, *command):
     """Run a command in the lab, with its output in a file."""
     with open(output, "wb") as file:
-        began = time.monotonic()
-        child = subprocess.Popen(cluster.argv(*command), stdout=file, cwd="/")
-        _, status, used = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"{command[0]} ended with {child.returncode}")
-    return Cost(time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
+        return measure.cost_of(cluster.argv(*command), stdout=file, cwd="/")
 
 
 def fill(cluster, runs):
@@ -87,18 +103,18 @@ def fill(cluster, runs):
     return origin, origin + SPAN + 1
 
 
-def totals(cluster, runs, since, until):
+def totals(cluster, site, runs, since, until):
     output = cluster.folder / "totals"
     flags = ["--by", "account,user", "--format", "json", "--since", since, "--until", until]
-    found = cost(cluster, output, sys.executable, "-m", "gmond_batch", "usage", *flags)
+    found = cost(cluster, output, site.command, "usage", *flags)
     if (counted := json.loads(output.read_text())["total"]["jobs"]) != runs:
         sys.exit(f"the totals have {counted} of {runs} jobs")
     return found
 
 
-def report(cluster, runs, since, until):
+def report(cluster, site, runs, since, until):
     output, flags = cluster.folder / "report", ["--since", since, "--until", until]
-    found = cost(cluster, output, sys.executable, "-m", "gmond_batch", "report", *flags)
+    found = cost(cluster, output, site.command, "report", *flags)
     if f"{runs:,} jobs ended in the period" not in output.read_text():
         sys.exit(f"the report does not have all {runs} jobs")
     return found
@@ -110,41 +126,3 @@ COMMANDS = {"usage --by": totals, "report": report}
 def yardstick(cluster, since, until):
     listing = ["sacct", "-anPD", "--noconvert", f"-Suts{since}", f"-Euts{until}", "-o", FIELDS]
     return cost(cluster, cluster.folder / "listing", *listing)
-
-
-def show(what, found):
-    print(f"{what:24} {found.wall:8.1f} {found.cpu:12.1f} {found.megabytes:8.0f}", flush=True)
-
-
-def main(argv=()):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=int, nargs="*", default=[100_000, 1_000_000])
-    fewest, *more = sorted(parser.parse_args(argv).runs)
-    print(f"{'':24}  seconds  CPU seconds  peak MB")
-    with lab("slurm") as cluster:
-        period = fill(cluster, fewest)
-        rounds = [
-            [yardstick(cluster, *period), *(f(cluster, fewest, *period) for f in COMMANDS.values())]
-            for _ in range(3)
-        ]
-        theirs, *least = (Cost(*map(min, zip(*costs))) for costs in zip(*rounds))
-        ours, missed = dict(zip(COMMANDS, least)), False
-        show(f"sacct, {fewest:,}", theirs)
-        for name, found in ours.items():
-            show(f"{name}, {fewest:,}", found)
-            wall, cpu = found.wall / theirs.wall, found.cpu / theirs.cpu
-            print(f"  {wall:.2f} times sacct's wall time, and {cpu:.2f} times its CPU")
-            missed |= wall > MOST_WALL or cpu > MOST_CPU
-        for runs in more:
-            period = fill(cluster, runs)
-            for name, measure in COMMANDS.items():
-                found = measure(cluster, runs, *period)
-                show(f"{name}, {runs:,}", found)
-                missed |= found.cpu / runs > MOST_GROWTH * ours[name].cpu / fewest
-                missed |= found.megabytes > MOST_MB
-    if missed:
-        sys.exit("a target is missed")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -5,14 +5,14 @@ import random
 import subprocess
 import sys
 
-from benchmarks.measure import cpu_of, memory_of, report
+from benchmarks.measure import cpu_of, memory_of, report, sized
 from gmond_batch.backends import Scope
 from gmond_batch.metrics.cards import CARD_STATS
 from gmond_batch.readings import Finder
 from tests.readings.support import HOUR, Scheduler, job, node, on, serving, xml
 from tests.support import ROOT
 
-HOSTS, CARDS = 2000, 4
+CARDS = 4
 #: As many others as gmond's own modules publish, beside cpu_idle and cpu_num.
 _OTHER_METRICS = 22
 _METRIC = """\
@@ -28,20 +28,21 @@ SLOPE="both" SOURCE="gmond">
 
 
 def dump(site):
-    document = _document(random.Random(1))
+    hosts = sized(2000, 40)
+    document = _document(hosts, random.Random(1))
     with serving(document) as server:
-        argv = [sys.executable, "-m", __name__, server.address]
+        argv = [sys.executable, "-m", __name__, server.address, str(hosts)]
         done = subprocess.run(argv, stdout=subprocess.PIPE, check=True, cwd=ROOT)
     cost, rise = json.loads(done.stdout)
-    what = f"{HOSTS:,} hosts of {CARDS} cards, {len(document) / 1e6:.0f} MB of XML"
+    what = f"{hosts:,} hosts of {CARDS} cards, {len(document) / 1e6:.0f} MB of XML"
     report(f"{what}: CPU to read and judge", cost, "s", most=5)
     report(f"{what}: rise of the peak", rise, "MB", most=50)
 
 
-def _document(chance):
+def _document(count, chance):
     """A quarter of the cards are idle."""
     hosts = []
-    for number in range(HOSTS):
+    for number in range(count):
         values = {f"metric_{i}": chance.randrange(10**6) for i in range(_OTHER_METRICS)}
         values |= {"cpu_idle": chance.uniform(0, 100), "cpu_num": 16, "gpu_num": CARDS}
         for card in range(CARDS):
@@ -57,17 +58,17 @@ def _document(chance):
     return xml(*hosts)
 
 
-def _find(address):
+def _find(address, hosts):
     """Every card has a job of its own, so every node must be split."""
-    nodes = [node(f"n{number}", cpus=16) for number in range(HOSTS)]
-    jobs = [job(number, 1, f"n{number // CARDS}", cpus=4) for number in range(HOSTS * CARDS)]
+    nodes = [node(f"n{number}", cpus=16) for number in range(hosts)]
+    jobs = [job(number, 1, f"n{number // CARDS}", cpus=4) for number in range(hosts * CARDS)]
     located = {j.id: on(int(j.id) % CARDS, host=j.hosts[0]) for j in jobs}
     finder, found = Finder(Scheduler(nodes, jobs, located, gmetad=address, card_order="index")), []
     before = memory_of("self")
     cost = cpu_of(lambda: found.append(finder.poll(Scope())))
-    assert (found[0].errors, len(found[0].waste.jobs)) == ({}, HOSTS)
+    assert (found[0].errors, len(found[0].waste.jobs)) == ({}, hosts)
     print(json.dumps([cost, memory_of("self", "VmHWM") - before]))
 
 
 if __name__ == "__main__":
-    _find(sys.argv[1])
+    _find(sys.argv[1], int(sys.argv[2]))

@@ -9,8 +9,8 @@ _NODE_FIELDS = """NodeList PartitionName CPUsState StateComplete Available Memor
     GresUsed Reason"""
 
 
-def released():
-    """squeue and sinfo, as release 1.0.0 runs them."""
+def plain():
+    """One sinfo of 10 fields and one squeue of 23: what the most basic metrics need."""
     env = {**os.environ, "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "LC_ALL": "C"}
     flags = ["--all", "--local", "--noheader", "-O"]
     return [

@@ -32,7 +32,7 @@ def _line(row, fields):
 
 def _job(job, is_array):
     hours, minutes = divmod(60 + job.number * 7 % 997, 60)
-    megabytes = job.cpus * (100 + job.number * 13 % 1999)
+    per_cpu = 100 + job.number * 13 % 1999
     return {
         **dict.fromkeys(["JobID", "ArrayJobID"], job.number + 1),
         **dict.fromkeys(["NumCPUs", "NumTasks"], job.cpus),
@@ -43,8 +43,10 @@ def _job(job, is_array):
         "Partition": job.queue,
         "UserName": job.user,
         "Account": f"project{job.user[-1]}",
-        "tres-alloc": f"cpu={job.cpus},mem={megabytes}M,node=1,billing={job.cpus}",
-        "NumNodes": 1,
+        "tres-alloc": f"cpu={job.cpus},mem={job.cpus * per_cpu}M,node=1,billing={job.cpus}",
+        **dict.fromkeys(["NumNodes", "MinCpus", "cpus-per-task"], 1),
+        "MinMemory": f"{per_cpu}M",
+        "QOS": "normal",
         "NodeList": job.node or "",
         "TimeLimit": f"{hours}:{minutes:02}:00",
         "Name": f"run_{job.number}",
