@@ -17,7 +17,7 @@ _SEEDS = [
 
 
 def _addresses():
-    settings = backends.Settings(demo=True, backends=("slurm",))
+    settings = backends.Settings().with_params({"demo": "yes", "backend": "slurm"})
     cluster = Cluster("slurm", lambda: backends.connect(settings)["slurm"], lambda: 0)
     door = TokenDoor("user1")
     visitor = create_app({"slurm": cluster}, door).test_client()
