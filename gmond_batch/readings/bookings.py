@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Optional
+from typing import NamedTuple, Optional, Union
 
 from gmond_batch.model import Job, JobState, Node, Placement, Snapshot
+from gmond_batch.model.history import Run
 
 
 class Tenant(NamedTuple):
@@ -29,9 +30,15 @@ class Holding(NamedTuple):
     cards: Optional[tuple[int, ...]] = None
 
 
+def unique_id(job: Union[Job, Run]) -> str:
+    """A job's id, after the server that numbered it where each counts its own, as schedds do."""
+    server, mark, _ = (job.serial or "").rpartition("#")
+    return f"{server}{mark}{job.id}"
+
+
 def run_of(job: Job) -> str:
     """A key that tells one run of a job from all others."""
-    return f"{job.id}/{job.task}/{job.started}"
+    return f"{unique_id(job)}/{job.task}/{job.started}"
 
 
 def tenants(snapshot: Snapshot, now: float, suspended: Mapping[str, float]) -> list[Tenant]:

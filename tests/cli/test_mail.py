@@ -5,13 +5,15 @@ import email.policy
 import fcntl
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from gmond_batch.answers.waste.notices import Mentioned, Notice
 from gmond_batch.errors import Error
 from gmond_batch.system import sendmail
-from tests.readings.support import cards, host, serving, xml
-from tests.support import FIXTURES, cli, stand_in
+from tests.readings.support import cards, host, job, serving, xml
+from tests.support import FIXTURES, cli, settings, stand_in
 
 
 class Post:
@@ -87,6 +89,18 @@ def test_nothing_is_sent_that_cannot_be_remembered(post):
     (post.folder / "state").chmod(0o777)
     done = post.waste("--notify")
     assert (done.returncode, "another user can write" in done.stderr, post.taken()) == (1, True, {})
+
+
+def test_a_job_is_not_taken_for_its_namesake_on_another_schedd_or_in_a_recording(tmp_path):
+    first, second = (job(1, 1, task="0", serial=f"schedd{n}#1.0") for n in (1, 2))
+    live = settings(state_dir=tmp_path / "state")
+    mentioned = Mentioned(live, "htcondor")
+    notice = Notice("ann", (SimpleNamespace(job=first),))
+    with mentioned.updating([first, second]), mentioned.mentioning(notice):
+        pass
+    with Mentioned(live.with_params({"replay": "folder"}), "htcondor").updating([]):
+        pass
+    assert [each in Mentioned(live, "htcondor") for each in (first, second)] == [True, False]
 
 
 def test_the_demos_users_get_no_mail(post):

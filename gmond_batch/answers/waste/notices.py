@@ -13,6 +13,7 @@ from gmond_batch.answers.waste.present import WasteNow
 from gmond_batch.errors import Error, failing_to
 from gmond_batch.model import Job
 from gmond_batch.model.waste import IdleJob
+from gmond_batch.readings.bookings import unique_id
 from gmond_batch.settings import Settings
 from gmond_batch.system.state import State
 
@@ -40,7 +41,9 @@ class Mentioned:
     """
 
     def __init__(self, settings: Settings, backend_name: str) -> None:
-        self._state, self._name = State(settings), f"notified-{backend_name}"
+        # A recording lacks the live jobs, so it would make them forgotten.
+        kind = "notified-replay" if settings.replay else "notified"
+        self._state, self._name = State(settings), f"{kind}-{backend_name}"
         self._keys = self._load()
 
     def __contains__(self, job: object) -> bool:
@@ -60,7 +63,7 @@ class Mentioned:
             except BlockingIOError:
                 raise Error(f"another waste --notify is still running in {folder}") from None
             # A requeued task may be listed within the record of its array.
-            present = {(job.user, job.id) for job in listed}
+            present = {(job.user, unique_id(job)) for job in listed}
             self._keys = {key for key in self._load() if key[:2] in present}
             self._save()
             yield
@@ -89,4 +92,4 @@ class Mentioned:
 
 
 def _key(job: Job) -> tuple[str, ...]:
-    return job.user, job.id, job.task or ""
+    return job.user, unique_id(job), job.task or ""

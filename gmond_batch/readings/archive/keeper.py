@@ -9,14 +9,14 @@ from typing import Callable, Optional
 from gmond_batch.backends import Backend
 from gmond_batch.backends.idle import longest_gap
 from gmond_batch.backends.parts import Part
-from gmond_batch.errors import Error
+from gmond_batch.errors import Error, JobsHidden
 from gmond_batch.model import Job, JobState, Placement, Snapshot
 from gmond_batch.model.waste import Waste
 from gmond_batch.readings import bookings
 from gmond_batch.readings.archive import location
 from gmond_batch.readings.archive.interval import Interval
 from gmond_batch.readings.archive.record import RunRecord, unpack
-from gmond_batch.readings.archive.store import RunKey, Store
+from gmond_batch.readings.archive.store import RunKey, Store, key_of
 from gmond_batch.readings.bookings import Tenant
 from gmond_batch.readings.readings import Readings
 
@@ -70,7 +70,7 @@ class Keeper:
             )
             return
         self.warnings, self.is_on = (), False
-        is_hidden = self._hides_jobs()
+        is_hidden = isinstance(snapshot.jobs_failure, JobsHidden) or self._hides_jobs()
         if is_hidden:
             self.is_public = False
         with self._failing("open"):
@@ -115,7 +115,7 @@ class Keeper:
             interval = Interval(earlier, readings, quiet_nodes, self._settings)
             interval.add(snapshot.nodes or (), tenants, records)
             for idle in waste.jobs:
-                if record := self._running.get(_key(idle.job)):
+                if record := self._running.get(key_of(idle.job)):
                     record.gpus = max(record.gpus, idle.gpus)
                     record.note_waste(idle.spells, readings.taken - record.started)
             self._save(readings.taken)
@@ -123,7 +123,7 @@ class Keeper:
     def _records(self, running: Sequence[Tenant], now: float) -> dict[int, RunRecord]:
         """The record of each tenant, by its key: from memory, from the file, or a new one."""
         assert self._store
-        keys = {t.key: _key(t.job) for t in running if t.job.started}
+        keys = {t.key: key_of(t.job) for t in running if t.job.started}
         known = {**self._unsaved, **self._running}
         stored = self._store.load(key for key in keys.values() if key not in known)
         self._running, records = {}, {}
@@ -138,6 +138,9 @@ class Keeper:
                 self._failures["damage"] = f"{self.path} has a damaged record, which is left alone"
                 continue
             record = record or RunRecord(key.started, max(self._settings.gmetad_rate, 1))
+            # A record knows its nodes by their positions, which shift if the job gives some up.
+            if record.nodes_seen > len(tenant.hosts):
+                continue
             record.gpus = max(record.gpus, tenant.job.gpus or 0)
             record.advance(now - key.started)
             self._running[key] = records[tenant.key] = record
@@ -171,10 +174,6 @@ class Keeper:
             self._failures[step] = f"internal error: {type(error).__name__}; please report it"
         causes = "; ".join(dict.fromkeys(self._failures.values()))
         self.errors = {ARCHIVE: causes} if causes else {}
-
-
-def _key(job: Job) -> RunKey:
-    return RunKey.of(job.id, job.task, job.started or 0)
 
 
 def _booked(snapshot: Snapshot) -> dict[str, tuple[int, Optional[float]]]:

@@ -12,7 +12,8 @@ from gmond_batch.model import Job
 from gmond_batch.model.archive import RunUse
 from gmond_batch.model.history import Run
 from gmond_batch.readings.archive import location, record, store, wire
-from gmond_batch.readings.archive.store import RunKey, Stored
+from gmond_batch.readings.archive.store import RunKey, Stored, key_of
+from gmond_batch.readings.bookings import unique_id
 
 #: The name of the archive's reply in a recording.
 REPLY = "archive"
@@ -29,12 +30,12 @@ class Archived(NamedTuple):
     error: Optional[str] = None
 
     def of(self, run: Union[Run, Job]) -> Optional[RunUse]:
-        return self.uses.get((run.id, run.task, run.started))
+        return self.uses.get((unique_id(run), run.task, run.started))
 
 
 def lookup(backend: Backend, runs: Iterable[Union[Run, Job]]) -> Archived:
     """Ask the file or the URL of the `archive` setting, or a recording. Never raises `Error`."""
-    asked = {RunKey.of(run.id, run.task, run.started): run for run in runs if run.started}
+    asked = {key_of(run): run for run in runs if run.started}
     try:
         found = _find(backend, list(asked))
     except Error as error:
@@ -52,7 +53,7 @@ def lookup(backend: Backend, runs: Iterable[Union[Run, Job]]) -> Archived:
             damaged += 1
             continue
         if started == key.started or _lies_within(use, run):
-            uses[run.id, run.task, run.started] = use
+            uses[unique_id(run), run.task, run.started] = use
     problem = f"the archive has damaged records ({damaged} of those asked for)" if damaged else None
     return Archived(uses, exists=True, error=problem)
 

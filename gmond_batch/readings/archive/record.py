@@ -64,6 +64,11 @@ class RunRecord:
         self.step = step
         self.gpu_points, self.cpu_points, self.memory_points = Points(), Points(), Points()
 
+    @property
+    def nodes_seen(self) -> int:
+        """The least number of nodes that the run has had."""
+        return max([self.node_count, *(card.node + 1 for card in self.cards)])
+
     def advance(self, now: float) -> None:
         """Note that it still runs, and thin the timeline until that moment fits in it."""
         self.last_seen = max(now, self.last_seen)

@@ -10,10 +10,13 @@ import sqlite3
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import NamedTuple, Optional, Union
 
 from gmond_batch.errors import Error, failing_to
+from gmond_batch.model import Job
+from gmond_batch.model.history import Run
 from gmond_batch.readings.archive.record import FORMAT
+from gmond_batch.readings.bookings import unique_id
 
 KEPT_SECONDS = 400 * 86400
 #: The scheduler's history may put a start this many seconds from where its list of jobs had it.
@@ -55,6 +58,10 @@ class RunKey(NamedTuple):
         if not _NUMERIC.fullmatch(whole):
             whole = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:20]
         return cls(whole, started)
+
+
+def key_of(run: Union[Job, Run]) -> RunKey:
+    return RunKey.of(unique_id(run), run.task, run.started or 0)
 
 
 class Stored(NamedTuple):
@@ -165,9 +172,10 @@ class _Damaged(Error):
 @contextlib.contextmanager
 def _connected(path: Path, action: str, mode: str) -> Iterator[sqlite3.Connection]:
     with failing_to(action, path):
-        _status(path)
+        is_private = stat.S_IMODE(_status(path).st_mode) == _PRIVATE
     if not os.access(path, os.R_OK if mode == "ro" else os.R_OK | os.W_OK, effective_ids=True):
-        raise Error(f"cannot {action} {path}: Permission denied")
+        why = "; it is private where jobs are hidden" if is_private and mode == "ro" else ""
+        raise Error(f"cannot {action} {path}: Permission denied{why}")
     try:
         uri = f"{path.absolute().as_uri()}?mode={mode}"
         connection = sqlite3.connect(uri, _LOCK_SECONDS, isolation_level=None, uri=True)

@@ -40,10 +40,11 @@ def body(answer: WasteNow, notice: Notice) -> str:
 
 def _job(answer: WasteNow, idle: IdleJob) -> str:
     name = f' ("{idle.job.name[:_LONGEST_NAME]}")' if idle.job.name else ""
+    hours = round(idle.gpu_seconds / HOUR, 1)
+    total = f", which makes {count(hours, 'GPU-hour')} so far" if hours else ""
     return (
         f"Job {answer.label(idle.job)}{name} on {listed(idle.hosts)}: {figure(idle.gpus_wasted)} "
-        f"of {count(idle.gpus, 'GPU')} idle for {span(idle.idle_seconds)} or more, which makes "
-        f"{count(round(idle.gpu_seconds / HOUR, 1), 'GPU-hour')} so far."
+        f"of {count(idle.gpus, 'GPU')} idle for {span(idle.idle_seconds)} or more{total}."
     )
 
 

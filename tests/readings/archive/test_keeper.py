@@ -153,3 +153,25 @@ def test_a_command_writes_no_archive(site):
     site.finder.saves = False
     site.run(2 * DUMP)
     assert not site.path.exists()
+
+
+def test_jobs_of_two_schedds_with_one_id_and_start_are_kept_apart(tmp_path):
+    jobs = [job(1, 4, f"n{n}", hours=0, task="0", serial=f"schedd{n}#1.0") for n in (1, 2)]
+    with running(tmp_path, [node("n1"), node("n2")], jobs) as site:
+        site.loads = [60] * 4
+        site.run(4 * DUMP)
+    assert means(site.use(jobs[0])) == approx([0.6] * 4)
+    assert site.use(jobs[1]) is None
+
+
+def test_a_job_that_gives_up_a_node_is_followed_no_further(tmp_path):
+    wide = job(1, 8, "n0 n1", hours=0)
+    with running(tmp_path, [node("n0"), node("n1")], [wide]) as site:
+        site.loads = [60] * 4
+        site.run(4 * DUMP)
+        before = site.use(wide)
+        site.scheduler.nodes[0] = node("n0", booked=0)
+        site.scheduler.jobs = [wide._replace(gpus=4, hosts=("n1",))]
+        site.run(4 * DUMP)
+    assert [card.node for card in before.cards] == [1] * 4
+    assert site.use(wide) == before

@@ -13,6 +13,8 @@ import threading
 import pytest
 from pytest import approx
 
+from gmond_batch.errors import JobsHidden
+from gmond_batch.model import Snapshot
 from gmond_batch.readings.archive import port, store, wire
 from gmond_batch.readings.archive.lookup import lookup
 from gmond_batch.readings.archive.store import RunKey, Store
@@ -191,3 +193,9 @@ def test_where_jobs_are_hidden_the_file_and_the_port_are_closed(site):
         found = lookup(remote, [JOB])
     assert (found.uses, "hides jobs" in found.error) == ({}, True)
     assert not Store(site.path, "another scheduler").set_hidden(False)
+
+
+def test_the_file_is_closed_with_the_first_poll_that_finds_jobs_hidden(site):
+    hidden = Snapshot(NOW + site.seconds, jobs_failure=JobsHidden("Slurm", "ganglia"))
+    site.finder.keeper.note_poll(hidden)
+    assert (site.path.stat().st_mode & 0o777, site.finder.keeper.is_public) == (0o600, False)
