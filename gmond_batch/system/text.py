@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import io
 import os
+import re
+import textwrap
+from typing import Optional
 
 from gmond_batch import limits
 from gmond_batch.errors import LimitError, SettingError, failing_to
@@ -14,6 +17,26 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def wrapped(text: str, lead: str, width: Optional[int]) -> list[str]:
+    """Make a text printable, and wrap it beside a label. Without a width it stays one line."""
+    if width is None:
+        return [lead + printable(text)]
+    return textwrap.wrap(
+        printable(text),
+        max(width, 40),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def spreadsheet_cell(text: str) -> str:
+    """Make a text printable, and put a quote where a spreadsheet would begin a formula."""
+    # In some locales a spreadsheet begins a new cell at a semicolon.
+    return re.sub(r"""(?:^|(?<=;))(?=[\s"]*[-=+@])""", "'", printable(text))
 
 
 def excerpt(output: bytes, length: int = 200) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import statistics
-import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from typing import Optional
@@ -18,7 +17,7 @@ from gmond_batch.answers.job.watched import Watched
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import Resource
 from gmond_batch.system import durations, words
-from gmond_batch.system.text import printable
+from gmond_batch.system.text import printable, wrapped
 from gmond_batch.views import why
 
 UNKNOWN = "?"
@@ -35,7 +34,7 @@ def as_text(report: JobReport, width: Optional[int] = None) -> str:
     is_only_waiting = report.waiting and report.state is Standing.PENDING and not report.array
     blocks = []
     if not is_only_waiting:
-        blocks.append([line for text in report.summary for line in _wrapped(text, "", width)])
+        blocks.append([line for text in report.summary for line in wrapped(text, "", width)])
     if report.waiting:
         blocks.append([why.as_text(report.waiting, width)])
     if report.array:
@@ -163,13 +162,13 @@ def _labelled_lines(report: JobReport, width: Optional[int]) -> Iterator[str]:
         lead = _lead("" if position else "Next time")
         if advice.line and width and len(lead + advice.sentence) > width:
             # The line must stay in one piece to be pasted.
-            yield from _wrapped(f"{advice.text}:", lead, width)
-            yield from _wrapped(advice.line, _lead(""), None)
+            yield from wrapped(f"{advice.text}:", lead, width)
+            yield from wrapped(advice.line, _lead(""), None)
         else:
-            yield from _wrapped(advice.sentence, lead, width)
+            yield from wrapped(advice.sentence, lead, width)
     for label, texts in sections(report).items():
         for position, text in enumerate(texts):
-            yield from _wrapped(text, _lead("" if position else label), width)
+            yield from wrapped(text, _lead("" if position else label), width)
 
 
 def sections(report: JobReport) -> dict[str, list[str]]:
@@ -214,18 +213,3 @@ def clock(moment: float) -> str:
 
 def _lead(label: str) -> str:
     return f"  {label}".ljust(_INDENT)
-
-
-def _wrapped(text: str, lead: str, width: Optional[int]) -> list[str]:
-    # Names, accounts and paths are other people's text.
-    text = printable(text)
-    if width is None:
-        return [lead + text]
-    return textwrap.wrap(
-        text,
-        max(width, 40),
-        initial_indent=lead,
-        subsequent_indent=" " * len(lead),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Optional
 
@@ -17,11 +16,9 @@ from gmond_batch.answers.jobs import JobList
 from gmond_batch.model import JobEnd
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import Missing, Run
-from gmond_batch.system.text import printable
+from gmond_batch.system.text import spreadsheet_cell
 from gmond_batch.views import job as job_view
 
-#: Where a spreadsheet would begin a formula. In some locales it begins a cell at a semicolon.
-_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@])""")
 #: An array's end is the first of these that one of its tasks had.
 _WORST_FIRST = (JobEnd.FAILED, JobEnd.TIMEOUT, JobEnd.CANCELLED, JobEnd.COMPLETED, None)
 _NO_JOB = JobRecord("", Standing.UNKNOWN, (Run("", ""),))
@@ -183,4 +180,4 @@ def _cell(value: Any) -> Any:
         value = " ".join(value)
     if isinstance(value, bool):
         return str(value).lower()
-    return _FORMULA.sub("'", printable(value)) if isinstance(value, str) else value
+    return spreadsheet_cell(value) if isinstance(value, str) else value

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import json
-import re
 import time
 from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple, Optional
@@ -13,10 +12,7 @@ from typing import Any, Callable, NamedTuple, Optional
 from gmond_batch.answers.totals import Row, Totals
 from gmond_batch.model.history import MissingKind
 from gmond_batch.system import durations
-from gmond_batch.system.text import printable
-
-#: Where a spreadsheet would begin a formula. In some locales it begins a cell at a semicolon.
-_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@])""")
+from gmond_batch.system.text import printable, spreadsheet_cell
 
 
 def _hours(hours: float) -> str:
@@ -80,7 +76,7 @@ def as_csv(totals: Totals) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*totals.by, *_figures(totals.total)])
     for row in (*totals.rows, totals.total):
-        names = [_FORMULA.sub("'", printable(name)) for name in row.names or _total_names(totals)]
+        names = [spreadsheet_cell(name) for name in row.names or _total_names(totals)]
         writer.writerow([*names, *_figures(row).values()])
     return text.getvalue()
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, Optional
 
 from gmond_batch.model.explanation import Explanation
 from gmond_batch.system import words
-from gmond_batch.system.text import printable
+from gmond_batch.system.text import printable, wrapped
 
 _INDENT = 12
 _LONGEST_NAME = 16
@@ -17,16 +16,16 @@ _LEAST_ROOM = 30
 
 def as_text(answer: Explanation, width: Optional[int] = None) -> str:
     """A summary and some labelled lines. Without a width, no line is wrapped."""
-    lines = _wrapped(answer.summary, "", width)
+    lines = wrapped(answer.summary, "", width)
     for label, text in entries(answer):
         lead = f"  {label}".ljust(_INDENT)
         advice, colon, command = text.rpartition(": ")
         # Advice may end in a command, which must stay in one piece to be pasted.
         is_command = text in answer.advice and colon and not command.endswith(".")
         if is_command and width and len(lead + text) > width:
-            lines += [*_wrapped(f"{advice}:", lead, width), *_wrapped(command, " " * _INDENT, None)]
+            lines += [*wrapped(f"{advice}:", lead, width), *wrapped(command, " " * _INDENT, None)]
         else:
-            lines += _wrapped(text, lead, width)
+            lines += wrapped(text, lead, width)
     return "\n".join(lines)
 
 
@@ -103,18 +102,3 @@ def entries(answer: Explanation) -> Iterator[tuple[str, str]]:
     for label, texts in sections.items():
         for position, text in enumerate(filter(None, texts)):
             yield ("" if position else label), text
-
-
-def _wrapped(text: str, lead: str, width: Optional[int]) -> list[str]:
-    # Jobs' names and nodes' reasons are other people's text.
-    text = printable(text)
-    if width is None:
-        return [lead + text]
-    return textwrap.wrap(
-        text,
-        max(width, 40),
-        initial_indent=lead,
-        subsequent_indent=" " * len(lead),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
