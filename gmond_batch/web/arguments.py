@@ -21,14 +21,16 @@ ROWS_PER_PAGE = 100
 _NAME = re.compile(r"\w[\w.@+:/ -]{0,127}")
 _MOST_NAMES, _MOST_HOSTS = 20, 10_000
 _LONGEST_TEXT = 200
+#: In characters. Escaped in a URL, such a list still fits into Apache's 8,190.
+LONGEST_HOSTS = 2500
 _LARGEST_NUMBER = 1e9
 
 
-def text(key: str) -> str:
+def text(key: str, longest: int = _LONGEST_TEXT) -> str:
     """Return an argument that is only ever compared, or an empty text."""
     value = request.args.get(key, "").strip()
-    if len(value) > _LONGEST_TEXT:
-        raise BadRequest(f"The {key} is over {_LONGEST_TEXT} characters long.")
+    if len(value) > longest:
+        raise BadRequest(f"The {key} is over {longest:,} characters long.")
     return value
 
 
@@ -44,12 +46,13 @@ def names(key: str) -> tuple[str, ...]:
 
 def hosts(key: str, *, patterns: bool = False) -> tuple[str, ...]:
     """Return the hosts of a list such as `node[001-004]`. With `patterns`, `gpu*` passes too."""
+    typed = text(key, LONGEST_HOSTS)
     try:
-        found = hostlist.expand(text(key))
+        found = hostlist.expand(typed)
     except Error as error:
         raise BadRequest(f"The {key} is no list of hosts: {error}.") from None
     _checked(key, [name.replace("*", "x") for name in found] if patterns else found, _MOST_HOSTS)
-    if len(found) > _MOST_NAMES and "*" in text(key):
+    if len(found) > _MOST_NAMES and "*" in typed:
         raise BadRequest(f"The {key} has over {_MOST_NAMES} patterns.")
     return tuple(dict.fromkeys(found))
 

@@ -5,16 +5,21 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Hashable
-from concurrent.futures import Future
+from concurrent import futures
 from dataclasses import dataclass, field
-from typing import Any, Callable, TypeVar
+from functools import partial
+from typing import Any, Callable, Optional, TypeVar
 
 V = TypeVar("V")
 
 
+class Late(Exception):
+    """The result is still being worked out."""
+
+
 @dataclass
 class _Entry:
-    result: Future[Any] = field(default_factory=Future)
+    result: futures.Future[Any] = field(default_factory=futures.Future)
     #: An entry does not expire while its value is being worked out.
     expiry: float = math.inf
 
@@ -28,7 +33,14 @@ class Cache:
         self._lock = threading.Lock()
         self._entries: dict[Hashable, _Entry] = {}
 
-    def get(self, key: Hashable, compute: Callable[[], V], seconds: float = math.inf) -> V:
+    def get(
+        self,
+        key: Hashable,
+        compute: Callable[[], V],
+        seconds: float = math.inf,
+        patience: Optional[float] = None,
+    ) -> V:
+        """Keep the result for `seconds`. After `patience`, raise `Late` and let the work go on."""
         with self._lock:
             now = self._clock()
             self._entries = {k: e for k, e in self._entries.items() if e.expiry > now}
@@ -37,12 +49,21 @@ class Cache:
             entry = self._entries[key] = self._entries.pop(key, _Entry())
             if len(self._entries) > self._size:
                 del self._entries[next(iter(self._entries))]
-        if is_first:
+
+        def work() -> None:
             try:
-                entry.result.set_result(compute())
+                settle = partial(entry.result.set_result, compute())
             except Exception as error:
-                entry.result.set_exception(error)
+                settle = partial(entry.result.set_exception, error)
             entry.expiry = self._clock() + seconds
+            settle()
+
+        if is_first and patience is None:
+            work()
+        elif is_first:
+            threading.Thread(target=work, daemon=True).start()
+        if not futures.wait([entry.result], patience).done:
+            raise Late
         value: V = entry.result.result()
         return value
 

@@ -109,7 +109,9 @@ class Cluster:
         with self._polling:
             return lookup.explain_listed(self.backend, snapshot, job_id, asker, privacy)
 
-    def query(self, key: Hashable, ask: Callable[[Backend], V], seconds: float) -> V:
+    def query(
+        self, key: Hashable, ask: Callable[[Backend], V], seconds: float, patience: Optional[float]
+    ) -> V:
         """Return what `ask` answers, or what it answered for this key in the last `seconds`."""
 
         def in_turn() -> V:
@@ -123,7 +125,7 @@ class Cluster:
                 self._places.release()
 
         try:
-            return self._queries.get(key, in_turn, seconds)
+            return self._queries.get(key, in_turn, seconds, patience)
         except Busy:
             self._queries.forget(key)
             raise

@@ -23,7 +23,7 @@ from gmond_batch.views.nodes import phrases
 from gmond_batch.views.status import data, sentences, totals
 from gmond_batch.views.terminal import pen
 from gmond_batch.views.waste import present
-from gmond_batch.web import shapes
+from gmond_batch.web import arguments, shapes
 
 #: A word that may be a job's id or a node's name. It does not end in a full stop.
 _WORD = re.compile(r"(\w(?:[\w.-]*\w)?(?:\[[\d,-]+\])?)")
@@ -46,6 +46,7 @@ def install(environment: Environment) -> None:
     )
     environment.globals.update(
         Colour=Colour,
+        LONGEST_HOSTS=arguments.LONGEST_HOSTS,
         colour_of=colour_of,
         ending=ending,
         here=here,
@@ -92,8 +93,8 @@ def colour_of(stat: str) -> str:
 
 def here(**changes: Any) -> str:
     """Return this page's address with other arguments. An empty value removes one."""
-    arguments = {**request.args.to_dict(), "token": None, **changes}
-    query = urlencode({key: value for key, value in arguments.items() if value})
+    merged = {**request.args.to_dict(), "token": None, **changes}
+    query = urlencode({key: value for key, value in merged.items() if value})
     return quote(request.script_root + request.path) + (f"?{query}" if query else "")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable, Optional
 
 from gmond_batch.backends import Backend, Scope
-from gmond_batch.errors import LimitError
+from gmond_batch.errors import Error, LimitError
 from gmond_batch.model import Job, Placement, Snapshot
 from gmond_batch.model.explanation import Explanation, Standing
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
@@ -67,6 +67,16 @@ class Shield(Backend):
 
     def detect(self) -> Optional[str]:
         return None
+
+
+class WithoutHistory(Shield):
+    """Stands in while the real query waits for the history."""
+
+    def history(self, query: HistoryQuery) -> History:
+        raise Error(f"{self.title} has not answered yet")
+
+    def locate(self, jobs: Sequence[Job]) -> dict[Job, tuple[Placement, ...]]:
+        return {}
 
 
 def _at_most(most: int, runs: Iterable[Run]) -> Iterator[Run]:

@@ -79,9 +79,7 @@ class Sight(NamedTuple):
         """Return a failure's message, unless it could quote something that is hidden."""
         if self.is_whole:
             return message
-        return (
-            f"{self.title} gave no usable answer; `gmond-batch doctor` tells an administrator why"
-        )
+        return f"{self.title} gave no usable answer; these pages' log tells an administrator why"
 
     def snapshot(self, whole: Snapshot) -> Snapshot:
         """Return the visitor's part of a poll. A field that is not named here stays hidden."""

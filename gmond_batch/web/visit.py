@@ -18,16 +18,19 @@ from gmond_batch.errors import Error, JobsHidden
 from gmond_batch.model import Snapshot
 from gmond_batch.model.explanation import Explanation
 from gmond_batch.model.privacy import Privacy
-from gmond_batch.web.cluster import Cluster
+from gmond_batch.web.cache import Late
+from gmond_batch.web.cluster import Busy, Cluster
 from gmond_batch.web.door import Visitor
 from gmond_batch.web.links import GangliaWeb
-from gmond_batch.web.shield import Shield
+from gmond_batch.web.shield import Shield, WithoutHistory
 from gmond_batch.web.sight import Sight
 
 V = TypeVar("V")
 
 #: For how many seconds a total over a period is kept. Other queries last for one `refresh_rate`.
 TOTALS_SECONDS = 300
+#: For how many seconds the page of a node or a job waits for the history.
+PATIENCE = 8
 #: The most runs that one list holds in memory. A total holds none.
 MOST_RUNS = 200_000
 
@@ -160,11 +163,13 @@ class Visit:
         *,
         totals: bool = False,
         personal: bool = False,
+        can_spare_history: bool = False,
     ) -> V:
         """Answer from a backend that hides what the visitor may not see, or from the cache.
 
         Pass `totals` for an answer that sums up users' jobs over a period, and `personal` for one
-        that must have the visitor's own past jobs, even those of a hidden queue.
+        that must have the visitor's own past jobs, even those of a hidden queue. With
+        `can_spare_history`, a slow history is given up on, and the poll alone answers.
         """
         self.need_name()
         sight = self._own_sight if personal else self.sight
@@ -178,7 +183,17 @@ class Visit:
             )
             return answer(shield), self._poll.began
 
-        value, asked = self._cluster.query((sight, question), dated, self.refresh)
+        patience = PATIENCE if can_spare_history else None
+        try:
+            value, asked = self._cluster.query((sight, question), dated, self.refresh, patience)
+        except (Busy, Late):
+            if not can_spare_history:
+                raise
+            self.refresh = min(self.refresh, PATIENCE)
+            shield = WithoutHistory(
+                self._cluster.backend, sight, self.snapshot, self._explain, None
+            )
+            return self.work_out(("no history", question), lambda _: answer(shield))
         self._oldest = min(self._oldest, asked)
         return value
 

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gmond_batch.metrics.stat import Colour
+from gmond_batch.model import Node, NodeState
+from gmond_batch.model.history import History
 from gmond_batch.web.cluster import QUERIES_AT_ONCE, QUERIES_WAITING
 from gmond_batch.web.door import ProxyDoor, TokenDoor
 from gmond_batch.web.links import GangliaWeb
@@ -193,3 +195,25 @@ def test_the_colours_are_those_of_status(admin):
     with admin.get("/static/style.css") as sheet:
         found = dict(re.findall(r"\.(\w+) \{ --colour: #(\w+)", sheet.text))
     assert found == {colour.name.lower(): colour.value for colour in Colour}
+
+
+def test_a_node_and_a_job_are_shown_while_the_history_hangs(monkeypatch):
+    monkeypatch.setattr("gmond_batch.web.visit.PATIENCE", 0.01)
+    site, thaw = Site(), threading.Event()
+    site.history = lambda query: thaw.wait() and History()
+    visitor = client(site.app(), "user1")
+    try:
+        node, known, ended = map(visitor.get, ("/node/node1", "/job/7102", "/job/7100"))
+    finally:
+        thaw.set()
+    assert [reply.status_code for reply in (node, known, ended)] == [200, 200, 503]
+    assert all("has not answered yet" in reply.text for reply in (node, known, ended))
+    assert ("user2-work" in node.text, "user1-reason" in known.text) == (True, True)
+
+
+def test_the_link_to_many_scattered_nodes_leads_to_them():
+    site = Site()
+    site.nodes += [Node(f"far{n:04}", NodeState.DOWN, 8, 0, 0) for n in range(0, 300, 3)]
+    visitor = client(site.app(), "user1")
+    [link] = page(visitor.get("/")).xpath("//*[@id='concerns']//a[contains(@href, 'far')]/@href")
+    assert visitor.get(f"{link}&format=json").json["total_rows"] == 100

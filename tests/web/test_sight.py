@@ -1,10 +1,13 @@
 """Who sees what. Each visitor follows every link, and also tries what they should not find."""
 
+from dataclasses import replace
+
 import pytest
 
+from gmond_batch.errors import JobsHidden
 from gmond_batch.model.history import History, Missing, MissingKind
 from gmond_batch.model.privacy import HIDES_ALL, Privacy
-from tests.web.support import Site, client, crawl, job, page, words
+from tests.web.support import Site, client, crawl, job, page, run, words
 
 OWN = {"user1", "7100", "7101", "7102"}
 #: What gives user2's present jobs away, their past one, and user3's in the hidden queue.
@@ -114,3 +117,47 @@ def test_a_failure_is_quoted_only_to_those_who_see_all():
         assert "poll failed" in text
         assert "user2" not in text
     assert site.failure in client(app, "admin1").get("/").text
+
+
+VAULT_HIDDEN = Privacy(hidden_queues=frozenset(["vault"]), setting="PrivateData=usage")
+
+
+def test_a_hidden_job_leaves_the_other_nodes_their_jobs():
+    site = Site(VAULT_HIDDEN)
+    site.jobs.append(job(9302, "user3", "vault", "node2"))
+    nodes = client(site.app(), "user1").get("/nodes?format=json").json["nodes"]
+    assert [node["jobs"] and len(node["jobs"]) for node in nodes] == [2, None]
+
+
+def test_a_list_says_what_it_leaves_out_and_only_then():
+    visitor = client(Site(VAULT_HIDDEN).app(), "user1")
+    assert "jobs in hidden partitions are left out" in visitor.get("/jobs").text
+    assert "Not complete" not in visitor.get("/jobs?owner=user1").text
+
+
+def test_users_outside_a_hidden_queue_share_their_queries():
+    site = Site(VAULT_HIDDEN)
+    app = site.app()
+    for user in ("user1", "user2"):
+        for url in ("/jobs", "/usage", "/job/8200", "/node/node1"):
+            assert client(app, user).get(url).status_code == 200
+    assert len(site.queries) == 4
+
+
+@pytest.mark.parametrize("url", ["/job/7099", "/jobs?owner=user1"])
+def test_a_user_finds_their_own_past_in_a_hidden_queue(url):
+    site = Site(VAULT_HIDDEN)
+    site.runs.append(run(7099, "user1", "vault", name="own-secret"))
+    app = site.app()
+    shown = [
+        "own-secret" in client(app, user).get(url).text for user in ("user2", "user1", "user2")
+    ]
+    assert shown == [False, True, False]
+
+
+def test_jobs_that_the_pages_account_cannot_see_are_not_said_to_hold_nothing():
+    site = Site(Privacy(jobs=True))
+    blind = replace(site.snapshot(), jobs=[], jobs_failure=JobsHidden("Testbed", "ganglia"))
+    site.snapshot = lambda: blind
+    reply = client(site.app(), "user1").get("/waste")
+    assert (reply.status_code, "the account that runs these pages" in reply.text) == (503, True)

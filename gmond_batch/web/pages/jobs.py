@@ -12,7 +12,8 @@ from gmond_batch.answers import sifting
 from gmond_batch.answers.job.report import report
 from gmond_batch.answers.jobs import JobFilter, JobList, join, list_jobs
 from gmond_batch.backends import Backend
-from gmond_batch.model.history import History
+from gmond_batch.errors import Error
+from gmond_batch.model.history import History, MissingKind
 from gmond_batch.views import job_data
 from gmond_batch.views import jobs as jobs_view
 from gmond_batch.web import arguments
@@ -82,9 +83,13 @@ def one(job_id: str) -> Response:
     visit.need_name()
     if not arguments.is_job_id(job_id):
         raise NotFound(f"{job_id[:60]!r} is not a job's id.")
-    ask = partial(visit.ask, ("job", job_id), lambda backend: report(backend, job_id))
+    question, about_job = ("job", job_id), partial(report, job_id=job_id)
+    ask = partial(visit.ask, question, about_job, can_spare_history=True)
     answer = ask()
     if not answer.found:
+        for lack in answer.missing:
+            if lack.kind is MissingKind.UNREADABLE:
+                raise Error(f"Job {job_id} is not in the last poll. {lack.cause.rstrip('.')}")
         answer = ask(personal=True)
     response = reply("job.html", lambda: job_data.report_object(answer), report=answer)
     response.status_code = 200 if answer.found else 404

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Optional
 
 from flask import Blueprint, Response
@@ -57,9 +58,7 @@ def one(name: str) -> Response:
     if answer is None or len(answer.nodes) != 1:
         raise NotFound(f"{visit.title} shows no node {name[:60]!r}.")
     if not visit.sight.is_anonymous:
-        listed = answer
-        answer = visit.ask(
-            ("node", listed.nodes[0].name),
-            lambda backend: with_details(listed, backend, visit.snapshot_for(listed.nodes[0].name)),
-        )
+        name = answer.nodes[0].name
+        detailed = partial(with_details, answer, snapshot=visit.snapshot_for(name))
+        answer = visit.ask(("node", name), detailed, can_spare_history=True)
     return reply("node.html", lambda: data.as_object([answer]), answer=answer, node=answer.nodes[0])
