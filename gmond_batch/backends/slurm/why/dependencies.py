@@ -45,12 +45,13 @@ class Dependencies:
             blockers.append(f"It has {len(items) - _MOST:,} more dependencies that are not met.")
         if awaited.needs_only_one(text) and len(items) > 1:
             blockers.append("Any one of these is enough.")
+        is_own = all(self._is_own(job, item) for item in items)
         finding = Finding(
             Cause.HELD,
             "it depends on another job",
             tuple(blockers),
             mentions=tuple(item.name for item in items[:_MOST] if item.job),
-            reveals=(Source.JOBS,),
+            reveals=() if is_own else (Source.JOBS,),
         )
         unplanned = [
             other for each in waiting.values() for other in each if not other.planned_start
@@ -86,6 +87,12 @@ class Dependencies:
         if not (rows or item.failed) or any(row["State"] == "PENDING" for row in rows):
             return self._pending.named_by(item)
         return []
+
+    def _is_own(self, job: Job, item: Item) -> bool:
+        """Whether a dependency names only jobs of the same user, as a singleton does."""
+        if not item.job:
+            return True
+        return {row["UserName"] for row in self._inquiry.job(item.job)} == {job.user}
 
     def _namesakes(self, job: Job) -> list[Job]:
         """A singleton waits for its user's jobs of the same name that run, or came before it."""
