@@ -103,6 +103,12 @@ def _web_address(text: str) -> str:
     return text if text.endswith(("/", ".php")) else f"{text}/"
 
 
+def _file_or_url(text: str) -> str:
+    if re.fullmatch(r"[^/]*:[0-9]+/?", text):
+        raise ValueError(f"{text!r} lacks the http:// of a collector's address")
+    return text
+
+
 def _address(text: str) -> str:
     split_address(text)
     return text
@@ -247,7 +253,7 @@ class Settings:
         "the Ganglia clusters that hold the scheduler's nodes, besides this host's own, separated "
         "by commas")
     archive: str = _setting(
-        WASTE, Syntax("FILE|URL", str), "/var/lib/gmond-batch/archive.sqlite",
+        WASTE, Syntax("FILE|URL", _file_or_url), "/var/lib/gmond-batch/archive.sqlite",
         "where the collector keeps what each job's GPUs did; on other hosts, http://HOST:PORT of "
         "that collector's listen port; or off")
     idle_after: float = _setting(

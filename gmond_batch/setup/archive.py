@@ -62,7 +62,10 @@ def _access_faults(file: str, trial: Trial) -> Findings:
         fix = f"install -d -o {user} {shlex.quote(folder)}"
         yield Fault(f"no archive is kept, as there is no {folder}", fix)
     elif not trial.can_write_in(folder):
-        fix = f"chown {user} {shlex.quote(folder)}, or set archive to a file in another folder"
+        # Any other folder may be the system's, such as /var/lib, and must keep its owner.
+        is_ours = folder == os.path.dirname(location.DEFAULT)
+        new_folder = "set archive to a file in a new folder, which install makes"
+        fix = f"chown {user} {folder}" if is_ours else new_folder
         yield Fault(f"no archive is kept, as user {user} cannot write in {folder}", fix)
     elif os.path.exists(file) and not trial.can_write(file):
         fix = f"chown {user} {shlex.quote(file)}"

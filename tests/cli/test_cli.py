@@ -99,6 +99,7 @@ def test_version():
         (["--demo", "--gmond-conf", "/nonesuch"], "cannot read /nonesuch: No such file"),
         (["--listen", "9780"], "listen: '9780' is not HOST:PORT"),
         (["--listen", "head"], "listen: 'head' names no port"),
+        (["--archive", "head:9780"], "archive: 'head:9780' lacks the http://"),
         (["--gmetad", "head:70000"], "gmetad: 'head:70000' is not HOST:PORT"),
         ([], "found no squeue, qstat"),
     ],

@@ -254,6 +254,8 @@ def test_a_local_gmetad_is_chosen_and_the_archive_is_prepared(host, site, gmond,
         assert [fault for fault in doctor() if "fix: chown ganglia /var/lib/gmond-batch" in fault]
         host.run("tee", "/var/lib/gmond-batch/archive.sqlite", input="no database")
         assert [fault for fault in doctor() if "torque: archive: " in fault and "backup" in fault]
+        said = install("--archive=/var/lib/archive.sqlite")
+        assert ("a new folder" in said, "chown ganglia" in said) == (True, False)
         install("--archive=off")
         assert not [fault for fault in doctor() if "archive" in fault]
         install("--gmetad=", "--archive=")
