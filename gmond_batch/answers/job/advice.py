@@ -175,9 +175,9 @@ def _gpus(record: JobRecord) -> Optional[Change]:
     held, unused = record.last.gpus, record.unused_gpus
     if not (held and unused):
         return None
-    if unused >= held:
-        return Change(0, False, "never used any; if it should, check that its program finds them")
     verb = "never used" if record.state is Standing.ENDED else "has not yet used"
+    if unused >= held:
+        return Change(0, False, f"{verb} any; if it should, check that its program finds them")
     return Change(held - unused, False, f"{verb} {unused} of its {words.figure(held)}")
 
 

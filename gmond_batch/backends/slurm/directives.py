@@ -21,9 +21,11 @@ def directive(resource: Resource, wanted: Run) -> Optional[str]:
         return f"--ntasks=1 --cpus-per-task={wanted.cpus}"
     if resource is Resource.GPUS and wanted.gpus:
         kind = f"{wanted.gpu_types[0][0]}:" if len(wanted.gpu_types) == 1 else ""
-        return (
-            f"--gres=gpu:{kind}{wanted.gpus:g}" if nodes == 1 else f"--gpus={kind}{wanted.gpus:g}"
-        )
+        if nodes == 1:
+            return f"--gres=gpu:{kind}{wanted.gpus:g}"
+        # sbatch refuses fewer GPUs than nodes.
+        fewer_nodes = f"--nodes={wanted.gpus:g} " if wanted.gpus < nodes else ""
+        return f"{fewer_nodes}--gpus={kind}{wanted.gpus:g}"
     if resource is Resource.TASKS:
         return f"--array={wanted.indices}"
     return None

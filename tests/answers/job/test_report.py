@@ -116,6 +116,11 @@ def test_cards_that_were_never_used_are_given_up(with_archive):
     assert "|▄. █|" in found["explanation"]
 
 
+def test_a_job_that_needs_fewer_cards_than_it_had_nodes_gives_up_nodes_too(with_archive):
+    found = with_archive(run(gpus=2, node_count=2), card(0, 0.9), card(0, 0)._replace(node=1))
+    assert found["advice"] == ["Ask for 1 GPU, as it never used 1 of its 2: --nodes=1 --gpus=1"]
+
+
 def test_a_card_that_was_seldom_seen_is_not_called_unused(with_archive):
     found = with_archive(run(gpus=2), card(0, 0.9, HOUR), card(1, 0, HOUR))
     assert (found["advice"], found["gpu_coverage"]) == ([], 0.5)
