@@ -4,26 +4,29 @@ import argparse
 import os
 import sys
 
-<<<<<<< Updated upstream
-from benchmarks import archive, gmond, htcondor, live, measure, meter, scale, slurm, usage, waste
-=======
-from benchmarks import archive, gmond, htcondor, live, measure, pages, scale, torque, waste
->>>>>>> Stashed changes
+from benchmarks import (
+    archive,
+    gmond,
+    htcondor,
+    live,
+    measure,
+    meter,
+    pages,
+    scale,
+    slurm,
+    usage,
+    waste,
+)
 from tests.lab import open_folder
 from tests.lab.site import Site
 
 BENCHMARKS = {
     each.__name__: each
     for each in [
-<<<<<<< Updated upstream
         *(slurm.slurm, slurm.requests, slurm.job, live.gridengine, htcondor.htcondor),
-=======
-        *(live.slurm, live.gridengine, htcondor.htcondor, torque.own_share, waste.dump),
-        *(archive.archive, pages.pages),
->>>>>>> Stashed changes
         *(scale.growth, scale.arrays, scale.leaks),
         *(gmond.footprint, gmond.records, gmond.crashes),
-        *(waste.dump, archive.archive),
+        *(waste.dump, archive.archive, pages.pages),
         *(usage.usage, usage.usage_growth, meter.meter),
     ]
 }
