@@ -11,6 +11,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Optional
 
 from gmond_batch import backends
@@ -28,6 +29,8 @@ from gmond_batch.settings import (
     parse,
     sift,
 )
+from gmond_batch.setup import unit
+from gmond_batch.setup.layout import Layout
 from gmond_batch.system import accounts, durations
 from gmond_batch.system.text import printable
 
@@ -211,10 +214,13 @@ def flag_params(args: argparse.Namespace) -> dict[str, str]:
     return params
 
 
-def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Settings:
-    """The installed module's params, with the flags on top.
+def settings_of(
+    args: argparse.Namespace, *, publishing: bool = False, root: Path = Path("/")
+) -> Settings:
+    """The settings of the installed module and service, with the flags on top.
 
-    A publisher `beside_module`, of other backends than the module's, has no use for its params.
+    A command that is itself `publishing` takes none of the service's, and the module's only if it
+    does not publish other backends instead. The service's unit is looked for under `root`.
     """
     flags = flag_params(args)
     if hasattr(args, "owner") and unheeded_user(flags.get("user")):
@@ -222,20 +228,21 @@ def settings_of(args: argparse.Namespace, *, beside_module: bool = False) -> Set
             f"--user says who polls, which only root can choose; for the jobs of {args.user}, "
             f"use --owner {args.user}"
         )
-    installed, complaints = sift(_installed_params(flags.get("gmond_conf")))
-    if beside_module:
-        own, theirs = (Settings().with_params(params).backends for params in (flags, installed))
-        if own and not set(own) & set(theirs):
-            installed, complaints = {}, []
+    module, complaints = sift(_module_params(flags.get("gmond_conf")))
+    own = set(_backends_of(flags))
+    if publishing and own and not own & set(_backends_of(module)):
+        module, complaints = {}, []
     for complaint in complaints:
         complain(f"{pyconf.NAME}: {complaint}")
-    settings = Settings().with_params(overlay(installed, flags))
+    service = {} if publishing else _service_params(flags.get("gmond_conf"), root)
+    settings = Settings().with_params(overlay(_joined(module, service), flags))
     if (settings.demo or settings.replay) and not flags.keys() & {"demo", "replay"}:
-        complain(f"these figures are a recording's, as {pyconf.NAME} says")
+        source = unit.NAME if service.keys() & {"demo", "replay"} else pyconf.NAME
+        complain(f"these figures are a recording's, as {source} says")
     return settings
 
 
-def _installed_params(named: Optional[str]) -> dict[str, str]:
+def _module_params(named: Optional[str]) -> dict[str, str]:
     path = named or Settings().gmond_conf
     try:
         return conf.read(path).params if named or os.path.exists(path) else {}
@@ -244,6 +251,37 @@ def _installed_params(named: Optional[str]) -> dict[str, str]:
             raise
         complain(f"{error}; going on without the module's params")
         return {}
+
+
+def _service_params(gmond_conf: Optional[str], root: Path) -> dict[str, str]:
+    """A service that sends to another gmond than the one that is named does not count."""
+    usual = Settings().gmond_conf
+    if not os.path.exists(conf.under(root, unit.PATH)):
+        return {}
+    try:
+        params, complaints = sift(unit.params(Layout(usual, root, tolerant=True)))
+    except Error as error:
+        complain(f"{error}; going on without the service's settings")
+        return {}
+    its_own = conf.under(root, params.get("gmond_conf") or usual)
+    if gmond_conf and os.path.realpath(gmond_conf) != os.path.realpath(its_own):
+        return {}
+    for complaint in complaints:
+        complain(f"{unit.NAME}: {complaint}")
+    return params
+
+
+def _joined(module: dict[str, str], service: dict[str, str]) -> dict[str, str]:
+    """The backends of both. Where other settings differ, the one that polls a scheduler wins."""
+    if not (module and service):
+        return module or service
+    service_wins = backends.schedulers(Settings().with_params(service))
+    params = module | service if service_wins else service | module
+    return params | {"backend": ",".join(_backends_of(service) + _backends_of(module))}
+
+
+def _backends_of(params: dict[str, str]) -> tuple[str, ...]:
+    return Settings().with_params(params).backends
 
 
 def leave_root(user: Optional[str]) -> None:

@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = options.settings_of(args, beside_module=True)
+    settings = options.settings_of(args, publishing=True)
     if not settings.names_a_source:
         raise SettingError("name what to publish, as in: gmond-batch run --backend slurm")
     if not (settings.push or settings.textfile or settings.listen):

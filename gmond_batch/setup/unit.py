@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from gmond_batch import backends
 from gmond_batch.errors import SettingError
 from gmond_batch.settings import Settings, as_flags, split_address
-from gmond_batch.setup import MARK, archive
+from gmond_batch.setup import MARK
 from gmond_batch.setup.layout import Layout
 
 NAME = "gmond-batch.service"
@@ -86,6 +86,9 @@ def makes(state_dir: str) -> bool:
 
 def _rights(settings: Settings) -> Iterator[str]:
     """Yield the lines that grant what the hardening, or the lack of root, would deny."""
+    # Every command reads the unit, and must not wait for the archive's code to load.
+    from gmond_batch.setup import archive
+
     archive_folder = os.path.dirname(archive.file_of(settings) or "")
     folders = [os.path.dirname(settings.textfile), archive_folder]
     if match := _STATE_DIRECTORY.fullmatch(settings.state_dir):

@@ -8,6 +8,8 @@ import pytest
 
 from gmond_batch.cli import main, options, parser_of
 from gmond_batch.errors import SettingError
+from gmond_batch.settings import Settings
+from gmond_batch.setup import unit
 from tests.support import FIXTURES, cli
 from tests.views.support import backend
 
@@ -73,3 +75,40 @@ def test_an_ordinary_user_who_types_user_is_pointed_to_owner(as_nobody, capsys):
 def test_other_commands_say_that_they_cannot_change_user(as_nobody, capsys, command):
     main([command, *SLURM, "--user", "user2"])
     assert "polling as nobody, since only root can poll as user2" in "".join(capsys.readouterr())
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """Gives the settings of a command on a host with these params of the module and service."""
+
+    def settings(module, service, *flags, **how):
+        monkeypatch.setattr(options, "_module_params", lambda named: module)
+        file = tmp_path / unit.PATH.lstrip("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"[Service]\nExecStart=/usr/bin/gmond-batch run {service}\n")
+        return options.settings_of(parser_of("status").parse_args(flags), root=tmp_path, **how)
+
+    return settings
+
+
+def test_commands_follow_the_service_and_flags_win(installed):
+    service = "--backend=slurm --gmetad=mon:8651 --timeout=7"
+    found = installed({}, service, "--timeout=9")
+    assert (found.backends, found.gmetad, found.timeout) == (("slurm",), "mon:8651", 9)
+    assert not installed({}, service, "--demo").gmetad
+    assert installed({}, service, "--gmond-conf=/etc/other.conf").backends == ()
+    assert installed({}, service, publishing=True) == Settings()
+
+
+@pytest.mark.parametrize(
+    ("module", "service", "timeout"), [("nvidia", "slurm", 7), ("slurm", "nvidia", 5)]
+)
+def test_a_module_and_a_service_that_share_the_work(installed, module, service, timeout):
+    found = installed({"backend": module, "timeout": "5"}, f"--backend={service} --timeout=7")
+    assert (set(found.backends), found.timeout) == ({"slurm", "nvidia"}, timeout)
+
+
+@pytest.mark.parametrize("damage", ["--timeout=soon", "--env='open"])
+def test_a_damaged_unit_is_named_and_stops_no_command(installed, capsys, damage):
+    assert installed({"backend": "slurm"}, damage).backends == ("slurm",)
+    assert unit.NAME in capsys.readouterr().err
