@@ -294,17 +294,31 @@ class Opening(NamedTuple):
 
 
 def openings(path: Path) -> list[Opening]:
-    """Yield each way in which another user could change `path`, which need not exist."""
-    path = path.absolute()
-    # A link can be replaced where it stands, and its target where that stands.
-    targets = [Path(os.path.realpath(step)) for step in (*reversed(path.parents), path)]
-    places = dict.fromkeys(place for t in targets for place in (*reversed(t.parents), t))
+    """List each way in which another user could change `path`, which need not exist."""
+    target = Path(os.path.realpath(path))
     found = []
-    for place in places:
+    for place in way_to(path):
         with contextlib.suppress(OSError):
-            if who := _other_writer(place, is_ancestor=place != targets[-1]):
+            if not place.is_symlink() and (
+                who := _other_writer(place, is_ancestor=place != target)
+            ):
                 found.append(Opening(place, who))
     return found
+
+
+def way_to(path: Path) -> list[Path]:
+    """List each folder, link and file that is passed on the way to `path`, which need not exist."""
+    names, here, links = list(path.absolute().parts), Path("/"), 0
+    passed = []
+    while names and links <= _MOST_LINKS:
+        place = Path(os.path.normpath(here / names.pop(0)))
+        passed.append(place)
+        try:
+            names[:0] = place.readlink().parts
+            links += 1
+        except OSError:
+            here = place
+    return list(dict.fromkeys(passed))
 
 
 def other_writer(path: Path) -> Optional[str]:

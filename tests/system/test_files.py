@@ -196,3 +196,14 @@ def test_a_sticky_folder_guards_only_what_is_in_it(folder):
     folder.path.chmod(0o1777)
     assert files.other_writer(folder.path / "file") is None
     assert files.other_writer(folder.path) == f"every user can write {folder.path}"
+
+
+def test_a_link_between_two_links_can_be_replaced_too(tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o777)
+    (tmp_path / "file").touch()
+    (shared / "second").symlink_to("../file")
+    (tmp_path / "first").symlink_to(shared / "second")
+    (tmp_path / "loop").symlink_to("loop")
+    assert files.openings(tmp_path / "first") == [(shared, files.EVERY_USER)]
+    assert files.openings(tmp_path / "loop") == []
