@@ -38,6 +38,8 @@ class Reserved(NamedTuple):
     #: The CPUs that it holds on all its nodes together.
     total_cpus: int = 0
     flags: frozenset[str] = frozenset()
+    #: The only users who may run jobs in it. It is empty where that goes by another rule.
+    users: tuple[str, ...] = ()
 
 
 def read(runner: Runner) -> list[Reserved]:
@@ -67,7 +69,7 @@ def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
         hosts=() if hosts == "(null)" else tuple(hostlist.expand(hosts)),
         maintenance="MAINT" in flags,
     )
-    held = fields.get("TRES", "")
+    held, users = fields.get("TRES", ""), fields.get("Users", "(null)")
     cores, cpus = natural(fields.get("CoreCnt", "0")), natural(tres.amounts(held).get("cpu", "0"))
     threads = max(cpus // cores, 1) if cores else 1
     listed_cores = _CORES.findall(rest.partition(" TRES=")[0])
@@ -79,6 +81,7 @@ def _reserved(name: str, start: str, end: str, rest: str) -> Reserved:
         gpu_types=tres.tres_gpu_types(held),
         total_cpus=cpus,
         flags=flags,
+        users=() if users.startswith(("(null)", "-")) else tuple(users.split(",")),
     )
 
 

@@ -66,6 +66,8 @@ class Finding(NamedTuple):
     mentions: tuple[str, ...] = ()
     #: A visitor from whom one of these is hidden gets only the `meaning`.
     reveals: tuple[Source, ...] = tuple(Source)
+    #: Whether the scheduler is known to go on planning a start that this blocker does not allow.
+    voids_plan: bool = False
 
 
 class Plan(NamedTuple):
@@ -87,6 +89,8 @@ class Evidence(NamedTuple):
     demands: tuple[Demand, ...] = ()
     #: Whatever else the job or its queue asks for, as phrases: "its constraint [a*2&b]".
     unweighed: tuple[str, ...] = ()
+    #: Its seats by licence, if any one of these licences is enough.
+    license_choices: tuple[tuple[str, int], ...] = ()
     plan: Optional[Plan] = None
     #: What could not be found out, as whole sentences.
     notes: tuple[str, ...] = ()

@@ -68,4 +68,5 @@ def explain_pending(
         if not queues or any(queue in queues for queue in job.queues)
     ]
     hearing = Hearing(witness, snapshot, NOTHING_HIDDEN)
-    return [hearing.answer(jobs[0].id, verdict, jobs) for verdict, jobs in hearing.groups(pending)]
+    groups = hearing.groups(pending)
+    return [hearing.answer(hearing.name(jobs), verdict, jobs) for verdict, jobs in groups]

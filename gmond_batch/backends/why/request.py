@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Optional
 
-from gmond_batch.model import Job, Node, Snapshot
+from gmond_batch.model import Node
 
 #: The resources that every scheduler has. Memory is in bytes. A type of GPU is "gpu:a100", in
 #: lower case. Any other resource goes by the scheduler's name for it.
@@ -148,16 +148,3 @@ def _memory(node: Node) -> Optional[Stock]:
     if node.withheld and not node.reserved_part:
         return Stock(node.memory, node.memory_used, 0, left)
     return Stock(node.memory, node.memory_used, left)
-
-
-def pools_of(job: Job, snapshot: Snapshot, queue_word: str) -> list[Pool]:
-    """A pool for each of a job's queues, or the whole cluster where queues own no nodes."""
-    hosts = [host_of(node) for node in snapshot.nodes or ()]
-    queues = [queue for queue in snapshot.queues if queue.name in job.queues]
-    if not queues or any(queue.nodes is None for queue in queues):
-        return [Pool("the cluster", hosts)]
-    pools = []
-    for queue in queues:
-        members = set(queue.nodes or ())
-        pools.append(Pool(f"{queue_word} {queue.name}", [h for h in hosts if h.name in members]))
-    return pools

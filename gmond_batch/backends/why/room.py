@@ -22,7 +22,7 @@ from gmond_batch.backends.why.request import (
     free_amounts,
     idle_amounts,
 )
-from gmond_batch.model import Cause, Job, License
+from gmond_batch.model import Cause, License
 from gmond_batch.model.explanation import Shortage
 from gmond_batch.system import words
 
@@ -73,9 +73,11 @@ def short(demand: Demand) -> Optional[Finding]:
     )
 
 
-def short_licenses(job: Job, licenses: Sequence[License]) -> Iterator[Finding]:
+def short_licenses(
+    wanted: Sequence[tuple[str, int]], licenses: Sequence[License]
+) -> Iterator[Finding]:
     by_name = {licence.name: licence for licence in licenses}
-    for name, seats in job.licenses:
+    for name, seats in wanted:
         licence = by_name.get(name)
         if licence and seats > licence.free:
             stock = Stock(

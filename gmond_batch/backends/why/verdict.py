@@ -38,7 +38,7 @@ def judge(job: Job, evidence: Evidence, snapshot: Snapshot, privacy: Privacy) ->
     plan = evidence.plan
     if plan is None and job.planned_start is not None:
         plan = Plan(job.planned_start, ",".join(job.planned_hosts))
-    if plan and plan.start < snapshot.taken:
+    if plan and (plan.start < snapshot.taken or any(f.voids_plan for f in evidence.findings)):
         plan = None
     findings = [*filter(None, map(room.never, evidence.demands)), *evidence.findings]
     findings = list(_admissible(findings, evidence, plan))
@@ -47,7 +47,7 @@ def judge(job: Job, evidence: Evidence, snapshot: Snapshot, privacy: Privacy) ->
         findings = [finding for finding in findings if finding.wait is None]
     elif cause is Cause.CAPACITY or not findings:
         findings += filter(None, map(room.short, evidence.demands))
-        findings += room.short_licenses(job, snapshot.licenses or ())
+        findings += _short_licenses(job, evidence, snapshot)
     findings.sort(key=lambda finding: GRAVEST_FIRST.index(finding.cause))
     findings = [_as_visible(finding, privacy) for finding in findings]
     gravest = [finding for finding in findings if finding.cause is cause]
@@ -84,6 +84,17 @@ def _admissible(
             yield finding._replace(cause=Cause.CAPACITY, proof=None, wait=None)
         else:
             yield finding._replace(wait=None, until=None)
+
+
+def _short_licenses(job: Job, evidence: Evidence, snapshot: Snapshot) -> list[Finding]:
+    choices = evidence.license_choices
+    short = list(room.short_licenses(choices or job.licenses, snapshot.licenses or ()))
+    if not choices:
+        return short
+    if len(short) < len(choices):
+        return []
+    *others, last = short
+    return [*others, last._replace(blockers=(*last.blockers, "Any one of these is enough."))]
 
 
 def _cause(job: Job, findings: Sequence[Finding], plan: Optional[Plan]) -> Cause:

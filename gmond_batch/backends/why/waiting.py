@@ -52,6 +52,14 @@ class Hearing:
         found = [(verdict, jobs) for (verdict, _), jobs in groups.items()]
         return sorted(found, key=lambda group: WORST_FIRST.index(group[0].cause))
 
+    def name(self, records: Sequence[Job]) -> str:
+        """The first record's id, with its tasks if the array's other tasks get another answer."""
+        job = records[0]
+        own = [record for record in records if _family(record) == _family(job)]
+        is_part = sum(record.tasks for record in own) < self._pending_tasks[_family(job)]
+        names = self._names(own) if is_part else []
+        return names[0] if len(names) == 1 else job.id
+
     def answer(self, name: str, verdict: Verdict, records: Sequence[Job]) -> Explanation:
         """Word a verdict. The first record's job is its subject, and commands act on them all."""
         job, now = records[0], self._snapshot.taken

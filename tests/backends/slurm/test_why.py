@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from gmond_batch import backends
-from gmond_batch.backends.slurm.why import remedies, shape
+from gmond_batch.backends.base import Scope
+from gmond_batch.backends.slurm.why import awaited, remedies, shape
 from gmond_batch.model import Job, JobState
 from gmond_batch.runner.recording import DEMO, MANIFEST, Recording
 from gmond_batch.views import why as answers
@@ -177,3 +178,66 @@ def test_a_command_names_only_the_tasks_that_wait(indices, whole, runs, name):
     waiting = Job("7", JobState.PENDING, "ann", ("batch",), 1, indices=indices)
     running = [waiting._replace(state=JobState.RUNNING, task="1", indices=None)] * runs
     assert remedies.job_names([waiting], whole, [waiting, *running]) == [name]
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("AllowAccounts=proj1", "broken"),
+        ("AllowAccounts=science", "capacity"),
+        ("DenyAccounts=science", "broken"),
+        ("DenyAccounts=proj2", "broken"),
+        ("DenyAccounts=proj1", "capacity"),
+    ],
+)
+def test_slurm_plans_a_job_whose_account_the_partition_refuses(demo, rule, cause):
+    """Job 134 is of proj2, whose parent is science."""
+    demo.change("22.05.8", "24.05.1", "config")
+    demo.change("(?<=batch AllowGroups=ALL )AllowAccounts=ALL", rule, "partitions")
+    answer = demo.why(134)
+    assert (answer["cause"], answer["start"] is None) == (cause, cause == "broken")
+    polled = backends.connect(settings(replay=demo.folder))["slurm"].poll(Scope())
+    assert [job.cause for job in polled.jobs if job.id == "134"] == [cause]
+
+
+def test_a_plan_behind_a_broken_job_is_no_promise(demo):
+    demo.change("22.05.8", "24.05.1", "config")
+    demo.change(r"(?m)^(distill@.*)proj1", r"\1proj2", "jobs")
+    demo.change("(?<=gpu AllowGroups=ALL )AllowAccounts=ALL", "AllowAccounts=proj1", "partitions")
+    ahead, behind = demo.why(123), demo.why(124)
+    assert (ahead["passes"], behind["passes"], behind["start"]) == (True, False, None)
+    assert "Slurm keeps node010 for job 122, which cannot start." in behind["blockers"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "passes"), [("TIME_FLOAT", False), ("HOURLY", False), ("DAILY", True)]
+)
+def test_a_reservation_that_comes_again_must_leave_a_gap(demo, flag, passes):
+    """Job 140 needs the node for an hour, and the reservation holds it for four."""
+    demo.change("MAINT,", f"MAINT,{flag},", "reservation_details")
+    answer = demo.why(140)
+    assert (answer["passes"], answer["start"] is not None) == (passes, passes)
+
+
+@pytest.mark.parametrize(("user", "is_named"), [("user2", False), ("user1", True)])
+def test_a_magnetic_reservation_withholds_nothing_from_its_users(demo, user, is_named):
+    demo.change(r"MAINT,(.*?)Users=root", rf"MAGNETIC,\1Users={user}", "reservation_details")
+    assert ("firmware holds node005" in demo.why(140)["explanation"]) == is_named
+
+
+@pytest.mark.parametrize(("other", "shortages"), [("solver:2", 2), ("cad", 0)])
+def test_of_licences_with_or_all_must_be_short(demo, other, shortages):
+    demo.change("solver:1", f"solver:1|{other}", "jobs")
+    found = [each["resource"] for each in demo.why(129)["shortages"]]
+    assert found.count("license:solver") == shortages
+
+
+@pytest.mark.parametrize(
+    ("waiter", "named"), [({"task": "2"}, ["72"]), ({"indices": "3-4"}, []), ({}, ["71", "72"])]
+)
+def test_with_aftercorr_a_task_waits_only_for_its_counterpart(waiter, named):
+    job = Job("8", JobState.PENDING, "ann", ("batch",), 1, serial="80")
+    tasks = [job._replace(id="7", task=task, serial=f"7{task}") for task in "12"]
+    (item,) = awaited.items("aftercorr:7_*(unfulfilled)")
+    found = awaited.Pending([*tasks, job._replace(**waiter)]).named_by(item, "80")
+    assert [each.serial for each in found] == named

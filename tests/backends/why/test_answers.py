@@ -8,7 +8,7 @@ from gmond_batch.answers.why import about_jobs, about_pending
 from gmond_batch.backends.base import Backend
 from gmond_batch.backends.why import lookup, proofs
 from gmond_batch.backends.why.evidence import JOBS, Evidence, Finding, Plan, Proof, Remedy, Source
-from gmond_batch.backends.why.request import Chunk, Demand, Request, amounts, pools_of
+from gmond_batch.backends.why.request import Chunk, Demand, Pool, Request, amounts, host_of
 from gmond_batch.errors import CommandError, Error, JobsHidden
 from gmond_batch.model import (
     Cause,
@@ -40,6 +40,15 @@ NODES = [
 ]
 
 
+def pools_of(job, snapshot):
+    """A pool for each of a job's queues, or the whole cluster where queues own no nodes."""
+    hosts = [host_of(node) for node in snapshot.nodes]
+    queues = [queue for queue in snapshot.queues if queue.name in job.queues]
+    if not queues or any(queue.nodes is None for queue in queues):
+        return [Pool("the cluster", hosts)]
+    return [Pool(f"queue {q.name}", [h for h in hosts if h.name in q.nodes]) for q in queues]
+
+
 class Scheduler(Backend):
     title = "Sched"
 
@@ -59,7 +68,7 @@ class Scheduler(Backend):
 
     def evidence(self, job, snapshot):
         self.asked.append(job.id)
-        pools = pools_of(job, snapshot, "queue")
+        pools = pools_of(job, snapshot)
         pools = [dataclasses.replace(pool, can_grow=self.can_grow) for pool in pools]
         return self.told._replace(demands=(Demand(self.request or needs(cpu=job.cpus), pools),))
 

@@ -164,6 +164,12 @@ def _minutes(text: str) -> Optional[int]:
     return (math.ceil(duration(text) / 60) or None) if text[:1].isdigit() else None
 
 
+def license_choices(text: str) -> tuple[tuple[str, int], ...]:
+    """The seats of `a:2|b`, of which one licence is enough. Any other form gives nothing."""
+    found = re.findall(r"([^|:]+)(?::(\d{1,10}))?", text) if "|" in text else ()
+    return tuple((name, int(seats or 1)) for name, seats in found)
+
+
 def simple_constraint(text: str) -> Optional[tuple[frozenset[str], bool]]:
     """The features of `a&b` or of `a|b`, and whether one is enough. Other forms give `None`."""
     if re.fullmatch(r"\[[\w.:|-]+\]", text):  # The nodes must also agree on which they have.

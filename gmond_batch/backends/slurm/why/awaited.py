@@ -47,9 +47,18 @@ class Pending:
 
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._families = defaultdict(list)
+        self._by_serial = {}
         for job in jobs:
             if job.state is JobState.PENDING:
                 self._families[job.id].append(job)
+                self._by_serial[job.serial] = job
 
-    def named_by(self, item: Item) -> list[Job]:
-        return ids.find_listed(ids.JobId(item.job, item.task), self._families.get(item.job, ()))
+    def named_by(self, item: Item, serial: Optional[str] = None) -> list[Job]:
+        """Given the `serial` of the record that waits, only those that all its tasks wait for."""
+        named = ids.find_listed(ids.JobId(item.job, item.task), self._families.get(item.job, ()))
+        waiter = self._by_serial.get(serial) if serial and item.kind == "aftercorr" else None
+        if waiter and waiter.task:
+            return ids.find_listed(ids.JobId(item.job, waiter.task), named)
+        if waiter and waiter.indices:
+            return [job for job in named if job.indices == waiter.indices]
+        return named

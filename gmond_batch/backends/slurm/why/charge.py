@@ -31,16 +31,15 @@ def of(asked: Ask, site: Site, partition: str, pool: Optional[Pool]) -> Charge:
     raised_by = "for its memory or its nodes"
     if offers := _suitable(request, pool):
         # Slurm does not always count the nodes that a job needs beyond those that it asks for.
-        needed = max(nodes, _fewest_nodes(request, offers))
+        needed = max(nodes, _fewest_nodes(request, offers), _nodes_for_tasks(request))
         if asked.whole_nodes:
             sizes = _sizes(offers, CPU)
             cpus, most = max(cpus, sum(sizes[:nodes])), max(cpus, sum(sizes[-needed:]))
             raised_by = "as it takes whole nodes"
         elif site.books_cores:
-            threads = {int(offer.amounts[CPU] // (offer.amounts[CORE] or 1)) for offer in offers}
-            charges = [_in_whole_cores(request, nodes, max(each, 1)) for each in threads]
+            charges = [_in_whole_cores(request, nodes, n) for n in set(map(_threads, offers))]
             raised_by = "as it takes whole cores" if min(charges) > cpus else raised_by
-            cpus, most = min(charges), max(charges)
+            cpus, most = min(charges), max(*charges, _node_by_node(request, offers, needed))
         if asked.whole_memory and (memory := sum(_sizes(offers, MEMORY)[:nodes])):
             amounts["mem"] = memory // MIB
     amounts.update(cpu=cpus, node=nodes)
@@ -62,6 +61,29 @@ def _fewest_nodes(request: Request, offers: Sequence[Offer]) -> int:
     largest = {name: max(o.amounts.get(name, 0) for o in offers) for name, _ in request.total}
     needed = (math.ceil(asked / largest[name]) for name, asked in request.total if largest[name])
     return max(needed, default=1)
+
+
+def _nodes_for_tasks(request: Request) -> int:
+    """The nodes that --ntasks-per-node takes. It shows as more CPUs on a node than a task has."""
+    each_node = dict(request.each_node)[CPU]
+    if not request.chunks or each_node <= dict(request.chunks[0].needs).get(CPU, each_node):
+        return 1
+    nodes = math.ceil(dict(request.total)[CPU] / each_node)
+    return min(nodes, request.most_nodes or nodes)
+
+
+def _node_by_node(request: Request, offers: Sequence[Offer], nodes: int) -> int:
+    """The most CPUs that it comes to, if each node books the job's least there in whole cores."""
+    each_node = dict(request.each_node)[CPU]
+    charges: list[int] = []
+    for offer in offers:
+        threads = _threads(offer)
+        charges += [math.ceil(each_node / threads) * threads] * min(offer.hosts, nodes)
+    return sum(sorted(charges)[-nodes:])
+
+
+def _threads(offer: Offer) -> int:
+    return max(int(offer.amounts[CPU] // (offer.amounts[CORE] or 1)), 1)
 
 
 def _sizes(offers: Sequence[Offer], resource: str) -> list[int]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Optional
 
 from gmond_batch.backends.parsing.records import UNREADABLE
 from gmond_batch.backends.slurm import reasons
-from gmond_batch.backends.slurm.why import holds, meanings, obstacles, partitions
+from gmond_batch.backends.slurm.why import ask, holds, meanings, obstacles, partitions
 from gmond_batch.backends.slurm.why.accounting import Accounting
 from gmond_batch.backends.slurm.why.ask import Ask, Row
 from gmond_batch.backends.slurm.why.dependencies import Dependencies
@@ -15,12 +16,13 @@ from gmond_batch.backends.slurm.why.inquiry import Inquiry
 from gmond_batch.backends.slurm.why.line import Line
 from gmond_batch.backends.slurm.why.obstacles import Obstacles, Way
 from gmond_batch.backends.slurm.why.reserved import Reservations
-from gmond_batch.backends.why import room
-from gmond_batch.backends.why.evidence import Evidence, Finding, Proof, Remedy
+from gmond_batch.backends.why import proofs, room
+from gmond_batch.backends.why.evidence import Evidence, Finding, Proof, Remedy, Source
 from gmond_batch.backends.why.request import Demand
 from gmond_batch.backends.why.verdict import GRAVEST_FIRST
 from gmond_batch.errors import Error, ReplyError
 from gmond_batch.model import Cause, Job
+from gmond_batch.system import hostlist
 
 #: The fields of a row that no evidence rests on, unless `_is_unique` says so.
 _IDENTITY = {"JobID", "ArrayJobID", "ArrayTaskID", "Name", "PriorityLong", "EndTime"}
@@ -80,6 +82,11 @@ class Explainer:
         parts += [self._weigh(other, f"Its component {other['JobID']}") for other in others]
         findings += [finding for part in parts for finding in part.findings]
         reason, cause = row["Reason"], job.cause or Cause.CAPACITY
+        demands = tuple(demand for part in parts for demand in part.demands)
+        plan = self._line.plan([row, *others])
+        if cause is Cause.CAPACITY and not any(finding.proof for finding in findings):
+            hosts = {name for demand in demands for pool in demand.pools for name in pool.by_name}
+            findings += self._line.behind_broken(hosts, plan)
         meaning = meanings.meaning(reason)
         if cause is not Cause.BROKEN and len(job.queues) > 1 and reasons.is_refusal(reason):
             meaning = "one of its partitions refuses it, but another may take it"
@@ -88,10 +95,11 @@ class Explainer:
         return Evidence(
             meaning=meaning,
             findings=tuple(_no_graver(finding, cause) for finding in findings),
-            demands=tuple(demand for part in parts for demand in part.demands),
+            demands=demands,
             unweighed=tuple(dict.fromkeys(text for part in parts for text in part.unweighed)),
-            plan=self._line.plan([row, *others]),
-            notes=tuple(self._notes(reason, findings)),
+            license_choices=ask.license_choices(row.get("Licenses", "")),
+            plan=plan,
+            notes=tuple(self._notes(row, findings)),
         )
 
     def _other_components(self, row: Row) -> list[Row]:
@@ -115,8 +123,12 @@ class Explainer:
         if not pools or len(pools) < len(ways):
             return Evidence(findings=tuple(findings), unweighed=unweighed)
         demand = Demand(asked.request, pools, subject)
+        findings += _restarting(demand, self._site.drained_in_reboot)
         if row.get("Reservation"):
             demands, reserved = self._reservations.inside(demand, asked, row)
+        elif magnet := self._reservations.magnet(demand, asked):
+            demands, reserved = [demand], []
+            unweighed += (f"reservations, since the magnetic one {magnet} may take it",)
         else:
             demands = [self._reservations.outside(demand)]
             reserved = list(self._reservations.in_the_way(demand, asked, row["JobID"]))
@@ -161,7 +173,14 @@ class Explainer:
         for way in ways:
             yield from partitions.unweighed(way.partition, self._site.partitions)
 
-    def _notes(self, reason: str, findings: Sequence[Finding]) -> Iterator[str]:
+    def _notes(self, row: Row, findings: Sequence[Finding]) -> Iterator[str]:
+        reason = row["Reason"]
+        if self._site.config.release >= "23" and not reasons.is_refusal(reason):
+            for partition, rule in self._obstacles.open_account_rules(row):
+                yield (
+                    f"Partition {partition} {rule}. The parents of its account {row['Account']} "
+                    "are not known; unless one of them is admitted, it will never start there."
+                )
         if not self._site.sees_nodes:
             yield "Slurm hides its nodes from you, so what is free on them is not known."
         if reasons.is_limit(reason) and not any(finding.blockers for finding in findings):
@@ -194,6 +213,23 @@ def _proofs(asked: Ask, ways: Sequence[Way], subject: str) -> Iterator[Finding]:
         blockers = (f"{subject} cannot start: {asked.reason}.",)
         meaning = "one of its components is broken"
         yield Finding(Cause.BROKEN, meaning, blockers, proof=Proof.SCHEDULER, reveals=())
+
+
+def _restarting(demand: Demand, drained: set[str]) -> Iterator[Finding]:
+    """Name the `drained` nodes that a job needs. A restart does not end every drain."""
+    drained = {name for name in drained if any(name in pool.by_name for pool in demand.pools)}
+    if not drained:
+        return
+    needed = drained.intersection(demand.request.named)
+    rest = [replace(p, hosts=[h for h in p.hosts if h.name not in drained]) for p in demand.pools]
+    if needed or proofs.never_met(demand._replace(pools=rest)):
+        yield Finding(
+            Cause.CAPACITY,
+            "nodes that it needs are drained for a restart",
+            (f"It must wait for the drain and restart of {hostlist.fold(needed or drained)}.",),
+            (Remedy("Ask the administrator if the drain outlasts the restart"),),
+            reveals=(Source.NODES,),
+        )
 
 
 def _by_reason_alone(meaning: Optional[str]) -> Finding:

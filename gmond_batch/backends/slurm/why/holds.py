@@ -69,7 +69,8 @@ def _throttle(job: Job, inquiry: Inquiry) -> Finding:
     rows = inquiry.job(job.id)
     allowed = next((most for row in rows if (most := row["ArrayTaskID"].partition("%")[2])), None)
     running = sum(row["State"] in ("RUNNING", "CONFIGURING", "SUSPENDED") for row in rows)
-    blocker = f"The array allows {allowed} of its tasks to run at once, and {running:,} do."
+    verb = "does" if running == 1 else "do"
+    blocker = f"The array allows {allowed} of its tasks to run at once, and {running:,} {verb}."
     command = ("scontrol", "update", f"JobId={job.id}", "ArrayTaskThrottle=0")
     return Finding(
         Cause.POLICY,

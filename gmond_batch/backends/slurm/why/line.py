@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Optional
@@ -14,12 +14,15 @@ from gmond_batch.backends.slurm import reasons
 from gmond_batch.backends.slurm.why.ask import Row
 from gmond_batch.backends.slurm.why.inquiry import Inquiry
 from gmond_batch.backends.why import ids
-from gmond_batch.backends.why.evidence import Plan
+from gmond_batch.backends.why.evidence import Finding, Plan, Remedy
 from gmond_batch.backends.why.line import in_line
 from gmond_batch.model import Cause, Job
 from gmond_batch.system import hostlist, words
 
 _Rank = tuple[int, int]
+
+#: Seconds by which a plan may lie in the past and still be renewed: a few rounds of backfill.
+_STALE = 300
 
 
 class Line:
@@ -56,6 +59,33 @@ class Line:
                     first.setdefault(host, int(row["StartTime"]))
         return first
 
+    def behind_broken(self, hosts: Collection[str], plan: Optional[Plan]) -> Iterator[Finding]:
+        """Slurm keeps nodes idle for a broken job that it has planned, and so delays others."""
+        for row in self._planned_in_vain:
+            kept = [host for host in hostlist.expand(row["SchedNodes"]) if host in hosts]
+            if kept and not (plan and plan.start < int(row["StartTime"])):
+                job = row["JobID"]
+                yield Finding(
+                    Cause.CAPACITY,
+                    "nodes are kept for a broken job",
+                    (f"Slurm keeps {hostlist.fold(kept)} for job {job}, which cannot start.",),
+                    (Remedy(f"Ask the administrator to mend, hold or cancel job {job}"),),
+                    mentions=(job,),
+                    voids_plan=True,
+                )
+                return
+
+    @cached_property
+    def _broken(self) -> set[Optional[str]]:
+        return {job.serial for job in self._inquiry.queue if job.cause is Cause.BROKEN}
+
+    @cached_property
+    def _planned_in_vain(self) -> list[Row]:
+        # A plan that Slurm no longer renews falls behind the clock.
+        since = self._inquiry.now - _STALE
+        planned = (row for row in self._planned if int(row["StartTime"]) > since)
+        return [row for row in planned if row["JobID"] in self._broken]
+
     @cached_property
     def _planned(self) -> list[Row]:
         planned = filter(self._is_planned, self._inquiry.line)
@@ -71,11 +101,10 @@ class Line:
     def _ranked(self, queues: tuple[str, ...]) -> tuple[list[_Rank], list[int]]:
         """The sorted ranks of the jobs that wait for room there, and the tasks before each."""
         cause_of = Memo[str, Cause](lambda reason: reasons.cause("PENDING", reason))
-        broken = {job.serial for job in self._inquiry.queue if job.cause is Cause.BROKEN}
         rivals = sorted(
             (_rank(row), tasks_of(row))
             for row in self._inquiry.line
-            if cause_of[row["Reason"]] is Cause.CAPACITY and row["JobID"] not in broken
+            if cause_of[row["Reason"]] is Cause.CAPACITY and row["JobID"] not in self._broken
             if not set(queues).isdisjoint(row["Partition"].split(","))
         )
         return [rank for rank, _ in rivals], [0, *accumulate(tasks for _, tasks in rivals)]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.backends.slurm import reasons
+from gmond_batch.backends.slurm.scontrol import Record
 from gmond_batch.backends.slurm.why import charge, in_force, limits, partitions
 from gmond_batch.backends.slurm.why.accounting import Accounting
-from gmond_batch.backends.slurm.why.ask import Ask
+from gmond_batch.backends.slurm.why.ask import Ask, Row
 from gmond_batch.backends.slurm.why.in_force import Holder, Limit
 from gmond_batch.backends.slurm.why.site import Site
 from gmond_batch.backends.why import fit
@@ -52,15 +54,53 @@ class Obstacles:
         self._limits: Memo[Holder, list[Limit]] = Memo(
             lambda holder: in_force.limits(holder, accounting) if accounting else []
         )
+        self._accounting = accounting
         self._is_safe = site.config.lists("AccountingStorageEnforce", "safe")
 
     def ways(self, asked: Ask) -> list[Way]:
         return [self._way(asked, name) for name in asked.partitions]
 
+    def bars_account(self, row: Row) -> bool:
+        """Whether each of a job's partitions is proved to refuse its account."""
+        return all(
+            (lineage := self._lineage(record, row.get("Account", ""), row["UserName"]))
+            and partitions.access_rule(record, "Accounts", lineage)
+            for record in _records(self._site, row)
+        )
+
+    def open_account_rules(self, row: Row) -> Iterator[tuple[str, str]]:
+        """Each partition with a rule that refuses a job's account, unless a hidden parent helps."""
+        account = row.get("Account", "")
+        for name, record in zip(row["Partition"].split(","), _records(self._site, row)):
+            rule = partitions.access_rule(record, "Accounts", [account])
+            if (
+                rule
+                and "AllowAccounts" in record
+                and not self._lineage(record, account, row["UserName"])
+            ):
+                yield name, rule
+
+    def _lineage(self, partition: Record, account: str, user: str) -> list[str]:
+        """A job's account and all its parents, for which a partition's rule holds from 23.02.
+
+        It is empty where the partition has no such rule, or too little is known to apply it.
+        """
+        if not self._accounting or self._site.config.release < "23":
+            return []
+        if account in partition.get("DenyAccounts", "").split(","):
+            return [account] if account else []
+        if partition.get("AllowAccounts") == "ALL" or not partition:
+            return []
+        names = [each.account for each in self._accounting.associations(account, user)]
+        return names if names[-1:] == ["root"] else []
+
     def _way(self, asked: Ask, name: str) -> Way:
         site = self._site
         pool, record = site.pool(asked, name), site.partitions.get(name, {})
-        refusals = tuple(partitions.refusals(asked, name, record))
+        lineage = self._lineage(record, asked.account, asked.user)
+        by_name = site.config.release < "23" or (not lineage and reasons.is_refusal(asked.reason))
+        ruled = asked if by_name else asked._replace(account="")
+        refusals = tuple(partitions.refusals(ruled, name, record, lineage))
         met: tuple[Finding, ...] = ()
         doubts: tuple[Finding, ...] = ()
         partition_qos = record["QoS"].replace("N/A", "") if "QoS" in record else None
@@ -71,6 +111,21 @@ class Obstacles:
             doubts = tuple(limits.doubts(asked, size, found, safe=self._is_safe))
         too_large = pool is not None and fit.never_fits(asked.request, pool)
         return Way(name, pool, refusals, (*met, *doubts), too_large, bool(doubts))
+
+
+def needs_accounting(site: Site, row: Row) -> bool:
+    """Whether a job waits on a limit, or only its account's parents can tell if it is let in."""
+    return reasons.is_limit(row["Reason"]) or (
+        site.config.release >= "23"
+        and any(
+            partitions.access_rule(record, "Accounts", [row.get("Account", "")])
+            for record in _records(site, row)
+        )
+    )
+
+
+def _records(site: Site, row: Row) -> list[Record]:
+    return [site.partitions.get(name, {}) for name in row["Partition"].split(",")]
 
 
 def is_broken(asked: Ask, ways: list[Way]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Optional
 
 from gmond_batch.backends.parsing.values import duration, natural, or_none
@@ -26,12 +26,22 @@ _USUAL = {
 }
 
 
-def refusals(asked: Ask, name: str, partition: Record) -> Iterator[Finding]:
-    """Yield each rule that the job breaks.
+def refusals(asked: Ask, name: str, partition: Record, lineage: Sequence[str]) -> Iterator[Finding]:
+    """Yield each rule that the job breaks. `lineage` has its account and all parents, or nothing.
 
     A QOS, a reservation or an operator can exempt a job from a rule, so each counts as a proof only
-    once Slurm's reason agrees.
+    once Slurm's reason agrees. Nothing exempts an account, but 26.05 plans its jobs all the same.
     """
+    if lineage and (rule := access_rule(partition, "Accounts", lineage)):
+        yield Finding(
+            Cause.BROKEN,
+            "its account may not be used there",
+            (f"Partition {name} {rule}; its account is {lineage[0]}.",),
+            (Remedy(f"Submit it anew under another account, {_ELSEWHERE}"),),
+            proof=Proof.SCHEDULER,
+            reveals=(Source.QUEUES,),
+            voids_plan=True,
+        )
     for reasons, meaning, blocker, remedy in _broken_rules(asked, partition):
         agrees = re.search(f"(?:^|,)(?:{reasons})", asked.reason)
         yield Finding(
@@ -95,7 +105,7 @@ def _broken_rules(asked: Ask, partition: Record) -> Iterator[tuple[str, str, str
         ("QOS", "Qos", asked.qos, "QOSNotAllowed|Job's QOS not"),
         ("account", "Accounts", asked.account, "AccountNotAllowed|Job's account not"),
     ):
-        if own and (rule := _access_rule(partition, key, own)):
+        if own and (rule := access_rule(partition, key, [own])):
             yield (
                 reasons,
                 f"its {noun} may not be used there",
@@ -114,12 +124,15 @@ def _node_rule(asked: Ask, partition: Record) -> Optional[str]:
     return None
 
 
-def _access_rule(partition: Record, key: str, own: str) -> Optional[str]:
+def access_rule(partition: Record, key: str, own: Sequence[str]) -> Optional[str]:
+    """The rule on "Accounts" or "Qos" that keeps out a job that goes by these names."""
     allowed = partition.get(f"Allow{key}", "ALL").split(",")
     if allowed != ["ALL"]:
-        return None if own in allowed else f"admits only {words.listed(allowed)} (Allow{key})"
+        is_allowed = any(name in allowed for name in own)
+        return None if is_allowed else f"admits only {words.listed(allowed)} (Allow{key})"
     denied = partition.get(f"Deny{key}", "").split(",")
-    return f"refuses {words.listed(denied)} (Deny{key})" if own in denied else None
+    is_denied = any(name in denied for name in own)
+    return f"refuses {words.listed(denied)} (Deny{key})" if is_denied else None
 
 
 def _count(partition: Record, key: str) -> Optional[int]:

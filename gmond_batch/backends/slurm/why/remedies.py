@@ -27,7 +27,8 @@ def job_names(records: Sequence[Job], whole: bool, listed: Sequence[Job]) -> lis
     `whole` tells that they are all its pending tasks. `listed` has its other records too.
     """
     number = records[0].id
-    indices = ",".join(job.task or job.indices or "" for job in records)
+    parts = (job.task or job.indices or "" for job in records)
+    indices = ",".join(sorted(parts, key=lambda part: [span.start for span in ids.spans(part)]))
     if not indices or (
         whole and all(j.state is JobState.PENDING for j in listed if j.id == number)
     ):

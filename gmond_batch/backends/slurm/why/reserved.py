@@ -24,8 +24,8 @@ from gmond_batch.system import durations, hostlist, words
 _MOST = 3
 #: Seconds for a person to act, and for Slurm to start the job, before a window closes.
 _MARGIN = 300
-#: The flags of a reservation that comes again, or that stays ahead of the clock.
-_RECURRING = {"HOURLY", "DAILY", "WEEKDAY", "WEEKEND", "WEEKLY", "TIME_FLOAT"}
+#: By the flag of a reservation that comes again, the most hours from one start to the next.
+_PERIODS = {"HOURLY": 1, "DAILY": 24, "WEEKDAY": 3 * 24, "WEEKEND": 6 * 24, "WEEKLY": 7 * 24}
 #: The flags of a reservation whose jobs may use other nodes too.
 _OPEN = {"FLEX", "ANY_NODES"}
 _REVEALS = (Source.NODES, Source.RESERVATIONS)
@@ -41,6 +41,15 @@ class Reservations:
         """The demand of a job that is in no reservation, with what is reserved now withheld."""
         pools = [_withheld(pool, self._whole, self._parts) for pool in demand.pools]
         return demand._replace(pools=pools)
+
+    def magnet(self, demand: Demand, asked: Ask) -> Optional[str]:
+        """The name of a reservation that may take a job which did not ask for it."""
+        names = {name for pool in demand.pools for name in pool.by_name}
+        for each in self._inquiry.reservations:
+            is_for_others = each.users and asked.user not in each.users
+            if "MAGNETIC" in each.flags and not is_for_others and names & set(each.window.hosts):
+                return each.window.name
+        return None
 
     def in_the_way(self, demand: Demand, asked: Ask, serial: str) -> Iterator[Finding]:
         """Name the reservations that keep a job from starting. `demand` has nothing withheld."""
@@ -73,9 +82,14 @@ class Reservations:
         )
         if not needed:
             yield finding
-        elif any(_stays(each, self._now) for each in needed):
+        elif (no_gap := _leaves_no_gap(needed[0], end - self._now)) or _stays(needed[0], self._now):
             ask = Remedy("Ask the administrator about that reservation, or use other nodes")
-            yield finding._replace(wait=None, remedies=finding.remedies or (ask,))
+            yield finding._replace(
+                blockers=(*finding.blockers, *filter(None, [no_gap])),
+                wait=None,
+                remedies=finding.remedies or (ask,),
+                voids_plan=bool(no_gap),
+            )
         else:
             until = min(each.window.end or 0 for each in needed)
             yield finding._replace(wait="for the reservation to end", until=until)
@@ -120,7 +134,9 @@ class Reservations:
     @cached_property
     def _whole(self) -> set[str]:
         """The nodes that are reserved now, with all their cores."""
-        names = {name for name, node in self._inquiry.site.nodes.items() if node.withheld}
+        nodes = list(self._inquiry.site.nodes.values())
+        nodes = reservations.without_floating(nodes, self._inquiry.reservations)
+        names = {node.name for node in nodes if node.withheld}
         for each in self._inquiry.reservations:
             if each.active:
                 names.update(each.window.hosts)
@@ -189,7 +205,18 @@ class Reservations:
 
 def _stays(reserved: Reserved, now: float) -> bool:
     end = reserved.window.end
-    return end is None or end > now + words.HORIZON or bool(reserved.flags & _RECURRING)
+    return end is None or end > now + words.HORIZON
+
+
+def _leaves_no_gap(reserved: Reserved, seconds: float) -> Optional[str]:
+    """Say why a job of this length will meet a reservation whenever it starts, if it will."""
+    if "TIME_FLOAT" in reserved.flags:
+        return "That reservation moves with the clock, and so always lies that far ahead."
+    window = reserved.window
+    for flag in reserved.flags & _PERIODS.keys():
+        if window.end and seconds > _PERIODS[flag] * 3600 - (window.end - window.start):
+            return f"That reservation comes again ({flag}), and the job is too long for its gaps."
+    return None
 
 
 def _without(demand: Demand, whole: Sequence[Reserved]) -> Demand:

@@ -48,6 +48,12 @@ class Site:
     def in_service(self) -> set[str]:
         return {name for name, node in self.nodes.items() if node.state.in_service}
 
+    @cached_property
+    def drained_in_reboot(self) -> set[str]:
+        """The nodes that count as returning, although sinfo does not show if their drain ends."""
+        flags = {name: nodes.state_flags(n.state) for name, n in self._cluster.listed.items()}
+        return {name for name, has in flags.items() if "drain" in has and has & _RETURNING}
+
     def ask(self, row: Row) -> Ask:
         row = ask.clean(row)
         # Up to 25.11, OverSubscribe=NO is how --exclusive shows. Since then every job has it.
