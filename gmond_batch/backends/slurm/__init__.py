@@ -21,7 +21,6 @@ from gmond_batch.backends.slurm import (
     jobs,
     limits,
     privacy,
-    reasons,
     reservations,
     scontrol,
     table,
@@ -30,7 +29,7 @@ from gmond_batch.backends.slurm import (
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.machine import Machine, MachineReader
 from gmond_batch.backends.slurm.requeues import RequeuedRuns
-from gmond_batch.backends.slurm.why import broken, remedies, shape
+from gmond_batch.backends.slurm.why import broken, obstacles, remedies, shape
 from gmond_batch.backends.slurm.why.accounting import Accounting
 from gmond_batch.backends.slurm.why.site import Site
 from gmond_batch.backends.why import ids
@@ -265,14 +264,14 @@ class Slurm(Backend):
         return replace(snapshot, jobs=listed, ended=listing.ended, jobs_failure=hidden)
 
     def _with_causes(self, listing: jobs.Listing, snapshot: Snapshot, narrow: bool) -> list[Job]:
-        """Mark the broken jobs. The limits are read only while some job waits on one."""
-        accounting = None
-        if not any(reasons.is_limit(alike.shared["Reason"]) for alike in listing.requests):
+        """Mark the broken jobs. The limits are read only while some job's cause rests on them."""
+        site, accounting = self._seen, None
+        assert site is not None
+        if not any(obstacles.needs_accounting(site, alike.shared) for alike in listing.requests):
             self._job_limits.error = None
         elif self._site().enforces_limits:
             accounting = self._own_limits if narrow else self._job_limits.get(self.runner)
-        assert self._seen is not None
-        return broken.mark(listing, self._seen, accounting, snapshot.taken)
+        return broken.mark(listing, site, accounting, snapshot.taken)
 
     def _with_reservations(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
         """Most polls ask only while some node is reserved, and seldom while that stays so."""

@@ -29,10 +29,13 @@ def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: fl
     """Return the listed jobs with their causes. Without `accounting`, no limit is weighed."""
     weigher = Obstacles(site, accounting)
     broken: set[str] = set()
+    barred: set[str] = set()
     cleared: dict[str, Cause] = {}
     for alike in listing.requests:
         found = {s for sizes in _broken_sizes(alike, site, weigher) for s in alike.serials[sizes]}
         broken |= found
+        if found and weigher.bars_account(alike.shared):
+            barred |= found
         if alike.cause is Cause.BROKEN:
             milder = Cause.POLICY if reasons.is_limit(alike.shared["Reason"]) else Cause.CAPACITY
             cleared |= {
@@ -40,14 +43,17 @@ def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: fl
             }
     if not (broken or cleared):
         return listing.jobs
-    planned = {job.serial for job in listing.jobs if (job.planned_start or 0) >= now}
+    planned = {job.serial for job in listing.jobs if (job.planned_start or 0) >= now} - barred
     broken -= planned
     broken |= proofs.dependents(broken, _conditions(listing, broken)) - planned
     causes = cleared | dict.fromkeys(broken, Cause.BROKEN)
-    return [
-        job._replace(cause=causes[job.serial]) if job.serial in causes else job
-        for job in listing.jobs
-    ]
+    return [_with(job, causes[job.serial]) if job.serial in causes else job for job in listing.jobs]
+
+
+def _with(job: Job, cause: Cause) -> Job:
+    if cause is Cause.BROKEN:
+        return job._replace(cause=cause, planned_start=None, planned_hosts=())
+    return job._replace(cause=cause)
 
 
 def _broken_sizes(alike: Alike, site: Site, weigher: Obstacles) -> list[_Sizes]:
@@ -105,12 +111,12 @@ def _conditions(listing: Listing, broken: set[str]) -> Mapping[str, Sequence[Awa
     if not suspects.isdisjoint(re.findall(r":(\d+)", ",".join(listing.dependencies.values()))):
         pending = awaited.Pending(listing.jobs)
         for serial, text in listing.dependencies.items():
-            conditions[serial] += _awaited(text, pending)
+            conditions[serial] += _awaited(serial, text, pending)
     return conditions
 
 
-def _awaited(text: str, pending: awaited.Pending) -> Iterator[Awaited]:
-    named = [pending.named_by(item) for item in awaited.items(text) if not item.failed]
+def _awaited(serial: str, text: str, pending: awaited.Pending) -> Iterator[Awaited]:
+    named = [pending.named_by(item, serial) for item in awaited.items(text) if not item.failed]
     any_one = awaited.needs_only_one(text)
     # One alternative that does not wait may yet be met.
     if all(named) or not any_one:
