@@ -151,7 +151,9 @@ def test_gpu_use_is_weighted_by_what_the_archive_saw(slurm, monkeypatch):
         hour(slurm, job, "cpu=1,gres/gpu=1")
     uses = {("1", None, SINCE + HOUR): use(0.9, HOUR), ("2", None, SINCE + HOUR): use(0, HOUR / 2)}
     monkeypatch.setattr(reading, "lookup", lambda backend, runs: Archived(uses, exists=True))
-    assert totals(slurm).total.gpu_utilization == pytest.approx(0.6)
+    found = totals(slurm)
+    assert found.total.gpu_utilization == pytest.approx(0.6)
+    assert "GPU use was seen for only 50% of the GPU hours." in found.notes
 
 
 @pytest.mark.parametrize(

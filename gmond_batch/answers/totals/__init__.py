@@ -15,6 +15,7 @@ from typing import Callable, NamedTuple, Optional
 from gmond_batch.answers.totals.reading import Part, Reading, Selection
 from gmond_batch.answers.totals.sums import Sums
 from gmond_batch.backends import Backend
+from gmond_batch.model.archive import ENOUGH_COVERAGE
 from gmond_batch.model.history import ClusterSize, Missing, MissingKind, Run
 from gmond_batch.system.durations import HOUR
 from gmond_batch.system.progress import Progress, unseen
@@ -138,7 +139,7 @@ class Tally:
             self._sorted(rows),
             total,
             reading.missing,
-            reading.notes,
+            [*reading.notes, *_gpu_use_note(whole)],
             reading.users,
             reading.queues,
         )
@@ -178,6 +179,13 @@ class Tally:
         for row in rows:
             by_first[row.names[0]] += hours(row)
         return sorted(rows, key=lambda r: (-by_first[r.names[0]], r.names[0], -hours(r), r.names))
+
+
+def _gpu_use_note(whole: Sums) -> Iterator[str]:
+    seen = ratio(whole.gpu_utilization.weight, whole.gpu_seconds)
+    if seen and seen < ENOUGH_COVERAGE:
+        share = f"{seen:.0%}" if seen >= 0.01 else "under 1%"
+        yield f"GPU use was seen for only {share} of the GPU hours."
 
 
 def median_and_p90(waits: Iterable[int]) -> tuple[Optional[float], Optional[float]]:

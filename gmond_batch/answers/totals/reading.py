@@ -16,6 +16,7 @@ from gmond_batch.model.history import ClusterSize, HistoryQuery, KilledBy, Missi
 from gmond_batch.readings.archive.lookup import lookup
 from gmond_batch.system.durations import HOUR
 from gmond_batch.system.progress import Progress, unseen
+from gmond_batch.system.words import sentence
 
 #: How many runs are looked up in the archive at a time.
 _BATCH = 2_000
@@ -92,7 +93,7 @@ class Reading:
         while batch := list(islice(runs, _BATCH)):
             archived = lookup(self._backend, [run for run in batch if run.gpus and run.started])
             if archived.error:
-                self._note(f"The archive cannot be read: {archived.error}.")
+                self._note(sentence(archived.error))
             for run in batch:
                 if part := self._part(run, archived.of(run) if run.gpus else None):
                     yield part

@@ -17,19 +17,19 @@ class Mean:
     """A weighted mean of shares."""
 
     def __init__(self) -> None:
-        self._sum = self._weight = 0.0
+        self._sum = self.weight = 0.0
 
     def add(self, share: float, weight: float) -> None:
         self._sum += share * weight
-        self._weight += weight
+        self.weight += weight
 
     def merge(self, other: Mean) -> None:
         self._sum += other._sum
-        self._weight += other._weight
+        self.weight += other.weight
 
     @property
     def value(self) -> Optional[float]:
-        return self._sum / self._weight if self._weight else None
+        return self._sum / self.weight if self.weight else None
 
 
 class Sums:
