@@ -73,7 +73,9 @@ class GridEngine(Backend):
     def privacy(self) -> Privacy:
         """qstat and qhost hide nothing. Ended jobs are as private as the accounting file."""
         try:
-            is_public = bool(os.stat(self._common("accounting")).st_mode & stat.S_IROTH)
+            # It is missing until a job ends, in a new cell and after it was rotated.
+            names = sorted(n for n in os.listdir(self._common("")) if n.startswith("accounting"))
+            is_public = not names or bool(os.stat(self._common(names[0])).st_mode & stat.S_IROTH)
         except OSError:
             is_public = False
         return Privacy() if is_public else Privacy(history=True, setting="common/accounting's mode")
