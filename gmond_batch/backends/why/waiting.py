@@ -70,7 +70,8 @@ class Hearing:
         for remedy in verdict.remedies:
             if remedy.command:
                 commands.append(_filled(remedy.command, self._names(records)))
-            advice.append(f"{remedy.text}: {commands[-1]}" if remedy.command else f"{remedy.text}.")
+            text = remedy.text if advice else _as_first(remedy.text)
+            advice.append(f"{text}: {commands[-1]}" if remedy.command else f"{text}.")
         notes = list(verdict.notes)
         if alike:
             notes.insert(0, f"The same holds for {words.listed(alike)}.")
@@ -166,6 +167,12 @@ def _family(job: Job) -> tuple[str, str]:
 
 def _asking_order(job: Job) -> tuple[int, int, str]:
     return WORST_FIRST.index(job.cause), len(job.id), job.id
+
+
+def _as_first(text: str) -> str:
+    """A remedy that is worded as an alternative to waiting, where no wait comes before it."""
+    text = text.removeprefix("Or ")
+    return text[:1].upper() + text[1:]
 
 
 def _filled(command: Sequence[str], names: Sequence[str]) -> str:

@@ -241,3 +241,14 @@ def test_with_aftercorr_a_task_waits_only_for_its_counterpart(waiter, named):
     (item,) = awaited.items("aftercorr:7_*(unfulfilled)")
     found = awaited.Pending([*tasks, job._replace(**waiter)]).named_by(item, "80")
     assert [each.serial for each in found] == named
+
+
+def test_of_two_time_limits_only_the_shorter_is_advised(demo):
+    """Job 128 asks for 3 hours of a partition that allows one."""
+    demo.change(r"\bMaxWallPJ=\S*", "MaxWallPJ=100", "qos_details")
+    demo.change(r"(?m)^(soak@.*)PartitionTimeLimit", r"\1BeginTime", "jobs")
+    answer = demo.why(128)
+    assert "MaxWallPJ" in answer["explanation"]
+    assert [c for c in answer["commands"] if "TimeLimit" in c] == [
+        "scontrol update JobId=128 TimeLimit=60"
+    ]

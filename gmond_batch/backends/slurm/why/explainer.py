@@ -8,7 +8,7 @@ from typing import Optional
 
 from gmond_batch.backends.parsing.records import UNREADABLE
 from gmond_batch.backends.slurm import reasons
-from gmond_batch.backends.slurm.why import ask, holds, meanings, obstacles, partitions
+from gmond_batch.backends.slurm.why import ask, holds, meanings, obstacles, partitions, remedies
 from gmond_batch.backends.slurm.why.accounting import Accounting
 from gmond_batch.backends.slurm.why.ask import Ask, Row
 from gmond_batch.backends.slurm.why.dependencies import Dependencies
@@ -92,6 +92,7 @@ class Explainer:
             meaning = "one of its partitions refuses it, but another may take it"
         if cause is Cause.BROKEN and not any(finding.proof for finding in findings):
             findings.append(_by_reason_alone(meaning))
+        findings = remedies.with_one_time_limit(findings)
         return Evidence(
             meaning=meaning,
             findings=tuple(_no_graver(finding, cause) for finding in findings),

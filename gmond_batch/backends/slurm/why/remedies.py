@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gmond_batch.backends.why import ids
-from gmond_batch.backends.why.evidence import JOBS, Remedy
+from gmond_batch.backends.why.evidence import JOBS, Finding, Remedy
 from gmond_batch.model import Job, JobState
 
 
@@ -19,6 +19,23 @@ def release(text: str) -> Remedy:
 
 def shorten_to(minutes: int) -> Remedy:
     return update("If that is time enough, lower its time limit", f"TimeLimit={minutes}")
+
+
+def with_one_time_limit(findings: Sequence[Finding]) -> list[Finding]:
+    """Keep only the shortest of the advised time limits, since an owner cannot raise it again."""
+    minutes = {
+        remedy: int(remedy.command[-1].removeprefix("TimeLimit="))
+        for finding in findings
+        for remedy in finding.remedies
+        if remedy.command and remedy.command[-1].startswith("TimeLimit=")
+    }
+    if len(minutes) < 2:
+        return list(findings)
+    shortest = min(minutes, key=minutes.__getitem__)
+    return [
+        finding._replace(remedies=tuple(shortest if r in minutes else r for r in finding.remedies))
+        for finding in findings
+    ]
 
 
 def job_names(records: Sequence[Job], whole: bool, listed: Sequence[Job]) -> list[str]:
