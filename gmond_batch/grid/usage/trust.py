@@ -33,6 +33,16 @@ def refuse_if_open(path: Path, harm: str) -> None:
         if opening.who == files.EVERY_USER:
             command = shlex.join(["chmod", "o-w", str(opening.path)])
             raise SettingError(f"{opening}, and so could {harm}; run: {command}")
+    # In a folder like /tmp nobody can replace a file, but anyone can be the first to make it.
+    for place in files.way_to(path):
+        with contextlib.suppress(OSError):
+            maker = place.lstat().st_uid
+            if place.parent.stat().st_mode & stat.S_IWOTH and maker not in owners(place.parent):
+                command = shlex.join(["chown", "-h", user_name(os.geteuid()), str(place)])
+                raise SettingError(
+                    f"{place} is {user_name(maker)}'s, but every user could have made it, and so "
+                    f"could {harm}; close its folder with chmod o-w, or check it and run: {command}"
+                )
 
 
 def make_private(folder: files.Folder, name: str = ".") -> None:

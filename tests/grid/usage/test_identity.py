@@ -158,3 +158,16 @@ def test_a_map_in_a_folder_that_anyone_can_write_is_refused(tmp_path):
     tmp_path.chmod(0o777)
     with pytest.raises(SettingError, match=f"run: chmod o-w {tmp_path}$"):
         read_map(tmp_path / "map")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("planted", ["site", "link"])
+def test_a_map_that_anyone_could_have_made_first_is_refused(tmp_path, planted):
+    tmp_path.chmod(0o1777)
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/map").write_text("alice alpha\n")
+    (tmp_path / "link").symlink_to("site")
+    assert "alice" in vomap.read(tmp_path / "link/map").users
+    os.lchown(tmp_path / planted, 65534, -1)
+    with pytest.raises(SettingError, match=f"run: chown -h root {tmp_path / planted}$"):
+        vomap.read(tmp_path / "link/map")
