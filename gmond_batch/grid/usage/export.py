@@ -66,16 +66,18 @@ def save(found: Iterable[Record], form: Format, context: Context, path: str) -> 
 
 @contextlib.contextmanager
 def output_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all, or else a device or pipe of the caller's own."""
+    """A file that appears whole or not at all, or else a stream of the caller's own."""
     with failing_to("write", path):
         target = files.resolve(path)
-        if path.is_file() or not path.exists():
+        # /dev/stdout leads through /proc to a file that the shell has opened, perhaps with `>>`.
+        is_open = any(place.is_relative_to("/proc") for place in files.way_to(path))
+        if not is_open and (path.is_file() or not path.exists()):
             with files.writing(target) as file:
                 yield file
             return
         if os.geteuid() == 0 and not _is_roots_own(path):
             raise Error(f"cannot write {path}: it is no regular file, and may be another user's")
-        with open(path, "wb") as device:
+        with open(path, "ab") as device:
             yield device
 
 

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from lxml import etree
@@ -310,6 +311,13 @@ def test_a_record_that_apel_would_reject_shares_no_message(tmp_path, caplog):
 
 def test_an_export_into_a_pipe(programs):
     assert exported(programs, "json", "-o", "/dev/stdout") == exported(programs, "json")
+
+
+def test_an_export_to_a_redirected_stream_keeps_what_its_file_holds(tmp_path):
+    (log := tmp_path / "log").write_text("earlier\n")
+    with log.open("ab") as stream, export.output_file(Path(f"/dev/fd/{stream.fileno()}")) as file:
+        file.write(b"new\n")
+    assert log.read_text() == "earlier\nnew\n"
 
 
 def test_apel_equals_the_message_that_apel_took(tmp_path):
