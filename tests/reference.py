@@ -179,7 +179,8 @@ Each is a param in ``batch_metrics.pyconf``, and a flag of the same name::
     param refresh_rate {{ value = "60" }}          --refresh-rate 60
     param push {{ value = "no" }}                  --no-push
 
-The commands read the installed params through ``gmond_conf``, and flags win.
+The commands read the installed params through ``gmond_conf``, and the flags of
+the installed service. Their own flags win.
 The module and ``run`` poll only what ``backend`` names; commands at a terminal
 look for a scheduler if it names none. An unknown or bad param is logged and
 ignored, and a bad flag is an error. ``glue`` and ``usage`` read their sites'

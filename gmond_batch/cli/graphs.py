@@ -76,7 +76,7 @@ def _act(args: argparse.Namespace) -> actions.Result:
 
 
 def _survey(args: argparse.Namespace, root: Path) -> survey.Survey:
-    settings = survey.with_service(options.settings_of(args), options.flag_params(args), root)
+    settings = options.settings_of(args, root=root)
     options.leave_root(args.user)
     cluster = survey.cluster_name(args.cluster, settings)
     return survey.survey(options.chosen_backends(settings), settings, cluster)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends import Backend
 from gmond_batch.errors import SettingError
 from gmond_batch.ganglia import conf, graphs
 from gmond_batch.poller import Poller
-from gmond_batch.settings import Settings, overlay, sift
-from gmond_batch.setup import unit
-from gmond_batch.setup.layout import Layout
+from gmond_batch.settings import Settings
 
 
 class Survey(NamedTuple):
@@ -21,12 +18,6 @@ class Survey(NamedTuple):
     views: list[graphs.View]
     complaints: list[str]
     all_answered: bool
-
-
-def with_service(settings: Settings, flags: Mapping[str, str], root: Path) -> Settings:
-    """Put the installed service's settings over the module's, and the flags over both."""
-    params, _ = sift(unit.params(Layout(settings.gmond_conf, root, tolerant=True)))
-    return settings.with_params(overlay(params, flags))
 
 
 def cluster_name(given: Optional[str], settings: Settings) -> str:
