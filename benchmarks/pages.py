@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.generated.cluster import CLOCK, node_name, plan
 from benchmarks.generated.slurm import slurm
-from benchmarks.measure import cpu_of, report
+from benchmarks.measure import cpu_of, report, sized
 from gmond_batch import backends
 from gmond_batch.model import JobEnd
 from gmond_batch.model.history import History, Run
@@ -22,31 +22,35 @@ from gmond_batch.web.door import ProxyDoor
 from tests.lab import open_folder
 from tests.web.support import SECRET, client
 
-JOBS, NODES, ENDED = 50_000, 2000, 20_000
 PUBLIC = ("/", "/nodes", "/nodes?cpus=8&page=2", f"/node/{node_name(7)}")
 PERSONAL = (
-    *("/jobs", "/jobs?sort=-cpu_use&page=3", "/jobs?state=pending", "/jobs?owner=user001"),
-    *("/job/12", "/job/49512", "/waste", "/waste?since=1d", "/usage", "/search?q=user002"),
+    *("/jobs", "/jobs?sort=-cpu_use&page=3", "/jobs?state=pending", "/jobs?owner=user000"),
+    *("/waste", "/waste?since=1d", "/usage", "/search?q=user002"),
 )
 #: The name of each, and what the scheduler hides.
 VISITORS = {
     "an administrator": ("admin1", Privacy()),
     "nobody": (None, Privacy()),
-    "a user": ("user001", Privacy()),
-    "a user, with a hidden queue": ("user001", Privacy(hidden_queues=frozenset(["test"]))),
-    "a user, with private jobs": ("user001", Privacy(jobs=True, history=True, owners=True)),
+    "a user": ("user000", Privacy()),
+    "a user, with a hidden queue": ("user000", Privacy(hidden_queues=frozenset(["test"]))),
+    "a user, with private jobs": ("user000", Privacy(jobs=True, history=True, owners=True)),
 }
 
 
 def pages(site):
     gc.set_threshold(200_000)  # As the command does.
     with open_folder() as folder:
-        recording, runs = slurm(folder, JOBS, NODES), list(_ended_runs())
+        jobs, nodes = sized((50_000, 2000), (2000, 20))
+        recording, runs = slurm(folder, jobs, nodes), list(_ended_runs(jobs, nodes))
+        own = [job.number + 1 for job in plan(jobs, nodes) if job.user == "user000"]
+        # A job that runs, one that has ended, and the last of the user's, which waits.
+        urls = (*PUBLIC, *PERSONAL, *(f"/job/{n}" for n in (own[0], jobs + own[0], own[-1])))
         for kind, (user, privacy) in VISITORS.items():
             cluster = _cluster(recording, runs, privacy, Counter())
             cluster.poll()
-            _measure(kind, client(_app(cluster), user), PUBLIC + PERSONAL * bool(user))
-        one, fifty = (_questions(recording, runs, visitors) for visitors in (1, 50))
+            gc.collect()  # Or one page would pay for sweeping the last visitor's cluster.
+            _measure(kind, client(_app(cluster), user), urls if user else PUBLIC)
+        one, fifty = (_questions(recording, runs, urls, visitors) for visitors in (1, 50))
         report("polls and queries for 50 visitors, over those for one", fifty / one, most=1)
 
 
@@ -60,23 +64,26 @@ def _measure(kind, visitor, urls):
 
     for url in urls:
         first[url], later[url] = (cpu_of(lambda url=url: load(url)) for _ in range(2))
+    # Whoever first asks for everyone's jobs also waits for the history, and has it merged.
+    merging = {"/jobs": first.pop("/jobs")} if "/jobs" in first else {}
     for what, figures, unit, most in [
         ("CPU", later, "s", 0.3),
-        ("CPU if first after a poll", first, "s", None),
+        ("CPU if first to ask", first, "s", 0.3),
+        ("with a day's history", merging, "s", None),
         ("size", sizes, "kB", 500),
     ]:
-        worst = max(figures, key=figures.get)
-        report(f"{kind}: {what}, {worst}", figures[worst], unit, most=most)
+        if worst := max(figures, key=figures.get, default=None):
+            report(f"{kind}: {what}, {worst}", figures[worst], unit, most=most)
 
 
-def _questions(recording, runs, visitors):
+def _questions(recording, runs, urls, visitors):
     """How often the scheduler is asked while so many users open each page at once."""
     asked = Counter()
-    app = _app(_cluster(recording, runs, Privacy(), asked))
+    app = _app(_cluster(recording, runs, Privacy(hidden_queues=frozenset(["spare"])), asked))
 
     def visit(number):
-        visitor = client(app, f"user{number:03}")
-        return {visitor.get(url, follow_redirects=True).status_code for url in PUBLIC + PERSONAL}
+        visitor = client(app, f"user{number + 100:03}")
+        return {visitor.get(url, follow_redirects=True).status_code for url in urls}
 
     with ThreadPoolExecutor(visitors) as pool:
         assert set().union(*pool.map(visit, range(visitors))) == {200}
@@ -84,7 +91,11 @@ def _questions(recording, runs, visitors):
 
 
 def _app(cluster):
-    return create_app({"slurm": cluster}, ProxyDoor(SECRET, ["admin1"]))
+    app = create_app({"slurm": cluster}, ProxyDoor(SECRET, ["admin1"]))
+    # A server does this once in its life.
+    for name in app.jinja_env.list_templates():
+        app.jinja_env.get_template(name)
+    return app
 
 
 def _cluster(recording, runs, privacy, asked):
@@ -111,17 +122,17 @@ def _cluster(recording, runs, privacy, asked):
     return Cluster("slurm", connect, lambda: 0)
 
 
-def _ended_runs():
+def _ended_runs(jobs, nodes):
     ends = (*[JobEnd.COMPLETED] * 7, JobEnd.FAILED, JobEnd.TIMEOUT)
-    for job in plan(ENDED, NODES):
+    for job in plan(jobs * 2 // 5, nodes):
         ended, seconds = CLOCK - 60 - job.number * 4, 30 + job.number * 37 % 20_000
         yield Run(
-            id=str(JOBS + 1 + job.number),
+            id=str(jobs + 1 + job.number),
             user=job.user,
             name=f"past_{job.number}",
             account=f"project{job.user[-1]}",
             queue=job.queue,
-            hosts=(node_name(job.number % NODES),),
+            hosts=(node_name(job.number % nodes),),
             submitted=ended - seconds - job.number % 900,
             started=ended - seconds,
             ended=ended,

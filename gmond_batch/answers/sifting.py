@@ -13,12 +13,13 @@ from gmond_batch.model.explanation import Standing
 
 #: The words that stand for pending jobs, which a poll lists without the history.
 WAITING_STATES = (JobState.PENDING.value, *(cause.value for cause in Cause))
+_ENDS = tuple(end.value for end in JobEnd)
 #: A job has its state, and also its cause if it waits or its end if it has ended.
 STATES = (
     *(state.value for state in JobState),
     *(cause.value for cause in Cause),
     Standing.ENDED.value,
-    *(end.value for end in JobEnd),
+    *_ENDS,
 )
 ORDERS: Mapping[str, Callable[[JobRecord], Any]] = {
     "job": lambda job: (len(job.last.id), job.last.id, len(job.id), job.id),
@@ -63,16 +64,14 @@ def sifted(jobs: Sequence[JobRecord], causes: Causes, state: str, name: str) -> 
     """Keep the jobs in one of `STATES` whose names contain a text. An empty filter passes all."""
     if state in WAITING_STATES[1:]:
         jobs = [job for job in jobs if causes.of(job) == state]
+    elif state in _ENDS:
+        jobs = [job for job in jobs if job.state is Standing.ENDED and job.last.end == state]
     elif state:
-        jobs = [job for job in jobs if state in (job.state, _end(job))]
+        jobs = [job for job in jobs if job.state == state]
     if name:
         part = name.casefold()
         jobs = [job for job in jobs if part in (job.last.name or "").casefold()]
     return jobs
-
-
-def _end(job: JobRecord) -> Optional[JobEnd]:
-    return job.last.end if job.state is Standing.ENDED else None
 
 
 def ordered(jobs: Sequence[JobRecord], order: str, *, descending: bool) -> list[JobRecord]:
