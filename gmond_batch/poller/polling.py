@@ -27,7 +27,7 @@ from gmond_batch.system.clock import pause
 if TYPE_CHECKING:
     from gmond_batch.ganglia.jobs import Reporter
     from gmond_batch.ganglia.wire import Metric
-    from gmond_batch.readings import Finder
+    from gmond_batch.readings.finder import Finder
 
 #: After two slow polls in a row, a scheduler rests this many times as long as it took to answer.
 REST = 3
@@ -138,7 +138,7 @@ def _finder(backend: Backend, patience: float, clock: Callable[[], float]) -> Op
         return None
     if isinstance(backend.runner, Live) and not backend.settings.gmetad and not backend.lists_cards:
         return None
-    from gmond_batch.readings import Finder
+    from gmond_batch.readings.finder import Finder
 
     return Finder(backend, patience=patience, clock=clock)
 

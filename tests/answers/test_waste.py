@@ -12,7 +12,7 @@ from gmond_batch.backends import Scope
 from gmond_batch.model import CpuUse
 from gmond_batch.model.history import History, KilledBy, Measurement, Missing, MissingKind, Run
 from gmond_batch.model.waste import Doubt
-from gmond_batch.readings import Finder
+from gmond_batch.readings.finder import Finder
 from gmond_batch.views.waste import data
 from tests.readings.archive.support import running
 from tests.readings.support import (

@@ -7,7 +7,7 @@ from gmond_batch.errors import CommandError
 from gmond_batch.metrics.sums import sums
 from gmond_batch.model import Gpu, JobState
 from gmond_batch.model.waste import Doubt
-from gmond_batch.readings import Finder
+from gmond_batch.readings.finder import Finder
 from tests.readings.support import (
     BUSY,
     HOUR,

@@ -4,8 +4,8 @@ import contextlib
 
 from gmond_batch.backends import Scope
 from gmond_batch.model.history import Run
-from gmond_batch.readings import Finder
 from gmond_batch.readings.archive.lookup import lookup
+from gmond_batch.readings.finder import Finder
 from tests.readings.support import NOW, Scheduler, host, job, metric, serving, xml
 
 POLL, DUMP = 30, 300
