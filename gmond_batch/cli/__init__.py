@@ -7,6 +7,7 @@ its help, `EXAMPLE`, `configure(parser)` and `run(args)`, which returns the exit
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -52,6 +53,7 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         overview.error("name a command first")
     # A poll makes a great many objects, which the default would scan over and over.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Or Python would sweep all that was imported, as it exits.
     parser = parser_of(words[0])
     return guarded(lambda: _command(words[0]).run(_parse(parser, words[1:])))
 

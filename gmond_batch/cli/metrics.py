@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -55,7 +54,6 @@ def run(args: argparse.Namespace) -> int:
         if args.format == "text":
             print()
         sys.stdout.flush()
-    gc.freeze()  # Or Python would sweep all that was imported, as it exits.
     return 0 if all(outcome.ok for outcome in outcomes) else 1
 
 
