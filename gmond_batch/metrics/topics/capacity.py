@@ -22,7 +22,7 @@ def percent(part: Optional[float], whole: Optional[float]) -> Optional[float]:
 def withheld(subject: Subject, attribute: str) -> Optional[float]:
     """Sum the nodes' `cpus_withheld` or `gpus_withheld`, if the scheduler has reservations."""
     everywhere = subject.snapshot.nodes
-    if not everywhere:
+    if not everywhere or subject.nodes is None:
         return None
     # A queue with no nodes withholds 0 only where other queues' nodes tell.
     if not subject.nodes and all(node.withheld is None for node in everywhere):
