@@ -57,6 +57,7 @@ class Collector(Live):
         self.commands = []
         backend = backends.create(name, self, SETTINGS)
         self._poller = Poller(name, backend, SETTINGS, scope=backends.Scope(brief=True))
+        gc.freeze()  # As the collector does.
 
     def poll(self):
         self._polls += 1

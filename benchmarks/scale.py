@@ -71,6 +71,7 @@ def _poll_in_turn(folders):
 
     gc.set_threshold(200_000)  # As the command does.
     failures, by_folder = [], {folder: _poller(folder) for folder in set(folders)}
+    gc.freeze()  # As the collector does.
     costs, peaks = zip(*((cost(by_folder[f]), memory_of("self", "VmHWM")) for f in folders))
     assert not any(failures), failures
     print(json.dumps({"costs": costs, "peaks": peaks}))

@@ -8,7 +8,7 @@ import sys
 from benchmarks.measure import cpu_of, memory_of, report, sized
 from gmond_batch.backends import Scope
 from gmond_batch.metrics.cards import CARD_STATS
-from gmond_batch.readings import Finder
+from gmond_batch.readings.finder import Finder
 from tests.readings.support import HOUR, Scheduler, job, node, on, serving, xml
 from tests.support import ROOT
 

@@ -52,12 +52,9 @@ _STATES = {
     **dict.fromkeys(["COMPLETING", "STAGE_OUT"], JobState.EXITING),
 }
 
-#: The defaults of the fields of a Job that follow those which `read` sets by position.
-_LATER_FIELDS = tuple(
-    Job._field_defaults[f] for f in Job._fields[Job._fields.index("ends_by") + 1 :]
-)
-
 _Types = tuple[tuple[str, float], ...]
+#: The values of a job's `SIZES`.
+Sizes = tuple[str, str, str]
 
 
 class Requeue(NamedTuple):
@@ -83,8 +80,16 @@ class Alike(NamedTuple):
     shared: Mapping[str, str]
     #: Their cause by Slurm's reason alone.
     cause: Cause
-    #: The jobs' serials, by the values of their `SIZES`.
-    serials: Mapping[tuple[str, str, str], Sequence[str]]
+    #: Each job's sizes, by its serial.
+    sizes: Mapping[str, Sizes]
+
+    @property
+    def serials(self) -> Mapping[Sizes, Sequence[str]]:
+        """The jobs' serials, by their sizes."""
+        found = defaultdict(list)
+        for serial, sizes in self.sizes.items():
+            found[sizes].append(serial)
+        return found
 
 
 class Listing(NamedTuple):
@@ -122,8 +127,8 @@ class _Profile(NamedTuple):
     restarted: bool
     reservation: Optional[str]
     planned_hosts: Iterable[str]
-    #: `read` gathers the serials of the pending jobs here, by their `SIZES`.
-    serials: defaultdict[tuple[str, str, str], list[str]]
+    #: `read` gathers the sizes of the pending jobs here, by their serials.
+    sizes: dict[str, Sizes]
     shared: Mapping[str, str]
 
 
@@ -168,7 +173,7 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
         (serial, array, indices, hosts, dependency, allocated, least_memory, time_limit, submitted,
          eligible, started, end, shared) = row
         (word, state, cause, reason, unseen, user, queues, account, cpus, node_count, gpus, types,
-         licenses, restarted, reservation, planned_hosts, serials, _) = profiles[shared]
+         licenses, restarted, reservation, planned_hosts, sizes, _) = profiles[shared]
         # fmt: on
         if not serial.isdigit():
             raise ValueError("a JobID is not a number")
@@ -218,7 +223,7 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
         if state is pending:
             # A job that waits for its --begin time has a StartTime too, but no SchedNodes.
             started, planned = None, started if planned_hosts else None
-            serials[allocated, least_memory, time_limit].append(serial)
+            sizes[serial] = allocated, least_memory, time_limit
             if dependency and dependency != "(null)":
                 dependencies[serial] = dependency
         # With keywords, a Job takes as long to make as the whole record takes to read.
@@ -227,12 +232,12 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
             array or serial, state, user, queues, cpus, gpus, tasks, cause, task, serial, name,
             account, node_count, host_lists[hosts] if hosts else (), submitted, eligible, started,
             limit, memory, reason, types, licenses, None, None, indices, planned, planned_hosts,
-            reservation, ends_by, *_LATER_FIELDS,
+            reservation, ends_by,
         ))
         # fmt: on
 
     jobs = tally.parse(job, rows)
-    requests = [Alike(p.shared, p.cause, p.serials) for p in profiles.values() if p.cause]
+    requests = [Alike(p.shared, p.cause, p.sizes) for p in profiles.values() if p.cause]
     known_ends = ended if "EndTime" in fields else None
     return Listing(jobs, known_ends, requeues, released, requests, dependencies, revoked)
 
@@ -269,7 +274,7 @@ def _profile(
         restarted=bool(_count(row.get("RestartCnt"))),
         reservation=_named(row.get("Reservation")),
         planned_hosts=HostList(planned) if planned else (),
-        serials=defaultdict(list),
+        sizes={},
         shared=row,
     )
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Optional
 
-from gmond_batch.backends.parsing.records import UNREADABLE
+from gmond_batch.backends.parsing.records import UNREADABLE, Memo
 from gmond_batch.backends.parsing.values import duration
 from gmond_batch.backends.slurm import reasons, tres
-from gmond_batch.backends.slurm.jobs import SIZES, Alike, Listing
+from gmond_batch.backends.slurm.jobs import SIZES, Alike, Listing, Sizes
 from gmond_batch.backends.slurm.why import awaited, obstacles
 from gmond_batch.backends.slurm.why.accounting import Accounting
 from gmond_batch.backends.slurm.why.obstacles import Obstacles
@@ -22,7 +22,8 @@ from gmond_batch.errors import Error
 from gmond_batch.limits import MIB
 from gmond_batch.model import Cause, Job
 
-_Sizes = tuple[str, str, str]
+#: Where a group's largest request is broken, its requests are weighed in batches of this many.
+_BATCH = 100
 
 
 def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: float) -> list[Job]:
@@ -32,15 +33,13 @@ def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: fl
     barred: set[str] = set()
     cleared: dict[str, Cause] = {}
     for alike in listing.requests:
-        found = {s for sizes in _broken_sizes(alike, site, weigher) for s in alike.serials[sizes]}
+        found = set(_broken_serials(alike, site, weigher))
         broken |= found
         if found and weigher.bars_account(alike.shared):
             barred |= found
         if alike.cause is Cause.BROKEN:
             milder = Cause.POLICY if reasons.is_limit(alike.shared["Reason"]) else Cause.CAPACITY
-            cleared |= {
-                s: milder for each in alike.serials.values() for s in each if s not in found
-            }
+            cleared |= dict.fromkeys(alike.sizes.keys() - found, milder)
     if not (broken or cleared):
         return listing.jobs
     planned = {job.serial for job in listing.jobs if (job.planned_start or 0) >= now} - barred
@@ -56,8 +55,8 @@ def _with(job: Job, cause: Cause) -> Job:
     return job._replace(cause=cause)
 
 
-def _broken_sizes(alike: Alike, site: Site, weigher: Obstacles) -> list[_Sizes]:
-    shared, every = alike.shared, list(alike.serials)
+def _broken_serials(alike: Alike, site: Site, weigher: Obstacles) -> Collection[str]:
+    shared, every = alike.shared, alike.sizes.keys()
     is_blamed = alike.cause is Cause.BROKEN
     if "ReqNodes" not in shared:  # A recording that lacks the requests has only Slurm's word.
         is_blamed = is_blamed or reasons.blames_nodes_out(shared["Reason"], site.in_service)
@@ -65,24 +64,33 @@ def _broken_sizes(alike: Alike, site: Site, weigher: Obstacles) -> list[_Sizes]:
     if is_blamed and not reasons.is_refusal(shared["Reason"]):
         return every
 
-    def is_broken(sizes: _Sizes) -> bool:
+    def is_broken(sizes: Sizes) -> bool:
         asked = site.ask({**shared, **dict(zip(SIZES, sizes))})
         return obstacles.is_broken(asked, weigher.ways(asked))
 
+    def are_sound(group: Collection[Sizes]) -> bool:
+        """What is proved of a job holds for a larger one too, so one test clears most groups."""
+        return not is_blamed and not verdicts[_largest(group)]
+
+    verdicts = Memo(is_broken)
     try:
-        # What is proved of a job holds for a larger one too, so one test clears most groups.
-        if len(every) > 1 and not is_blamed and not is_broken(_largest(every)):
+        if are_sound(alike.sizes.values()):
             return []
-        return list(filter(is_broken, every))
+        serials = alike.serials
+        kinds = list(serials)
+        batches = (kinds[i : i + _BATCH] for i in range(0, len(kinds), _BATCH))
+        suspects = (sizes for batch in batches if not are_sound(batch) for sizes in batch)
+        return [serial for sizes in suspects if verdicts[sizes] for serial in serials[sizes]]
     except (Error, *UNREADABLE):
         return every if is_blamed else []
 
 
-def _largest(every: Sequence[_Sizes]) -> _Sizes:
-    allocated, memories, times = map(set, zip(*every))
+def _largest(group: Collection[Sizes]) -> Sizes:
+    allocated, memories, times = map(set, zip(*group))
     return max(allocated, key=_booked), max(memories, key=_memory), max(times, key=_seconds)
 
 
+@lru_cache(maxsize=16384)
 def _booked(allocated: str) -> int:
     return _memory(allocated.partition("mem=")[2].partition(",")[0])
 
@@ -103,7 +111,7 @@ def _conditions(listing: Listing, broken: set[str]) -> Mapping[str, Sequence[Awa
     components: defaultdict[str, list[str]] = defaultdict(list)
     for alike in listing.requests:
         if (leader := alike.shared.get("HetJobID", "")).isdigit():
-            components[leader] += [serial for each in alike.serials.values() for serial in each]
+            components[leader] += alike.sizes
     for serials in components.values():
         for serial in serials:
             conditions[serial].append(Awaited(tuple(serials)))
