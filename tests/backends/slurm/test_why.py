@@ -181,19 +181,21 @@ def test_a_command_names_only_the_tasks_that_wait(indices, whole, runs, name):
 
 
 @pytest.mark.parametrize(
-    ("rule", "cause"),
+    ("version", "rule", "cause"),
     [
-        ("AllowAccounts=proj1", "broken"),
-        ("AllowAccounts=science", "capacity"),
-        ("DenyAccounts=science", "broken"),
-        ("DenyAccounts=proj2", "broken"),
-        ("DenyAccounts=proj1", "capacity"),
+        ("22.05.8", "AllowAccounts=science AllowQos=ALL", "broken"),
+        ("22.05.8", "AllowAccounts=ALL DenyQos=normal", "broken"),
+        ("24.05.1", "AllowAccounts=proj1 AllowQos=ALL", "broken"),
+        ("24.05.1", "AllowAccounts=science AllowQos=ALL", "capacity"),
+        ("24.05.1", "DenyAccounts=science AllowQos=ALL", "broken"),
+        ("24.05.1", "DenyAccounts=proj2 AllowQos=ALL", "broken"),
+        ("24.05.1", "DenyAccounts=proj1 AllowQos=ALL", "capacity"),
     ],
 )
-def test_slurm_plans_a_job_whose_account_the_partition_refuses(demo, rule, cause):
+def test_slurm_plans_a_job_that_the_partition_refuses(demo, version, rule, cause):
     """Job 134 is of proj2, whose parent is science."""
-    demo.change("22.05.8", "24.05.1", "config")
-    demo.change("(?<=batch AllowGroups=ALL )AllowAccounts=ALL", rule, "partitions")
+    demo.change("22.05.8", version, "config")
+    demo.change("(?<=batch AllowGroups=ALL )AllowAccounts=ALL AllowQos=ALL", rule, "partitions")
     answer = demo.why(134)
     assert (answer["cause"], answer["start"] is None) == (cause, cause == "broken")
     polled = backends.connect(settings(replay=demo.folder))["slurm"].poll(Scope())
@@ -206,7 +208,7 @@ def test_a_plan_behind_a_broken_job_is_no_promise(demo):
     demo.change("(?<=gpu AllowGroups=ALL )AllowAccounts=ALL", "AllowAccounts=proj1", "partitions")
     ahead, behind = demo.why(123), demo.why(124)
     assert (ahead["passes"], behind["passes"], behind["start"]) == (True, False, None)
-    assert "Slurm keeps node010 for job 122, which cannot start." in behind["blockers"]
+    assert "Job 122 is planned on node010, but cannot start." in behind["blockers"]
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ class Explainer:
     def _notes(self, row: Row, findings: Sequence[Finding]) -> Iterator[str]:
         reason = row["Reason"]
         if self._site.config.release >= "23" and not reasons.is_refusal(reason):
-            for partition, rule in self._obstacles.open_account_rules(row):
+            for partition, rule in self._obstacles.open_account_rules(self._site.ask(row)):
                 yield (
                     f"Partition {partition} {rule}. The parents of its account {row['Account']} "
                     "are not known; unless one of them is admitted, it will never start there."

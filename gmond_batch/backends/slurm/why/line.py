@@ -60,15 +60,15 @@ class Line:
         return first
 
     def behind_broken(self, hosts: Collection[str], plan: Optional[Plan]) -> Iterator[Finding]:
-        """Slurm keeps nodes idle for a broken job that it has planned, and so delays others."""
+        """Slurm can keep nodes idle for good for a broken job that it has planned."""
         for row in self._planned_in_vain:
             kept = [host for host in hostlist.expand(row["SchedNodes"]) if host in hosts]
             if kept and not (plan and plan.start < int(row["StartTime"])):
                 job = row["JobID"]
                 yield Finding(
                     Cause.CAPACITY,
-                    "nodes are kept for a broken job",
-                    (f"Slurm keeps {hostlist.fold(kept)} for job {job}, which cannot start.",),
+                    "a broken job is planned on nodes that it could use",
+                    (f"Job {job} is planned on {hostlist.fold(kept)}, but cannot start.",),
                     (Remedy(f"Ask the administrator to mend, hold or cancel job {job}"),),
                     mentions=(job,),
                     voids_plan=True,

@@ -8,7 +8,7 @@ from typing import NamedTuple, Optional
 from gmond_batch.backends.parsing.records import Memo
 from gmond_batch.backends.slurm import reasons
 from gmond_batch.backends.slurm.scontrol import Record
-from gmond_batch.backends.slurm.why import charge, in_force, limits, partitions
+from gmond_batch.backends.slurm.why import charge, in_force, limits, meanings, partitions
 from gmond_batch.backends.slurm.why.accounting import Accounting
 from gmond_batch.backends.slurm.why.ask import Ask, Row
 from gmond_batch.backends.slurm.why.in_force import Holder, Limit
@@ -17,6 +17,8 @@ from gmond_batch.backends.why import fit
 from gmond_batch.backends.why.evidence import Finding
 from gmond_batch.backends.why.request import Pool
 from gmond_batch.model import Cause
+
+_ENFORCE = "AccountingStorageEnforce"
 
 
 class Way(NamedTuple):
@@ -55,52 +57,58 @@ class Obstacles:
             lambda holder: in_force.limits(holder, accounting) if accounting else []
         )
         self._accounting = accounting
-        self._is_safe = site.config.lists("AccountingStorageEnforce", "safe")
+        self._is_safe = site.config.lists(_ENFORCE, "safe")
 
     def ways(self, asked: Ask) -> list[Way]:
         return [self._way(asked, name) for name in asked.partitions]
 
     def bars_account(self, row: Row) -> bool:
-        """Whether each of a job's partitions is proved to refuse its account."""
-        return all(
-            (lineage := self._lineage(record, row.get("Account", ""), row["UserName"]))
-            and partitions.access_rule(record, "Accounts", lineage)
-            for record in _records(self._site, row)
-        )
+        return self.is_barred(self._site.ask(row))
 
-    def open_account_rules(self, row: Row) -> Iterator[tuple[str, str]]:
+    def is_barred(self, asked: Ask) -> bool:
+        """Whether each of a job's partitions is proved to refuse its account or its QOS."""
+        return all(self._bars(asked, name) for name in asked.partitions)
+
+    def open_account_rules(self, asked: Ask) -> Iterator[tuple[str, str]]:
         """Each partition with a rule that refuses a job's account, unless a hidden parent helps."""
-        account = row.get("Account", "")
-        for name, record in zip(row["Partition"].split(","), _records(self._site, row)):
-            rule = partitions.access_rule(record, "Accounts", [account])
+        for name in asked.partitions:
+            record = self._site.partitions.get(name, {})
+            rule = partitions.access_rule(record, "Accounts", [asked.account])
             if (
                 rule
+                and asked.account
                 and "AllowAccounts" in record
-                and not self._lineage(record, account, row["UserName"])
+                and not self._lineage(asked, record)
             ):
                 yield name, rule
 
-    def _lineage(self, partition: Record, account: str, user: str) -> list[str]:
-        """A job's account and all its parents, for which a partition's rule holds from 23.02.
+    def _bars(self, asked: Ask, name: str) -> list[Finding]:
+        record = self._site.partitions.get(name, {})
+        return list(partitions.bars(name, record, self._lineage(asked, record), asked.qos))
 
-        It is empty where the partition has no such rule, or too little is known to apply it.
+    def _lineage(self, asked: Ask, partition: Record) -> list[str]:
+        """A job's account, and from 23.02 its parents, as far as a partition's rule needs them.
+
+        It is empty where too little is known to apply that rule.
         """
-        if not self._accounting or self._site.config.release < "23":
+        account, config = asked.account, self._site.config
+        if not (account and partition) or partition.get("AllowAccounts") == "ALL":
             return []
-        if account in partition.get("DenyAccounts", "").split(","):
-            return [account] if account else []
-        if partition.get("AllowAccounts") == "ALL" or not partition:
+        is_said = meanings.says(asked.reason, "AccountNotAllowed|Job's account not")
+        is_enforced = config.enforces_limits or config.lists(_ENFORCE, "associations")
+        if not (is_said or is_enforced):
             return []
-        names = [each.account for each in self._accounting.associations(account, user)]
-        return names if names[-1:] == ["root"] else []
+        if config.release < "23" or account in partition.get("DenyAccounts", "").split(","):
+            return [account]
+        chain = self._accounting.associations(account, asked.user) if self._accounting else []
+        if chain and chain[-1].account == "root":
+            return [each.account for each in chain]
+        return [account] if is_said else []
 
     def _way(self, asked: Ask, name: str) -> Way:
         site = self._site
         pool, record = site.pool(asked, name), site.partitions.get(name, {})
-        lineage = self._lineage(record, asked.account, asked.user)
-        by_name = site.config.release < "23" or (not lineage and reasons.is_refusal(asked.reason))
-        ruled = asked if by_name else asked._replace(account="")
-        refusals = tuple(partitions.refusals(ruled, name, record, lineage))
+        refusals = (*self._bars(asked, name), *partitions.refusals(asked, name, record))
         met: tuple[Finding, ...] = ()
         doubts: tuple[Finding, ...] = ()
         partition_qos = record["QoS"].replace("N/A", "") if "QoS" in record else None
@@ -115,17 +123,12 @@ class Obstacles:
 
 def needs_accounting(site: Site, row: Row) -> bool:
     """Whether a job waits on a limit, or only its account's parents can tell if it is let in."""
-    return reasons.is_limit(row["Reason"]) or (
-        site.config.release >= "23"
-        and any(
-            partitions.access_rule(record, "Accounts", [row.get("Account", "")])
-            for record in _records(site, row)
-        )
+    if reasons.is_limit(row["Reason"]):
+        return True
+    records = (site.partitions.get(name, {}) for name in row["Partition"].split(","))
+    return site.config.release >= "23" and any(
+        partitions.access_rule(record, "Accounts", [row.get("Account", "")]) for record in records
     )
-
-
-def _records(site: Site, row: Row) -> list[Record]:
-    return [site.partitions.get(name, {}) for name in row["Partition"].split(",")]
 
 
 def is_broken(asked: Ask, ways: list[Way]) -> bool:

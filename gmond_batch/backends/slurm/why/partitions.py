@@ -26,22 +26,31 @@ _USUAL = {
 }
 
 
-def refusals(asked: Ask, name: str, partition: Record, lineage: Sequence[str]) -> Iterator[Finding]:
-    """Yield each rule that the job breaks. `lineage` has its account and all parents, or nothing.
+def bars(name: str, partition: Record, lineage: Sequence[str], qos: str) -> Iterator[Finding]:
+    """Yield the rules that keep out a job's account or QOS. `lineage` begins with the account.
+
+    Nothing exempts a job from these, yet Slurm can go on giving it another reason, and a plan.
+    """
+    one_qos = [qos] if qos and "," not in qos else []
+    for noun, key, own in (("account", "Accounts", lineage), ("QOS", "Qos", one_qos)):
+        if own and (rule := access_rule(partition, key, own)):
+            yield Finding(
+                Cause.BROKEN,
+                f"its {noun} may not be used there",
+                (f"Partition {name} {rule}; its {noun} is {own[0]}.",),
+                (Remedy(f"Submit it anew under another {noun}, {_ELSEWHERE}"),),
+                proof=Proof.SCHEDULER,
+                reveals=(Source.QUEUES,),
+                voids_plan=True,
+            )
+
+
+def refusals(asked: Ask, name: str, partition: Record) -> Iterator[Finding]:
+    """Yield each rule on size and time that the job breaks.
 
     A QOS, a reservation or an operator can exempt a job from a rule, so each counts as a proof only
-    once Slurm's reason agrees. Nothing exempts an account, but 26.05 plans its jobs all the same.
+    once Slurm's reason agrees.
     """
-    if lineage and (rule := access_rule(partition, "Accounts", lineage)):
-        yield Finding(
-            Cause.BROKEN,
-            "its account may not be used there",
-            (f"Partition {name} {rule}; its account is {lineage[0]}.",),
-            (Remedy(f"Submit it anew under another account, {_ELSEWHERE}"),),
-            proof=Proof.SCHEDULER,
-            reveals=(Source.QUEUES,),
-            voids_plan=True,
-        )
     for reasons, meaning, blocker, remedy in _broken_rules(asked, partition):
         agrees = re.search(f"(?:^|,)(?:{reasons})", asked.reason)
         yield Finding(
@@ -101,17 +110,6 @@ def _broken_rules(asked: Ask, partition: Record) -> Iterator[tuple[str, str, str
             f"it asks for {words.size(memory)}",
             Remedy(f"Submit it anew with less memory, {_ELSEWHERE}"),
         )
-    for noun, key, own, reasons in (
-        ("QOS", "Qos", asked.qos, "QOSNotAllowed|Job's QOS not"),
-        ("account", "Accounts", asked.account, "AccountNotAllowed|Job's account not"),
-    ):
-        if own and (rule := access_rule(partition, key, [own])):
-            yield (
-                reasons,
-                f"its {noun} may not be used there",
-                f"{rule}; its {noun} is {own}",
-                Remedy(f"Submit it anew under another {noun}, {_ELSEWHERE}"),
-            )
 
 
 def _node_rule(asked: Ask, partition: Record) -> Optional[str]:
