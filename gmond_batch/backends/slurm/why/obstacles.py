@@ -62,9 +62,6 @@ class Obstacles:
     def ways(self, asked: Ask) -> list[Way]:
         return [self._way(asked, name) for name in asked.partitions]
 
-    def bars_account(self, row: Row) -> bool:
-        return self.is_barred(self._site.ask(row))
-
     def is_barred(self, asked: Ask) -> bool:
         """Whether each of a job's partitions is proved to refuse its account or its QOS."""
         return all(self._bars(asked, name) for name in asked.partitions)
