@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.parsing.records import Memo
+from gmond_batch.backends.parsing.records import UNREADABLE, Memo
 from gmond_batch.backends.slurm import reasons
 from gmond_batch.backends.slurm.scontrol import Record
 from gmond_batch.backends.slurm.why import charge, in_force, limits, meanings, partitions
@@ -16,6 +16,7 @@ from gmond_batch.backends.slurm.why.site import Site
 from gmond_batch.backends.why import fit
 from gmond_batch.backends.why.evidence import Finding
 from gmond_batch.backends.why.request import Pool
+from gmond_batch.errors import Error
 from gmond_batch.model import Cause
 
 _ENFORCE = "AccountingStorageEnforce"
@@ -62,8 +63,12 @@ class Obstacles:
     def ways(self, asked: Ask) -> list[Way]:
         return [self._way(asked, name) for name in asked.partitions]
 
-    def is_barred(self, asked: Ask) -> bool:
+    def bars_account(self, row: Row) -> bool:
         """Whether each of a job's partitions is proved to refuse its account or its QOS."""
+        try:
+            asked = self._site.ask(row)
+        except (Error, *UNREADABLE):
+            return False
         return all(self._bars(asked, name) for name in asked.partitions)
 
     def open_account_rules(self, asked: Ask) -> Iterator[tuple[str, str]]:
