@@ -35,7 +35,7 @@ def mark(listing: Listing, site: Site, accounting: Optional[Accounting], now: fl
     for alike in listing.requests:
         found = set(_broken_serials(alike, site, weigher))
         broken |= found
-        if found and weigher.bars_account(alike.shared):
+        if found and weigher.is_barred(alike.shared):
             barred |= found
         if alike.cause is Cause.BROKEN:
             milder = Cause.POLICY if reasons.is_limit(alike.shared["Reason"]) else Cause.CAPACITY

@@ -63,7 +63,7 @@ class Obstacles:
     def ways(self, asked: Ask) -> list[Way]:
         return [self._way(asked, name) for name in asked.partitions]
 
-    def bars_account(self, row: Row) -> bool:
+    def is_barred(self, row: Row) -> bool:
         """Whether each of a job's partitions is proved to refuse its account or its QOS."""
         try:
             asked = self._site.ask(row)
