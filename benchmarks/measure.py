@@ -1,6 +1,7 @@
 """Taking a measurement, and printing it beside its target."""
 
 import contextlib
+import json
 import os
 import re
 import resource
@@ -65,15 +66,25 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cost_of(argv, **options):
-    """Run a command to its end, which must be a success. The options are Popen's."""
+def cost_of(argv, output=os.devnull, cwd=None):
+    """Run a command, which must succeed, with its output in a file.
+
+    A child's peak starts at its parent's, so a new and small process runs it.
+    """
+    launcher = [sys.executable, "-I", __file__, output, *argv]
+    return Cost(*json.loads(subprocess.check_output(launcher, cwd=cwd)))
+
+
+def _launch(output, *argv):
     began = time.monotonic()
-    child = subprocess.Popen(argv, **options)
-    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-    own_cpu = own_cpu_of(child.pid)
-    _, status, used = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"{' '.join(map(str, argv))} ended with {child.returncode}")
+    with open(output, "wb") as file, subprocess.Popen(argv, stdout=file) as child:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        own_cpu = own_cpu_of(child.pid)
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = used.ru_utime + used.ru_stime
-    return Cost(time.monotonic() - began, cpu, own_cpu, used.ru_maxrss / 1024)
+    print(json.dumps(Cost(time.monotonic() - began, cpu, own_cpu, used.ru_maxrss / 1024)))
+    return child.returncode
+
+
+if __name__ == "__main__":
+    sys.exit(_launch(*sys.argv[1:]))

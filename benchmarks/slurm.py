@@ -43,18 +43,19 @@ def slurm(site):
 
 
 def requests(site):
-    """The lab has licences and fair share. A limit and a reservation bring the other queries."""
+    """The lab has licences and fair share. Then all else that costs a request is added."""
     with lab("slurm", FAIR_SHARE="1") as cluster:
         usual = live.inside(cluster, __name__, "requests")
         cluster.run("sacctmgr", "-i", "modify", "user", "user1", "set", "MaxJobs=1")
         reservation = ("nodes=node005", "users=user2", "starttime=now", "duration=600")
         cluster.run("scontrol", "create", "reservation", *reservation)
+        cluster.run("scontrol", "update", "nodename=node004", "state=drain", "reason=bad disk")
         for _ in range(3):
             _submit(cluster, "--wrap", "sleep 3600")
         wait_for(lambda: "AssocMaxJobsLimit" in cluster.run("squeue", "-o%r").stdout, "the limit")
         most = live.inside(cluster, __name__, "requests")
     report("slurm: requests of a poll, on average", usual, most=7)
-    report("slurm: the same, while a job waits on a limit and a node is reserved", most, most=7)
+    report("slurm: the same, with a job at a limit, and nodes reserved and drained", most, most=7)
 
 
 def job(site):
@@ -122,7 +123,7 @@ def _job(program, number):
     """The mean CPU with its commands and without, and how often all jobs were listed."""
     rounds, before = sized(20, 1), _served()
     argv = [program, "job", "--backend", "slurm", number]
-    costs = [cost_of(argv, stdout=subprocess.DEVNULL) for _ in range(rounds)]
+    costs = [cost_of(argv) for _ in range(rounds)]
     cpu, own_cpu = sum(each.cpu for each in costs), sum(each.own_cpu for each in costs)
     return cpu / rounds, own_cpu / rounds, (_served() - before)["JOB_INFO"]
 

@@ -90,8 +90,7 @@ def usage_growth(site):
 
 def cost(cluster, output, *command):
     """Run a command in the lab, with its output in a file."""
-    with open(output, "wb") as file:
-        return measure.cost_of(cluster.argv(*command), stdout=file, cwd="/")
+    return measure.cost_of(cluster.argv(*command), output, cwd="/")
 
 
 def fill(cluster, runs):
