@@ -27,7 +27,8 @@ ORDERS: Mapping[str, Callable[[JobRecord], Any]] = {
     "user": lambda job: job.last.user,
     "queue": lambda job: job.last.queue,
     "state": lambda job: (job.state.value, job.last.end or ""),
-    "submitted": lambda job: job.runs[0].submitted,
+    # Grid Engine lists a running job without its time of submission.
+    "submitted": lambda job: job.runs[0].submitted or job.runs[0].started,
     "started": lambda job: job.last.started,
     "time": lambda job: job.last.wall_seconds,
     "cpus": lambda job: job.last.cpus,

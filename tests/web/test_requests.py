@@ -217,3 +217,9 @@ def test_the_link_to_many_scattered_nodes_leads_to_them():
     visitor = client(site.app(), "user1")
     [link] = page(visitor.get("/")).xpath("//*[@id='concerns']//a[contains(@href, 'far')]/@href")
     assert visitor.get(f"{link}&format=json").json["total_rows"] == 100
+
+
+def test_a_job_without_a_time_of_submission_is_listed_by_its_start():
+    site = Site()
+    site.jobs.append(job(7103, "user1", host="node1", submitted=None, started=NOW - 5))
+    assert client(site.app(), "user1").get("/jobs?format=json").json["jobs"][0]["id"] == "7103"
