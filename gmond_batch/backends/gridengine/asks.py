@@ -35,6 +35,8 @@ class Ask(NamedTuple):
     is_range: bool = False
     #: Phrases for the requests that are not in the fields above.
     unweighed: tuple[str, ...] = ()
+    #: Patterns for the queue instances that the scheduler refuses it. Only `qstat -j` tells them.
+    refused: tuple[str, ...] = ()
 
 
 class Asks:

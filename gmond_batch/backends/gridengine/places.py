@@ -77,12 +77,18 @@ class Places:
         self._general = [
             self._condition("who may use its queues", _is_open_to_all),
             self._condition("advance reservations", lambda p: not p.instance.reserved or None),
+            self._condition("its queues' calendars", lambda p: not _is_off_by_calendar(p) or None),
+            self._condition(
+                "its queues' load thresholds", lambda p: not _is_idle_in_alarm(p) or None
+            ),
         ]
 
     def conditions(self, ask: Ask) -> list[Condition]:
         found = [self._queues[ask.queues]] if ask.queues else []
         found += [self._resources[each] for each in ask.resources]
         found.append(self._environments[ask.environment])
+        if ask.refused:
+            found.append(self._condition("its access", partial(_is_spared, ask.refused)))
         asked = dict(ask.resources)
         found += [self._without[name] for name in self._forced if name not in asked]
         return [each for each in (*found, *self._general) if each.barred or each.doubtful]
@@ -178,6 +184,19 @@ def _is_named(place: Place, request: str) -> Optional[bool]:
     short = name.partition(".")[0]
     verdicts = {matches(name, pattern), matches(short, pattern.partition(".")[0])}
     return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def _is_spared(refused: Sequence[str], place: Place) -> bool:
+    return not any(_is_named(place, pattern) for pattern in refused)
+
+
+def _is_off_by_calendar(place: Place) -> bool:
+    return "C" in place.instance.state or "D" in place.instance.state
+
+
+def _is_idle_in_alarm(place: Place) -> bool:
+    """An alarm that no job causes may never end."""
+    return "a" in place.instance.state and place.host.reports_load and not place.host.used
 
 
 def _runs(environment: Optional[str], place: Place) -> Optional[bool]:

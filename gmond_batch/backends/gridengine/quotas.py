@@ -148,13 +148,21 @@ def _admits(text: str, name: Optional[str]) -> Optional[bool]:
 
 def blamed(messages: Iterable[str], candidates: Iterable[Quota]) -> Iterator[Quota]:
     """The candidates that the scheduler names, each with the owners of its first message."""
+    candidates = list(candidates)
+    # Under the other sets, the rule that binds a job in one place binds it everywhere.
+    by_place = {
+        q.rule.rule_set for q in candidates if q.rule.filters.keys() - {"users", "projects"}
+    }
     named: dict[str, str] = {}
     for match in filter(None, map(_BLAMED.search, messages)):
         named.setdefault(match[2], match[1])
     for quota in candidates:
         if quota.rule.name in named:
             owners = zip(_FILTERS, named[quota.rule.name].split("/"))
-            yield quota._replace(owners={name: owner for name, owner in owners if owner})
+            yield quota._replace(
+                owners={**quota.owners, **{name: owner for name, owner in owners if owner}},
+                is_sure=quota.rule.rule_set not in by_place,
+            )
 
 
 def may_forbid(quota: Quota, totals: Mapping[str, float], asked: Collection[str]) -> bool:

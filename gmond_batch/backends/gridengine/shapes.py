@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Optional
 
 from gmond_batch.backends.gridengine import hosts
@@ -79,7 +80,8 @@ class Shapes:
         conditions = self._places.conditions(ask)
         unsure = frozenset(each.barred | each.doubtful for each in conditions)
         if not self._is_certain or self._shape(ask, conditions, unsure).never_fits:
-            found += [each.phrase for each in conditions if each.doubtful]
+            barred = _barred(conditions)
+            found += [each.phrase for each in conditions if each.doubtful - barred]
         if self._cell.rules is None:
             return [*ask.unweighed, "the queues' settings"]
         if ask.environment and self._allocation(ask) is None:
@@ -90,6 +92,11 @@ class Shapes:
             if name in _TOTALS and not self._is_free_somewhere(ask, name):
                 found.append(f"how much {name} an idle host has")
         return found
+
+    def instances(self, ask: Ask) -> list[Place]:
+        """The queue instances that are not known to be unsuitable."""
+        barred = _barred(self._places.conditions(ask))
+        return [place for position, place in enumerate(self._places.all) if position not in barred]
 
     def environments(self, ask: Ask) -> list[Block]:
         known = self._cell.rules.environments if self._cell.rules else {}
@@ -218,6 +225,9 @@ class Shapes:
         host = whole._replace(instances=[place.instance for place in places])
         limits = configured or hosts.implied_limits(whole, None, may_be_hidden=True)
         node = hosts.node(host, limits, None)
+        if not node.state.in_service and hosts.node(whole, limits, None).state.in_service:
+            # The host still serves other queues.
+            node = replace(node, name=f"{places[0].instance.queue}@{host.name}")
         used = min(whole.used, node.cpus - node.cpus_free)
         stocks: dict[str, Optional[Stock]] = {CPU: Stock(node.cpus, used, node.cpus_free)}
         for name in names:
@@ -257,6 +267,10 @@ class Shapes:
             return Stock(total, 0, total)
         left = self._remaining.get(host, {}).get(name)
         return None if left is None else Stock(total, max(total - left, 0), max(left, 0))
+
+
+def _barred(conditions: Sequence[Condition]) -> frozenset[int]:
+    return frozenset[int]().union(*(each.barred for each in conditions))
 
 
 def _is_restricted(environment: Block) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timezone
 from typing import Optional
 
-from gmond_batch.backends.gridengine import hosts, jobs, quotas
+from gmond_batch.backends.gridengine import hosts, jobs, quotas, refusals
 from gmond_batch.backends.gridengine.config import number, signed
 from gmond_batch.backends.gridengine.review import Review
 from gmond_batch.backends.gridengine.shapes import Remaining, Shape, Shapes
@@ -26,8 +26,18 @@ from gmond_batch.system import words
 _TIME_FORMATS = ("%a %b %d %H:%M:%S %Y", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H:%M:%S")
 #: Messages that every job gets, and those that only say where it did not ask to run.
 _GENERAL = re.compile(r"^queue instance |not contained in its hard queue list|turned off")
+#: Messages about a place that never suits the job.
+_UNSUITED = re.compile(r"because it offers only \wf:|is not in PE list")
 _OFFERS = re.compile(r"because it offers only (\w)[cl]:([^\s=]+)=(\S+)")
 _PE_OFFERS = re.compile(r'cannot run in PE "([^"]+)" because it only offers (\d+) slots')
+#: The states of a queue instance that end without an administrator.
+_PAUSES = {
+    "D": "is disabled by its calendar",
+    "C": "is suspended by its calendar",
+    "S": "is suspended while a superordinate queue runs jobs",
+    "A": "is over its suspend_thresholds",
+    "a": "is over its load_thresholds",
+}
 _MOST_SENTENCES = 3
 _READ_FIELDS = re.compile(
     rb"(?m)^(?:ar_id|execution_time|maximum concurrency|error reason +\d+): .*\n"
@@ -62,8 +72,14 @@ class Inquiry:
             listing = self._runner.run(command._replace(redact=_redact))
             self._text = listing.decode(errors="replace")
         messages = self._messages()
-        shape = self._shape()
+        shape = self._review.shapes.shape(self._ask)
         found = [*self._errors(), *_unmet(shape), *self._start_time()]
+        if not shape.never_fits:
+            refused = filter(None, map(refusals.of_place, messages))
+            self._ask = self._ask._replace(refused=tuple(each.pattern for each in refused))
+            found += self._access(messages)
+            shape = Shapes(self._review.cell, self._remaining()).shape(self._ask)
+        found += self._reservation(messages)
         if "h" in self._letters:
             found += findings.holds(self._holds())
             awaited = self._review.asks.awaited.get(self._job.id, {})
@@ -71,12 +87,16 @@ class Inquiry:
         is_considered = not found
         limits = list(self._limits(messages))
         found += [each for each in limits if is_considered or each.cause is Cause.BROKEN]
+        if not found:
+            found += self._pauses()
         if not found and not any(map(room.short, shape.demands)):
             found += self._offers(messages)
             if "scheduler job information is turned off" in self._text:
                 self._notes.append("The scheduler keeps no reasons: its schedd_job_info is false.")
+        # A queue that it may not use, or that does not suit it, is seldom what it waits for.
+        telling = [m for m in messages if not (refusals.of_place(m) or _UNSUITED.search(m))]
         return Evidence(
-            reason=messages[0] if messages and self._job.cause is Cause.CAPACITY else None,
+            reason=telling[0] if telling and self._job.cause is Cause.CAPACITY else None,
             meaning="it has a hold, or depends on another job" if "h" in self._letters else None,
             findings=tuple(found),
             demands=shape.demands,
@@ -103,11 +123,52 @@ class Inquiry:
         lines = [line.strip() for line in block.splitlines()] if found else []
         return [line for line in lines if line and not _GENERAL.search(line)]
 
-    def _shape(self) -> Shape:
-        shape = self._review.shapes.shape(self._ask)
-        if shape.never_fits:
-            return shape
-        return Shapes(self._review.cell, self._remaining()).shape(self._ask)
+    def _access(self, messages: Sequence[str]) -> Iterator[Finding]:
+        """Find whether the scheduler refuses the job all that suits it."""
+        shapes = self._review.shapes
+        names = {pe["pe_name"] for pe in shapes.environments(self._ask)}
+        sentences = []
+        if names and names <= refusals.environments(messages):
+            sentences = [
+                f"The parallel environment {n} does not admit its owner." for n in sorted(names)
+            ]
+        elif shapes.shape(self._ask).unmet:
+            suitable = len(shapes.instances(self._ask._replace(refused=())))
+            sentences = [
+                refusal.sentence
+                for refusal in filter(None, map(refusals.of_place, messages))
+                if len(shapes.instances(self._ask._replace(refused=(refusal.pattern,)))) < suitable
+            ]
+        if sentences:
+            yield Finding(
+                Cause.BROKEN,
+                "it may use nothing that suits it",
+                tuple(sentences[:_MOST_SENTENCES]),
+                (Remedy("Ask an administrator for access, or change its request with qalter"),),
+                proof=Proof.SCHEDULER,
+            )
+
+    def _pauses(self) -> Iterator[Finding]:
+        """Find whether all the queue instances that suit the job are paused."""
+        places = [p for p in self._review.shapes.instances(self._ask) if not p.instance.is_closed]
+        sentences = []
+        for place in places:
+            state = next((text for key, text in _PAUSES.items() if key in place.instance.state), "")
+            if place.host.reports_load and state:
+                sentences.append(f"Queue {place.instance.queue}@{place.host.name} {state}.")
+        if sentences and len(sentences) == len(places):
+            meaning = "no queue that suits it takes jobs now"
+            yield Finding(
+                Cause.CAPACITY, meaning, tuple(sentences[:_MOST_SENTENCES]), wait="for room"
+            )
+
+    def _reservation(self, messages: Sequence[str]) -> Iterator[Finding]:
+        number = self._field("ar_id")
+        if number and "execution time not reached" in messages:
+            text = (
+                f"It runs in advance reservation {number}, whose start qrstat -ar {number} shows."
+            )
+            yield Finding(Cause.POLICY, "its reservation has not begun", (text,), wait="for it")
 
     def _remaining(self) -> Remaining:
         """Ask how much the hosts and the cell have left of the consumables that the job takes."""

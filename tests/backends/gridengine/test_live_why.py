@@ -133,7 +133,7 @@ def test_a_cell_that_keeps_no_reasons(cell, site, jobs):
 
 def test_reservations_and_the_queues_time_limit(cell, site, jobs):
     cell.run("qconf", "-rattr", "queue", "h_rt", "10:0:0", "all.q")
-    cell.run("qdel", jobs["running"], jobs["array"])
+    cell.run("qdel", "-u", "*")
     job = submit(cell, "user3")
     wait_for(
         lambda: re.search(rf"(?m)^ *{job} .* r ", cell.run("qstat", "-u", "*").stdout), "a start"
@@ -147,3 +147,41 @@ def test_reservations_and_the_queues_time_limit(cell, site, jobs):
         print({job.time_limit for job in snapshot.jobs if job.hosts})"""
     printed = cell.run(Path(site.command).with_name("python"), "-c", program).stdout
     assert printed.splitlines() == ["[('upgrade', 3600, ('head',))]", "{36000}"]
+
+
+@pytest.fixture(scope="module")
+def emptied(cell):
+    """The cell without jobs, which would start in a new queue, and with the scheduler's reasons."""
+    cell.run("qdel", "-u", "*", check=False)
+    cell.run("qconf", "-au", "user1", "arusers")
+    config = cell.run("qconf", "-ssconf").stdout
+    (cell.folder / "scheduler").write_text(re.sub(r"(schedd_job_info +)false", r"\1true", config))
+    cell.run("qconf", "-Msconf", cell.folder / "scheduler")
+    return cell
+
+
+@pytest.mark.parametrize(
+    ("queue", "setting", "cause", "said"),
+    [
+        ("vip.q", "user_lists arusers", "broken", "Queue vip.q does not admit its owner."),
+        ("live.q", "qtype INTERACTIVE", "broken", "takes no jobs of its type"),
+        ("off.q", "initial_state disabled", "broken", "off.q@head is offline: off.q disabled."),
+        ("hot.q", "load_thresholds load_avg=0", "capacity", "is over its load_thresholds."),
+    ],
+)
+def test_a_queue_with_free_slots_that_takes_no_job(emptied, site, queue, setting, cause, said):
+    cell = emptied
+    changed = {"qname": queue, **dict([setting.split()])}
+    template = dict(line.split(None, 1) for line in cell.run("qconf", "-sq").stdout.splitlines())
+    lines = {**template, "hostlist": "head", "load_thresholds": "NONE", **changed}.items()
+    (cell.folder / "queue").write_text("".join(f"{key} {value}\n" for key, value in lines))
+    cell.run("qconf", "-Aq", cell.folder / "queue")
+    job = submit(cell, "user2", f"-q {queue}")
+    try:
+        wait_for(lambda: "hard queue list" in cell.run("qstat", "-j", job).stdout, "a reason")
+        answer, _ = ask(cell, site, "why", job)
+    finally:
+        cell.run("qdel", job)
+        cell.run("qconf", "-dq", queue)
+    assert answer["cause"] == cause
+    assert said in " ".join(answer["blockers"])
