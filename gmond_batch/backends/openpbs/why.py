@@ -13,6 +13,7 @@ from gmond_batch.backends.pbs import causes, why
 from gmond_batch.backends.pbs.why import Case
 from gmond_batch.backends.why import room
 from gmond_batch.backends.why.evidence import JOBS, Evidence, Finding, Proof, Remedy, Source
+from gmond_batch.backends.why.request import CPU, GPU, MEMORY
 from gmond_batch.model import Cause, JobState
 from gmond_batch.system import durations, words
 
@@ -20,6 +21,8 @@ _SHORT = re.compile(
     r"Insufficient amount of (?P<level>queue |server )?resource: (?P<name>\S+)"
     r"(?: +\(R: *(?P<asked>\S+) A: *(?P<free>\S+) T: *(?P<total>[^\s)]+)\))?"
 )
+#: OpenPBS's names for the resources whose shortage the nodes' own figures show.
+_OWN_NAMES = {CPU: "ncpus", MEMORY: "mem", GPU: "ngpus"}
 _SHORTEN = "Ask for a shorter walltime, so that it ends in time"
 _RESUBMIT = "Submit it anew with a smaller request, or for other nodes"
 
@@ -98,7 +101,10 @@ def _shortage(case: Case, short: re.Match[str], cause: Cause) -> Iterator[Findin
             reveals=(Source.NODES,),
         )
         return
-    if not short["asked"] and cause is Cause.CAPACITY and any(map(room.short, case.shape.demands)):
+    lacks = list(filter(None, map(room.short, case.shape.demands)))
+    named = {_OWN_NAMES.get(each.resource) for lack in lacks for each in lack.shortages}
+    is_repeated = name in named and not short["level"]
+    if cause is Cause.CAPACITY and lacks and (is_repeated or not short["asked"]):
         return
     text = f"The scheduler finds no room for its {name}."
     if short["asked"]:

@@ -1,6 +1,7 @@
 """What holds for Torque, Maui and OpenPBS alike."""
 
 import random
+import re
 import shutil
 
 import pytest
@@ -33,6 +34,21 @@ def test_another_programs_output(fixture, name, reply, tmp_path):
 def test_no_output_is_not_zero_queues_on_a_server_that_has_jobs(fixture, tmp_path):
     with pytest.raises(ReplyError, match="listed no queue"):
         Cluster(fixture, tmp_path).poll(Scope(jobs=False), queues=b"")
+
+
+@pytest.mark.parametrize(
+    ("fixture", "qtime", "later"),
+    [
+        ("torque-6.1.3/busy", rb"<qtime>\d+", b"<qtime>2000000000"),
+        ("openpbs-23.06.06", rb"qtime = .*", b"qtime = Wed May 18 03:33:20 2033"),
+    ],
+)
+def test_a_move_to_another_queue_is_no_new_submission(fixture, qtime, later, tmp_path):
+    cluster = Cluster(fixture, tmp_path)
+    moved, count = re.subn(qtime, later, cluster.reply("jobs"))
+    before, after = cluster.poll().jobs, cluster.poll(jobs=moved).jobs
+    assert count
+    assert [job.submitted for job in after] == [job.submitted for job in before]
 
 
 @pytest.mark.parametrize("fixture", CLUSTERS)
