@@ -12,8 +12,8 @@ from gmond_batch.grid.glue.log import Warn
 from gmond_batch.runner import Command
 
 _TIMEOUT = 30
-#: From this status on, a shell says that its command is missing, cannot be run or was killed.
-_NOT_RUN = 126
+#: From this status on, `timeout` or a shell says that its command hung, is missing or was killed.
+_NOT_RUN = 124
 
 
 def says_off(probe: str, deadline: Deadline, warn: Warn) -> bool:

@@ -52,6 +52,7 @@ def test_probe_runs_once(grid):
         ("sh -c 'exit 1", "Draining"),
         ("/no/such/probe", "Draining"),
         ("sh -c no-such-probe", "Draining"),
+        ("timeout 0.1 sleep 60", "Draining"),
         ("sh -c 'exit 3'", "Production"),
         ('""', "Production"),
     ],
