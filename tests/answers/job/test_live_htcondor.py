@@ -46,11 +46,12 @@ def run_jobs(asker):
         lines = {"executable": file, "environment": f"TOKEN={SECRET}", "batch_name": name, **lines}
         ids[name] = f"{schedd}.lab#" + pool.submit(schedd, "user1", on=on, **lines)
 
-    submit("done", f"{work} 150 2 40", request_cpus=2, request_memory=400, output="done.out")
+    submit("done", f"{work} 150 2 25", request_cpus=2, request_memory=400, output="done.out")
     submit("running", f"{work} 80 1 3000")
     submit("time", allowed_job_duration=3, periodic_remove="JobStatus == 5")
     submit("policy", f"{work} 150 0 600", on="node4", request_memory=50)
     submit("exit", "exit 3")
+    submit("success", "exit 3", success_exit_code=3)
     submit("signal", "kill -SEGV $$")
     submit("array", 'exit "$1"', count=3, arguments="$(Process)")
     submit("again", "sleep 1; exit 2", max_retries=2)
@@ -71,7 +72,7 @@ def run_jobs(asker):
 def test_the_report_counts_each_end(pool):
     page = Page(pool.run("report", "--since", "1d").stdout)
     ends = {
-        "Completed": 2,
+        "Completed": 3,
         "Failed with an error": 6,
         "Ran out of time": 1,
         "Cancelled": 1,
@@ -94,6 +95,7 @@ def test_a_completed_job_has_what_it_asked_for_and_used(pool):
     [
         ("time", ("timeout", "time", None, None), "allowed_job_duration = 60"),
         ("exit", ("failed", None, 3, None), "exit code 3"),
+        ("success", ("completed", None, 3, None), "completed"),
         ("signal", ("failed", None, None, 11), "SIGSEGV"),
         ("removed", ("cancelled", "owner", None, None), "by its owner"),
     ],
@@ -143,7 +145,7 @@ def test_jobs_lists_the_callers_own_from_every_schedd(pool):
 
 
 def test_usage_adds_the_jobs_up(pool):
-    pool.check_totals(jobs=12, gave_up=1)
+    pool.check_totals(jobs=13, gave_up=1)
 
 
 @pytest.mark.parametrize("name", ["time", "held"])

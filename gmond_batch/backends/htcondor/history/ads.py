@@ -43,12 +43,14 @@ _NUMBERS = {
     "starts": "NumJobStarts",
     "first_start": "JobStartDate",
     "started": "JobCurrentStartDate",
+    "executing": "JobCurrentStartExecutingDate",
     "written": "EpochWriteDate",
     "wall": "LastRemoteWallClockTime",
     "all_walls": "RemoteWallClockTime",
     "suspended": "CumulativeSuspensionTime",
     "exited": "ToE.HowCode =?= 0 ? ToE.When : undefined",
     "exit_code": "ExitCode",
+    "success_code": "JobSuccessExitCode",
     "signal": "ExitBySignal =?= true ? ExitSignal : undefined",
     "hold_code": "HoldReasonCode ?: LastHoldReasonCode",
     "cpus": "CpusProvisioned ?: RequestCpus",
@@ -98,8 +100,9 @@ class Ad(NamedTuple):
     @property
     def earlier_starts(self) -> int:
         starts = self.whole("starts") or 0
-        # The queue counts a start only with the next update of the job's figures.
-        if self.whole("status") in _STARTED:
+        # The queue counts a start only with the update that says when its program began.
+        is_counted = (self.whole("executing") or 0) >= (self.whole("started") or 1)
+        if self.whole("status") in _STARTED and not is_counted:
             return max(min(self.tries - 1, starts), 0)
         return max(starts - 1, 0)
 
@@ -244,7 +247,8 @@ def _exited(run: Run, ad: Ad) -> Run:
     code = ad.whole("exit_code")
     if code is None:
         return run
-    return run._replace(end=JobEnd.FAILED if code else JobEnd.COMPLETED, exit_code=code)
+    succeeded = code in (0, ad.whole("success_code"))
+    return run._replace(end=JobEnd.COMPLETED if succeeded else JobEnd.FAILED, exit_code=code)
 
 
 def _removed(run: Run, ad: Ad) -> Run:
