@@ -90,7 +90,9 @@ def test_a_rescheduled_job_has_both_runs(cell):
 
 
 def test_an_array_names_the_tasks_to_submit_again(cell):
-    assert "-t 2-3" in cell.job("array")["explanation"]
+    explanation = cell.job("array")["explanation"]
+    assert "-t 2-3" in explanation
+    assert "deleted while it waited" in explanation, "such tasks are not counted"
 
 
 def test_a_pending_job_gets_the_answer_of_why(cell):

@@ -42,15 +42,15 @@ def read(
 
     def runs() -> Iterator[Run]:
         starts = {(run.id, run.task): run.started for run in going_on if run.started}
-        found = bool(going_on)
+        found, is_array = bool(going_on), False
         for run in _ended(cell, query, missing):
             # The tasks of a parallel job are recorded as they end, while the job goes on.
             is_task = (run.started or 0) >= starts.get((run.id, run.task), float("inf"))
             if not is_task and past.matches(query, run):
-                found = True
+                found, is_array = True, run.task is not None
                 yield run
         yield from (run for run in going_on if past.matches(query, run))
-        if query.job and not found and not missing:
+        if query.job and (is_array or not found) and not missing:
             missing.append(_NO_RECORD)
 
     return History(runs(), missing)

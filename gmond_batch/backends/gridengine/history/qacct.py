@@ -45,6 +45,8 @@ _FAILURES = {
     27: "its shell was not found",
     28: "its working folder could not be entered",
 }
+#: The kernel kills at a limit of CPU time by its own count: qacct had 2.92 s for a limit of 3.
+_NEARLY = 0.95
 _SHELL_SIGNAL, _SIGKILL = 128, 9
 #: The signals that warn of s_rt, and of s_cpu and s_vmem.
 _SIGUSR1, _SIGXCPU = 10, 24
@@ -163,7 +165,7 @@ def _at_limit(run: Run, limits: Values, kind: str) -> Optional[Run]:
         return run._replace(end=JobEnd.FAILED, killed_by=KilledBy.MEMORY, memory_asked=asked)
     if time_limit and (run.wall_seconds or 0) >= time_limit:
         return run._replace(end=JobEnd.TIMEOUT, killed_by=KilledBy.TIME, time_limit=time_limit)
-    if cpu_limit and (run.cpu_seconds or 0) >= cpu_limit * slots:
+    if cpu_limit and (run.cpu_seconds or 0) >= _NEARLY * cpu_limit * slots:
         detail = f"it used up its CPU time ({kind}_cpu)"
         return run._replace(end=JobEnd.TIMEOUT, killed_by=KilledBy.LIMIT, detail=detail)
     return None
