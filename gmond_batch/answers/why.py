@@ -8,7 +8,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.answers.job.report import report
 from gmond_batch.backends import Backend
-from gmond_batch.backends.why import lookup, settled
+from gmond_batch.backends.why import ids, lookup, settled
 from gmond_batch.backends.why.waiting import WORST_FIRST
 from gmond_batch.errors import Error
 from gmond_batch.model.explanation import Explanation, Standing
@@ -44,8 +44,11 @@ def about_job(schedulers: Sequence[Backend], job_id: str) -> Explanation:
         except Error as error:
             failures.append(f"{backend.title}: {error}")
             continue
+        # Tasks that ended together unstarted share a record, which only the report can split.
+        if answer.state is Standing.ENDED or (not answer.found and ids.parse(job_id).task):
+            answer = _with_ending(backend, answer)
         if answer.found:
-            return _with_ending(backend, answer) if answer.state is Standing.ENDED else answer
+            return answer
         misses.append(answer)
     if not misses:
         raise Error("; ".join(failures))
@@ -58,6 +61,9 @@ def _with_ending(backend: Backend, answer: Explanation) -> Explanation:
     with contextlib.suppress(Error):
         found = report(backend, answer.id)
         if found.state is Standing.ENDED:
+            run = found.records[0].last
+            if answer.user != run.user:  # It was not found, or another user's job has its id.
+                answer = Explanation(answer.id, Standing.ENDED, "", run.user, reason=run.reason)
             return answer._replace(summary=" ".join(found.summary))
     return answer
 
