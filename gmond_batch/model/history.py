@@ -60,6 +60,18 @@ class Measurement(NamedTuple):
     cpu_measured_after: Optional[int] = None
 
 
+class FailedStep(NamedTuple):
+    """A program that a job launched through the scheduler, and that did not complete."""
+
+    #: As the scheduler writes it, such as "12.0".
+    id: str
+    exit_code: Optional[int] = None
+    signal: Optional[int] = None
+    out_of_memory: bool = False
+    #: The step's own limit, if that was less than the job's memory.
+    memory_asked: Optional[int] = None
+
+
 class Run(NamedTuple):
     """One attempt of one job. A job that ended without starting has one, with no start."""
 
@@ -131,6 +143,18 @@ class Run(NamedTuple):
     #: The part of `wall_seconds` inside the query's period. It is set only for a run that was
     #: suspended and crosses an end of the period.
     wall_in_period: Optional[int] = None
+    #: The steps that failed while the job's script went on, or that made it fail.
+    failed_steps: tuple[FailedStep, ...] = ()
+    #: Whether the scheduler launched several processes for it at once, each with its own CPUs.
+    has_parallel_tasks: bool = False
+    #: The job whose part this is and the part's number, where each part has its own request.
+    part: Optional[tuple[str, int]] = None
+    #: For a resource, the options that it may have used and that the advised one must replace.
+    rival_options: tuple[tuple[Resource, str], ...] = ()
+    #: How many CPUs it asked for, where `cpus` can be more: whole cores, or whole nodes.
+    cpus_asked: Optional[int] = None
+    #: What another of its steps may have held at the time of `memory_peak`.
+    memory_beside_peak: int = 0
 
 
 class Resource(str, Enum):

@@ -88,11 +88,15 @@ def task_rows(array: ArraySummary) -> list[list[str]]:
     """Return the cells of the table of an array's tasks by their end, headings first."""
     rows = [["", "tasks", "indices"]]
     for group in array.groups:
-        indices = group.indices
-        if len(indices) > _LONGEST_INDICES:
-            indices = indices[:_LONGEST_INDICES].rpartition(",")[0] + ",..."
+        indices = first_indices(group.indices, _LONGEST_INDICES)
         rows.append([printable(group.outcome), f"{group.tasks:,}", printable(indices)])
     return rows
+
+
+def first_indices(text: str, most: int) -> str:
+    """Cut a list such as "1,4-9,12" after the last comma that fits."""
+    kept, comma, _ = text[:most].rpartition(",")
+    return f"{kept},..." if comma and len(text) > most else text
 
 
 def spread_rows(array: ArraySummary) -> list[list[str]]:
@@ -192,8 +196,9 @@ def _job_sections(record: JobRecord) -> dict[str, list[str]]:
     if len(runs) > _MOST_RUNS:
         runs[:-_MOST_RUNS] = [f"{words.count(len(runs) - _MOST_RUNS, 'run')} came before these."]
     facts = [run.queue and f"to {run.queue}", run.account and f"for the account {run.account}"]
-    if run.submitted:
-        facts.insert(0, f"at {clock(run.submitted)}")
+    # A requeue or a resize can give a job a new time of submission.
+    if first_submitted := record.runs[0].submitted:
+        facts.insert(0, f"at {clock(first_submitted)}")
     submitted = " ".join(filter(None, facts))
     if run.submitted and run.started and not earlier:
         submitted += f"; it waited {durations.span(run.started - run.submitted)}"

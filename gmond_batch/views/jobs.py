@@ -16,10 +16,12 @@ from gmond_batch.model.history import Allowance, Run
 from gmond_batch.system import durations, hostlist, words
 from gmond_batch.system.durations import DAY
 from gmond_batch.system.text import printable
-from gmond_batch.views.job import UNKNOWN, clock, percent, table
+from gmond_batch.views.job import UNKNOWN, clock, first_indices, percent, table
 
 #: A column of names is never cut to less than this.
 _NARROWEST = 8
+#: The id of the waiting tasks of an array can list thousands of indices.
+_LONGEST_INDICES = 12
 
 
 class Column(NamedTuple):
@@ -61,7 +63,7 @@ def columns_of(answer: JobList) -> list[Column]:
         known = run.wall_seconds
         return UNKNOWN if known is None else durations.span(known, compact=True)
 
-    columns = [Column("job", "<", lambda job: job.id)]
+    columns = [Column("job", "<", _short_id)]
     columns.append(Column("name", "<", lambda job: job.last.name or "-", may_be_cut=True))
     if len(answer.wanted.owners) != 1:
         columns.append(Column("user", "<", lambda job: job.last.user or UNKNOWN, may_be_cut=True))
@@ -78,6 +80,11 @@ def columns_of(answer: JobList) -> list[Column]:
         columns.append(Column("GPU", ">", _gpu_use))
     hosts = Column("nodes", "<", lambda job: hostlist.fold(job.last.hosts) or "-", may_be_cut=True)
     return [*columns, hosts]
+
+
+def _short_id(job: JobRecord) -> str:
+    indices = job.last.indices
+    return job.id.replace(indices, first_indices(indices, _LONGEST_INDICES)) if indices else job.id
 
 
 def _once_started(cell: Callable[[Run], str]) -> Callable[[JobRecord], str]:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import Callable, NamedTuple, Optional
 
-from gmond_batch.answers.job.record import JobRecord, busy_cpus
+from gmond_batch.answers.job.record import JobRecord, busy_cpus, lacked_memory, starved_step
 from gmond_batch.model import JobEnd
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import KilledBy, Resource, Run
@@ -24,6 +24,8 @@ SHORTEST_RUN = 10 * MINUTE
 FEWEST_SAMPLES = 20
 #: Less is advised only if the run used under this share of what it asked for.
 LOW_USE = 0.5
+#: Schedulers round requests for memory up, so a smaller saving may be none.
+LEAST_SAVING = 0.25
 #: What is advised, as a multiple of what was used.
 HEADROOM, TIME_HEADROOM = 1.25, 1.5
 
@@ -79,6 +81,8 @@ def advise(records: Sequence[JobRecord], directive: Directive) -> list[Advice]:
             # Memory is often given for each CPU, and would shrink with them.
             text += f", but keep its {words.size(run.memory_asked)} of memory"
         line = directive(resource, wanted) if change.amount else None
+        if line and (rivals := dict(run.rival_options).get(resource)):
+            text += f". Drop any {rivals}, and use"
         advice.append(Advice(resource, text, line))
     return advice
 
@@ -121,21 +125,25 @@ def _amount_phrase(resource: Resource, change: Change, run: Run) -> str:
 def _memory(record: JobRecord) -> Optional[Change]:
     run, nodes = record.attempts[-1], _nodes(record.attempts[-1])
     asked, peak = run.memory_asked, run.memory_peak
-    if run.killed_by is KilledBy.MEMORY:
+    if step := starved_step(run):
+        return Change(None, True, f"gave its step {step.id} too little")
+    if lacked_memory(run):
         needed = max(2 * (asked or 0), 1.5 * (peak or 0))
         amount = _round_memory(needed / nodes) * nodes if asked else None
         return Change(amount, True, "ran out of memory")
     if not (asked and peak and _covers(run, run.measurement.memory_sampled_every)):
         return None
-    # Only the sum over the nodes is known, so one node may have held all of it.
-    amount = _round_memory(HEADROOM * peak) * nodes
-    because = f"used {words.size(peak)} at most, of {words.size(asked)}"
     if peak > asked and not (run.measurement.counts_cache or run.measurement.is_virtual):
         amount = _round_memory(HEADROOM * peak / nodes) * nodes
         return Change(amount, True, f"used {words.size(peak)}, and asked for {words.size(asked)}")
-    was_killed = any(earlier.killed_by is KilledBy.MEMORY for earlier in record.runs)
-    if _finished_work(record) and not was_killed and peak < LOW_USE * asked and amount < asked:
-        return Change(amount, False, because)
+    # An earlier run may have done the hungriest part, and left a checkpoint.
+    most = max((each.memory_peak or 0) + each.memory_beside_peak for each in record.runs)
+    # Only the sum over the nodes is known, so one node may have held all of it.
+    amount = _round_memory(HEADROOM * most) * nodes
+    is_worth_it = amount <= (1 - LEAST_SAVING) * asked
+    was_killed = any(map(lacked_memory, record.runs))
+    if _finished_work(record) and not was_killed and most < LOW_USE * asked and is_worth_it:
+        return Change(amount, False, f"used {words.size(peak)} at most, of {words.size(asked)}")
     return None
 
 
@@ -150,10 +158,19 @@ def _time(record: JobRecord) -> Optional[Change]:
     # A later run may have gone on from a checkpoint, and so have done only part of the work.
     if not (limit and wall and len(record.runs) == 1 and _finished_work(record)):
         return None
-    amount = _round_time(TIME_HEADROOM * wall)
+    amount = _round_time(max(TIME_HEADROOM, _slowdown(record)) * wall)
     if SHORTEST_RUN <= wall < LOW_USE * limit and amount < limit:
         return Change(amount, False, f"took {durations.span(wall)} of {durations.span(limit)}")
     return None
+
+
+def _slowdown(record: JobRecord) -> float:
+    """How many times longer a run can take on the advised CPUs, if it used its own in bursts."""
+    run, fewer = record.last, _cpus(record)
+    busy = busy_cpus(run)
+    if not (fewer and busy and run.cpus):
+        return 1
+    return 1 - busy / run.cpus + busy / math.ceil(HEADROOM * busy)
 
 
 def _cpus(record: JobRecord) -> Optional[Change]:
@@ -164,11 +181,12 @@ def _cpus(record: JobRecord) -> Optional[Change]:
     amount = math.ceil(HEADROOM * busy)
     if not _covers(run, run.measurement.cpu_sampled_every) or busy >= LOW_USE * run.cpus:
         return None
-    if amount >= run.cpus:
+    if amount >= (run.cpus_asked or run.cpus):
         return None
     because = f"kept {busy:.1f} of its {run.cpus} busy on average"
-    # How a job spreads over nodes is for its owner to decide.
-    return Change(amount if _nodes(run) == 1 else None, False, because)
+    # How a job spreads over nodes and tasks is for its owner to decide.
+    is_spread = _nodes(run) > 1 or run.has_parallel_tasks
+    return Change(None if is_spread else amount, False, because)
 
 
 def _gpus(record: JobRecord) -> Optional[Change]:
@@ -190,7 +208,9 @@ _RULES = {
 
 
 def _finished_work(record: JobRecord) -> bool:
-    """A run that was cut short may not have reached its hungriest part."""
+    """Whether the last run did all of its work, and its figures are of all of that."""
+    if record.was_resized or record.last.failed_steps:
+        return False
     return record.state is Standing.ENDED and record.last.end is JobEnd.COMPLETED
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -75,12 +74,6 @@ def indices_of(records: Iterable[JobRecord]) -> str:
         first, *rest = (number for _, number in pairs)
         parts.append(f"{first}-{rest[-1]}" if rest else str(first))
     return ",".join([*parts, *(run.indices for run in runs if run.indices)])
-
-
-def has_index(indices: str, index: int) -> bool:
-    """Return whether ranges such as "1,4-9,13-20:2" hold an index."""
-    spans = re.findall(r"([0-9]{1,12})(?:-([0-9]{1,12})(?::([1-9][0-9]{0,11}))?)?", indices)
-    return any(index in range(int(a), int(b or a) + 1, int(step or 1)) for a, b, step in spans)
 
 
 def _spreads(records: Sequence[JobRecord]) -> Iterable[Spread]:

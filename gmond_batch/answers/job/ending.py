@@ -6,10 +6,10 @@ import signal
 from collections.abc import Sequence
 from typing import Optional
 
-from gmond_batch.answers.job.record import JobRecord
+from gmond_batch.answers.job.record import JobRecord, starved_step
 from gmond_batch.model import JobEnd
 from gmond_batch.model.explanation import Standing
-from gmond_batch.model.history import KilledBy, Run
+from gmond_batch.model.history import FailedStep, KilledBy, Run
 from gmond_batch.system import durations, hostlist, words
 
 #: A shell exits with this plus the number of the signal that ended its last program.
@@ -34,6 +34,7 @@ _KILL_WORDS = {
 }
 #: A longer list of hosts is counted.
 _LONGEST_HOST_LIST = 60
+_MOST_STEPS = 3
 
 
 def outcome(record: JobRecord) -> str:
@@ -43,6 +44,8 @@ def outcome(record: JobRecord) -> str:
 
 def short_end(run: Run) -> str:
     """Return how a run ended in two or three words, such as "out of memory" or "exit 3"."""
+    if run.resized:
+        return "resized"
     if run.killed_by in _KILL_WORDS:
         return _KILL_WORDS[run.killed_by]
     if run.killed_by is KilledBy.OTHER_USER and run.cancelled_by:
@@ -60,15 +63,18 @@ def short_end(run: Run) -> str:
 
 def long_end(run: Run) -> str:
     """Return how a run ended as a phrase that follows its subject, such as "ran out of time"."""
+    if run.resized:
+        return "went on with another size"
     phrase = _kill_phrase(run) or _end_phrase(run)
     return f"{phrase}: {run.detail}" if run.detail else phrase
 
 
 def _kill_phrase(run: Run) -> Optional[str]:
     if run.killed_by is KilledBy.MEMORY:
-        if run.memory_asked:
+        if run.memory_asked and not starved_step(run):
             asked = words.size(run.memory_asked)
-            return f"was killed for using more than its {asked} of memory"
+            where = f" on {run.node_count:,} nodes" if (run.node_count or 1) > 1 else ""
+            return f"was killed for using more than its {asked} of memory{where}"
         return "was killed for using too much memory"
     if run.killed_by is KilledBy.TIME:
         if run.time_limit and run.started is not None:
@@ -94,6 +100,8 @@ def _end_phrase(run: Run) -> str:
         return "ran out of time"
     if run.end is JobEnd.FAILED:
         return _failure_phrase(run)
+    if run.requeued and run.exit_code:
+        return f"exited with code {run.exit_code}, and was put back in the queue"
     if run.requeued:
         return "was put back in the queue"
     return "was cancelled" if run.end is JobEnd.CANCELLED else "ended"
@@ -113,6 +121,23 @@ def _failure_phrase(run: Run) -> str:
         killer = _signal_phrase(run.exit_code - _SHELL_SIGNAL)
         return f"{phrase}, a shell's code for a program killed by {killer}"
     return phrase
+
+
+def step_failures(run: Run) -> list[str]:
+    """Return a sentence for each of the first steps that failed, and one for the others."""
+    steps = run.failed_steps
+    found = [f"Its step {step.id} {_step_phrase(step)}." for step in steps[:_MOST_STEPS]]
+    if others := steps[_MOST_STEPS:]:
+        found.append(f"{words.count(len(others), 'other step')} failed too.")
+    return found
+
+
+def _step_phrase(step: FailedStep) -> str:
+    if step.out_of_memory and step.memory_asked:
+        return f"was killed for using more than its own {words.size(step.memory_asked)} of memory"
+    if step.out_of_memory:
+        return "was killed for using too much memory"
+    return _failure_phrase(Run(step.id, "", exit_code=step.exit_code, signal=step.signal))
 
 
 def _signal_name(number: int) -> Optional[str]:
@@ -139,20 +164,26 @@ def summary(record: JobRecord, now: float) -> tuple[str, ...]:
     if record.state is Standing.PENDING:
         return (f"{subject} is pending.",)
     if record.state is not Standing.ENDED:
-        return f"{subject} is {record.state.value}{on_hosts(run)}.", *_progress(run, now)
+        return f"{subject} is {record.state.value}{on_hosts(run)}.", *_progress(record, now)
     first = f"{subject} {long_end(run)}."
+    if run.end is JobEnd.COMPLETED and run.failed_steps:
+        first = f"{subject} completed, but {words.count(len(run.failed_steps), 'step')} failed."
     ended = "" if run.ended is None else words.moment(run.ended, now)
     if run.started is None and run.end is JobEnd.CANCELLED and not run.requeued:
         return first, f"It never started, and ended at {ended}." if ended else "It never started."
     if run.started is None:
         return (first, f"It ended at {ended}.") if ended else (first,)
     length = "" if run.wall_seconds is None else f" for {durations.span(run.wall_seconds)}"
-    return first, f"It ran{length}{on_hosts(run)}" + (f", until {ended}." if ended else ".")
+    lead = "After it was resized, it" if record.was_resized else "It"
+    return first, f"{lead} ran{length}{on_hosts(run)}" + (f", until {ended}." if ended else ".")
 
 
-def _progress(run: Run, now: float) -> list[str]:
+def _progress(record: JobRecord, now: float) -> list[str]:
+    run = record.last
     if run.started is None:
         return []
+    if record.was_resized:
+        return [f"It was resized at {words.moment(run.started, now)}."]
     sentence = f"It started at {words.moment(run.started, now)}"
     if run.time_limit and run.wall_seconds is not None and run.wall_seconds < run.time_limit:
         sentence += f", and has {durations.span(run.time_limit - run.wall_seconds)} left"

@@ -9,7 +9,7 @@ from typing import NamedTuple, Optional
 from gmond_batch.model import EndedJob, JobEnd, JobState
 from gmond_batch.model.archive import RunUse
 from gmond_batch.model.explanation import Standing
-from gmond_batch.model.history import Run
+from gmond_batch.model.history import FailedStep, KilledBy, Run
 from gmond_batch.system.durations import HOUR
 
 #: A scheduler's CPU time and wall time are not of one instant. Beyond this share, one is wrong.
@@ -35,6 +35,11 @@ class JobRecord(NamedTuple):
     def attempts(self) -> tuple[Run, ...]:
         """The runs, without the entry of a job that still waits."""
         return self.runs[:-1] if self.last.state is JobState.PENDING else self.runs
+
+    @property
+    def was_resized(self) -> bool:
+        """Whether the last run is only the end of an attempt that began with another size."""
+        return len(self.runs) > 1 and self.runs[-2].resized
 
     @property
     def failed(self) -> bool:
@@ -143,6 +148,16 @@ def run_of_ended(job: EndedJob) -> Run:
         reason=job.reason,
         requeued=job.requeued,
     )
+
+
+def starved_step(run: Run) -> Optional[FailedStep]:
+    """Return a step that ran out of a limit of its own, which more for the job would not raise."""
+    return next((s for s in run.failed_steps if s.out_of_memory and s.memory_asked), None)
+
+
+def lacked_memory(run: Run) -> bool:
+    """Return whether a run, or one of its steps, was killed for memory."""
+    return run.killed_by is KilledBy.MEMORY or any(s.out_of_memory for s in run.failed_steps)
 
 
 def busy_cpus(run: Run) -> Optional[float]:

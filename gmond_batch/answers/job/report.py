@@ -31,7 +31,6 @@ _LIVELIEST_FIRST = (
     *(Standing.RUNNING, Standing.SUSPENDED, Standing.EXITING),
     *(Standing.PENDING, Standing.ENDED),
 )
-_OF_OTHER_JOBS = (MissingKind.HIDDEN, MissingKind.PURGED)
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def report(backend: Backend, job_id: str) -> JobReport:
 
 
 def from_runs(
-    backend: Backend, job_id: str, runs: Iterable[Run], missing: Sequence[Missing] = ()
+    backend: Backend, job_id: str, runs: Sequence[Run], missing: Sequence[Missing] = ()
 ) -> JobReport:
     """Answer from the given runs, of which those of other jobs are ignored, and the archive."""
     name, now = job_id.strip(), backend.runner.now()
@@ -89,14 +88,16 @@ def from_runs(
         return JobReport(name, Standing.UNKNOWN, now, (summary,), missing=tuple(missing))
     records, notes = _one_job(matching, backend.runner.user, now)
     records, archive_notes = with_archive(backend, records, gpus_only=len(records) > 1)
-    notes += archive_notes
+    notes += [*_other_parts(records[0].last, runs), *archive_notes]
     advice = advise(records, backend.directive)
+    # What a history lacks of other jobs and periods does not matter to a job that it has.
+    of_others = [MissingKind.HIDDEN, MissingKind.PURGED]
     if len(records) > 1 or records[0].last.tasks > 1:
         answer = _of_array(backend, records, advice)
     else:
         answer = _of_job(backend, records[0], advice)
-    # What a history lacks of other jobs and periods does not matter to a job that it has.
-    relevant = tuple(lack for lack in missing if lack.kind not in _OF_OTHER_JOBS)
+        of_others.append(MissingKind.NOT_YET_WRITTEN)
+    relevant = tuple(lack for lack in missing if lack.kind not in of_others)
     return replace(answer, notes=(*answer.notes, *notes), missing=relevant)
 
 
@@ -112,7 +113,7 @@ def _of_job(backend: Backend, record: JobRecord, advice: Sequence[Advice]) -> Jo
         use=tuple(use.use_of(record, backend.title)) if has_run else (),
         watched=watched(record),
         advice=tuple(advice),
-        notes=tuple(use.caveats(run)) if has_run else (),
+        notes=(*ending.step_failures(run), *use.caveats(run)) if has_run else (),
     )
 
 
@@ -164,7 +165,7 @@ def _matching(wanted: ids.JobId, runs: Iterable[Run]) -> list[Run]:
     return own or [
         run._replace(task=wanted.task, tasks=1, indices=None)
         for run in family
-        if run.indices and array.has_index(run.indices, int(wanted.task))
+        if run.indices and any(int(wanted.task) in span for span in ids.spans(run.indices))
     ]
 
 
@@ -191,6 +192,20 @@ def _one_job(
     submitted = other.runs[0].submitted
     when = f", submitted at {words.moment(submitted, now)}" if submitted else ""
     return kept, [f"Another job had this id too: one of {other.last.user}{when}."]
+
+
+def _other_parts(run: Run, runs: Iterable[Run]) -> list[str]:
+    """Say of a part of a heterogeneous job that it is one, and what became of the others."""
+    if not run.part:
+        return []
+    whole, number = run.part
+    notes = [f"It is part {whole}+{number} of a heterogeneous job, and has only its own figures."]
+    latest = {other.part[1]: other for other in runs if other.part and other.part[0] == whole}
+    for position, other in sorted(latest.items()):
+        if position != number:
+            fate = ending.long_end(other) if other.ended else "has not ended"
+            notes.append(f"Part {whole}+{position} {fate}.")
+    return notes
 
 
 def _needs_poll(answer: JobReport) -> bool:
@@ -225,4 +240,7 @@ def _not_found(backend: Backend, answer: JobReport, snapshot: Snapshot) -> JobRe
         summary = f"Job {answer.id} is hidden from {backend.runner.user}, or does not exist."
         notes = () if MissingKind.HIDDEN in kinds else (f"{snapshot.jobs_error}.",)
         return replace(answer, state=Standing.HIDDEN, summary=(summary,), notes=notes)
+    if MissingKind.UNREADABLE in kinds:
+        summary = f"Job {answer.id} is not in the queue, and its history cannot be read."
+        return replace(answer, summary=(summary,))
     return answer

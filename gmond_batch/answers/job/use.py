@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional
 from gmond_batch.answers.job.advice import FEWEST_SAMPLES
 from gmond_batch.answers.job.record import JobRecord, busy_cpus, cpu_efficiency
 from gmond_batch.model.history import Resource, Run
-from gmond_batch.system import durations
+from gmond_batch.system import durations, words
 
 
 class Use(NamedTuple):
@@ -45,6 +45,9 @@ def caveats(run: Run) -> list[str]:
     how, found = run.measurement, []
     if how.partial and (run.cpu_seconds is not None or run.memory_peak is not None):
         found.append("Some of its processes may not have been counted, so it may have used more.")
+    if run.cpus and run.cpus_asked and run.cpus_asked < run.cpus:
+        asked = words.count(run.cpus_asked, "CPU")
+        found.append(f"It asked for {asked}, and was given {run.cpus:,}.")
     sampled = {
         "CPU time": how.cpu_sampled_every if run.cpu_seconds is not None else None,
         "memory": how.memory_sampled_every if run.memory_peak is not None else None,

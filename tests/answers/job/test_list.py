@@ -51,6 +51,13 @@ def test_lost_earlier_runs_matter_only_to_a_question_about_a_place_or_time():
     assert not list_jobs(backend, TODAY._replace(nodes=("n1",))).complete
 
 
+def test_the_indices_of_a_stepped_array_do_not_widen_the_table():
+    indices = ",".join(map(str, range(0, 9000, 3)))
+    found = list_jobs(MadeUp(run(indices=indices, tasks=3000)), TODAY)
+    assert max(map(len, as_text(found).splitlines())) <= 100
+    assert indices in list_csv([found])
+
+
 def test_a_name_stays_text_in_a_spreadsheet_and_on_a_terminal():
     found = list_jobs(MadeUp(run(name='=1+1,"x"\n\x1b[2J' + "y" * 200, cpu_seconds=None)), TODAY)
     (row,) = csv.DictReader(list_csv([found]).splitlines())

@@ -52,6 +52,10 @@ def run_jobs(asker):
     submit("signal", "-w node001", "kill -SEGV $$")
     submit("no output", "-w node001 -o /proc/none/out", "true")
     submit("array", "-w node001 -a 1-5", "case $SLURM_ARRAY_TASK_ID in 2|3|5) exit 1; esac")
+    submit("step", "-w node006 --mem=1000", f"srun --mem=50 {work} 100 0 600; true")
+    submit("parts", "-w node007 : -w node006", "srun true : false")
+    shrink = "sleep 2; scontrol update job=$SLURM_JOB_ID NumNodes=1; sleep 2"
+    submit("resized", "-w node[006-007] -N2", shrink)
     submit("own", "-w node001")
     submit("root's", "-w node001")
     submit("lost", "-w node003 --no-requeue")
@@ -64,6 +68,8 @@ def run_jobs(asker):
     running.run("scancel", ids["root's"])
     running.run("scontrol", "update", "nodename=node[003-004]", "state=down", "reason=crash")
     submit("urgent", "-w node005 -c16 -q urgent", "true", user="user2")
+    terminal = ["salloc", "-J", "terminal", "-w", "node007", "sh", "-c", "echo $SLURM_JOB_ID"]
+    ids["terminal"] = running.run(*terminal, user="user1").stdout.strip()
     left = {ids[name] for name in ("running", "requeued", "held")}
     asker.await_output(lambda out: set(out.split()) == left, "squeue", "-h", "-o", "%i")
     asker.await_output(lambda out: "DBD Agent queue size: 0" in out, "sdiag")
@@ -83,10 +89,12 @@ def test_a_completed_job_has_what_it_asked_for_and_used(slurm):
     ("name", "end", "killed_by", "phrase"),
     [
         ("time", "timeout", "time", "--time=00:02:00"),
-        ("memory", "failed", "memory", "--mem=400M"),
+        ("memory", "failed", "memory", "Drop any --mem-per-cpu, and use: --mem=400M"),
         ("signal", "failed", None, "SIGSEGV"),
         ("own", "cancelled", "owner", "by its owner"),
         ("root's", "cancelled", "other_user", "cancelled by root"),
+        ("step", "completed", None, "more than its own 50 MiB"),
+        ("parts", "failed", None, "+1 failed with exit code 1"),
         ("lost", "failed", "node", "node003"),
         ("preempted", "cancelled", "preemption", "preempted"),
     ],
@@ -101,6 +109,13 @@ def test_a_job_whose_output_cannot_be_written(slurm):
     found = slurm.job("no output")
     assert (found["end"], found["signal"]) == ("failed", None)
     assert "output file" in found["explanation"]
+
+
+def test_only_an_output_file_that_exists_is_named(slurm):
+    task = slurm.job("array")["array"]["tasks"][0]
+    assert os.path.isfile(task["output"])
+    second_part = slurm.run("job", f"{slurm.ids['parts']}+1", "--format=json").stdout
+    assert [slurm.job("terminal")["output"], json.loads(second_part)["output"]] == [None, None]
 
 
 def test_a_spent_budget_is_not_the_time_limit(slurm):
@@ -126,6 +141,11 @@ def test_a_requeued_job_has_its_lost_run_and_the_answer_of_why(slurm):
     assert found["state"] == "pending"
     assert [(run["killed_by"], run["hosts"]) for run in found["runs"]] == [("node", ["node004"])]
     assert slurm.job("held")["cause"] == "held"
+
+
+def test_a_resized_job_has_each_size_once(slurm):
+    hosts = [run["hosts"] for run in slurm.job("resized")["runs"]]
+    assert hosts == [["node006", "node007"], ["node006"]]
 
 
 def test_an_array_names_the_tasks_to_submit_again(slurm):

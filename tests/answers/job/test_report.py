@@ -6,7 +6,7 @@ from gmond_batch.answers.job import watched
 from gmond_batch.answers.job.report import report
 from gmond_batch.model import JobEnd
 from gmond_batch.model.archive import CardUse, NodeUse, RunUse, Timeline
-from gmond_batch.model.history import KilledBy, Measurement, Missing, MissingKind
+from gmond_batch.model.history import FailedStep, KilledBy, Measurement, Missing, MissingKind
 from gmond_batch.readings.archive.lookup import Archived
 from gmond_batch.views.job import as_text, blocks_of
 from gmond_batch.views.job_data import report_object
@@ -34,6 +34,21 @@ def lines(*runs):
         ({**OUT_OF_TIME, "time_limit": 2 * HOUR}, ["--time=04:00:00"]),
         # The sum of two nodes may all have been on one.
         ({"node_count": 2, "memory_peak": 4 * GIB}, ["--mem=5G"]),
+        # The script may have held its peak while a step held its own.
+        ({"memory_peak": 3 * GIB, "memory_beside_peak": 3 * GIB}, ["--mem=8G"]),
+        # It was given a whole node, and already asks for no more than it uses.
+        ({"cpu_seconds": 2 * HOUR, "cpus_asked": 2}, []),
+        ({"memory_asked": GIB // 8, "memory_peak": GIB // 32}, []),
+        # One task in place of several would be another job.
+        ({"cpu_seconds": 2 * HOUR, "has_parallel_tasks": True}, [None]),
+        # A burst of 4 minutes on 128 CPUs takes 96 on 5.
+        (
+            {"cpus": 128, "cpu_seconds": 8 * HOUR, "time_limit": 48 * HOUR},
+            ["--time=03:35:00", "--ntasks=1 --cpus-per-task=5"],
+        ),
+        ({**LITTLE, "failed_steps": (FailedStep("7.0", out_of_memory=True),)}, ["--mem=32G"]),
+        # More for the job does not raise a step's own limit.
+        ({**OUT_OF_MEMORY, "failed_steps": (FailedStep("7.0", None, 9, True, GIB),)}, [None]),
     ],
 )
 def test_advice(changes, expected):
@@ -47,6 +62,7 @@ def test_advice(changes, expected):
         {**LITTLE, "measurement": Measurement(partial=True)},
         {**LITTLE, "measurement": Measurement(cpu_sampled_every=900, memory_sampled_every=900)},
         {**LITTLE, "end": JobEnd.FAILED, "exit_code": 1},
+        {**LITTLE, "failed_steps": (FailedStep("7.0", exit_code=3),)},
         {**LITTLE, "end": None, "ended": None},
         {"memory_peak": None, "cpu_seconds": None},
         {"memory_peak": 20 * GIB, "measurement": Measurement(counts_cache=True)},
@@ -54,6 +70,17 @@ def test_advice(changes, expected):
 )
 def test_no_advice_comes_from_figures_that_do_not_cover_the_work(changes):
     assert lines(run(**changes)) == []
+
+
+def test_the_end_of_a_job_says_nothing_of_the_part_before_a_resize_or_a_checkpoint():
+    first = run(started=NOW - 9 * HOUR, ended=NOW - 8 * HOUR, end=None)
+    assert lines(first._replace(resized=True), run(**LITTLE)) == []
+    assert lines(first._replace(requeued=True), run(memory_peak=GIB)) == []
+
+
+def test_a_history_that_cannot_be_read_does_not_deny_a_job():
+    answer = report(MadeUp(missing=[Missing(MissingKind.UNREADABLE, "It is down.")]), "7")
+    assert answer.summary == ("Job 7 is not in the queue, and its history cannot be read.",)
 
 
 def test_a_job_once_killed_for_memory_is_never_told_to_ask_for_less():

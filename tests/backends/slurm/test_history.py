@@ -67,6 +67,19 @@ def test_how_a_run_ended(slurm, fields, end, killed_by):
     assert (run.end, run.killed_by, run.memory_peak) == (end, killed_by, 2 * GIB)
 
 
+def test_a_job_that_slurm_cancelled_for_its_dependency(slurm):
+    slurm.add(7, NOW, steps=[], State="CANCELLED", Reason="Dependency", AllocTRES="", Start=NOW)
+    [run], _ = history(slurm, job="7")
+    assert "depended on" in run.detail
+
+
+@pytest.mark.parametrize(("seconds", "partial"), [(1, True), (100, False)])
+def test_a_brief_srun_does_not_measure_the_other_nodes(slurm, seconds, partial):
+    slurm.add(7, NOW, NNodes=2, in_steps={"NNodes": 2, "ElapsedRaw": seconds})
+    [run], _ = history(slurm, job="7")
+    assert run.measurement.partial is partial
+
+
 @pytest.mark.parametrize(("user", "used"), [("alice", (90, GIB)), ("bob", (None, None))])
 def test_a_running_jobs_use_is_known_only_to_those_whom_sstat_answers(slurm, user, used):
     slurm.user = user

@@ -134,6 +134,7 @@ class Tables:
 
 def _step(row, number, end, used):
     step = {"DBIndex": row["DBIndex"], "JobIDRaw": f"{row['JobIDRaw']}.{number}", "End": end}
+    step["ElapsedRaw"] = row["ElapsedRaw"]
     return step | dict.fromkeys(["UserCPU", "TotalCPU"], _clock(used)) | row.get("in_steps", {})
 
 

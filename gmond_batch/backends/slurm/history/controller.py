@@ -38,9 +38,8 @@ _ALIKE = {
     "ReqTRES": "tres-alloc",
     "JobName": "Name",
     "WorkDir": "WorkDir",
-    "StdOut": "STDOUT",
 }
-_OTHERS = ("Account", "NodeList", "EndTime", "TimeUsed", "TimeLimit", "exit_code")
+_OTHERS = ("Account", "NodeList", "EndTime", "TimeUsed", "TimeLimit", "exit_code", "STDOUT")
 FIELDS = tuple(dict.fromkeys([*_ALIKE.values(), *_OTHERS]))
 
 
@@ -130,7 +129,8 @@ class Controller:
     def rows(self, job: Optional[str] = None) -> list[Row]:
         """The jobs that are listed, or those of one number, as the rows that sacct would give."""
         argv = ["squeue", "--states=all", *([f"--jobs={job}"] if job else [])]
-        with self._runner.start(table.command("remembered-jobs", argv, FIELDS)) as reply:
+        command = table.command("remembered-jobs", argv, (*FIELDS, "BatchFlag"))
+        with self._runner.start(command) as reply:
             try:
                 return [as_row(fields) for fields in table.rows(reply, FIELDS)]
             except CommandError:
@@ -176,6 +176,7 @@ def as_row(fields: Mapping[str, str]) -> Row:
         TimelimitRaw=fields["TimeLimit"] if limit is None else str(limit // 60),
         ExitCode=_exit_code(fields["exit_code"]),
         NodeList=fields["NodeList"] or "None assigned",
+        StdOut=_output_pattern(fields),
     )
     # squeue's times of a job that has not started or ended are forecasts.
     if row.State in ("RUNNING", "CONFIGURING", "RESIZING", "SIGNALING", "SUSPENDED", "STOPPED"):
@@ -183,6 +184,16 @@ def as_row(fields: Mapping[str, str]) -> Row:
     if row.State.startswith(("PENDING", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDIT")):
         return row._replace(State="PENDING", Start="Unknown", End="Unknown")
     return row
+
+
+def _output_pattern(fields: Mapping[str, str]) -> str:
+    """squeue makes up `slurm-ID.out` for any job that names no file, also where that is wrong."""
+    if fields.get("BatchFlag") == "0":
+        return ""  # salloc and srun write to the terminal.
+    made_up = f"{fields['WorkDir']}/slurm-{fields['JobID']}.out"
+    if "_" in fields["JobArrayID"] and fields["STDOUT"] == made_up:
+        return "slurm-%A_%a.out"
+    return fields["STDOUT"]
 
 
 def _exit_code(text: str) -> str:

@@ -12,7 +12,7 @@ from gmond_batch.backends.slurm.history import sacct
 from gmond_batch.backends.slurm.history.runs import FIELDS, span_of
 from gmond_batch.backends.slurm.history.sacct import Row
 from gmond_batch.backends.slurm.history.source import Source, matching, runaways
-from gmond_batch.backends.slurm.history.steps import use_of
+from gmond_batch.backends.slurm.history.steps import cover_the_job, use_of
 from gmond_batch.backends.slurm.history.windows import batches
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.model import CpuUse, Job, JobState
@@ -63,16 +63,17 @@ def cpu_use(source: Source, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
         running = source.running_steps((row for row, _ in rows), most=len(rows))
         for row, steps in rows:
             use, wall = use_of(steps, running), span_of(row).wall
-            # Without srun, nothing is counted on a job's other nodes.
-            whole = not use.has_gaps and (use.has_tasks or row.NNodes == "1")
-            if whole and wall and use.cpu_seconds is not None:
+            if use.has_gaps or use.cpu_seconds is None or not wall:
+                continue
+            if cover_the_job(steps, or_none(natural, row.NNodes) or 1, wall):
                 found[by_serial[row.JobIDRaw]] = CpuUse(round(use.cpu_seconds), wall)
     return found
 
 
 def _stored(source: Source, number: str) -> _Rows:
     release = re.match(r"\d\d\.\d\d", source.database.settings.version or "")
-    fields = (*FIELDS, "WorkDir", "StdOut") if release and release[0] >= "24.05" else FIELDS
+    output = ("WorkDir", "StdOut") if release and release[0] >= "24.05" else ()
+    fields = (*FIELDS, "NTasks", "Reason", *output)
     rows = sacct.with_steps(source.sacct.rows("job-runs", fields, sacct.of_jobs([number])))
     return [(row, steps) for row, steps in rows if _belongs(row, number)]
 
@@ -113,7 +114,10 @@ def _merged(
 def _is_same_run(stored: Row, remembered: Row) -> bool:
     if stored.State in ("PENDING", "RESIZING", "REQUEUED") or remembered.State == "PENDING":
         return False
-    return stored.Submit == remembered.Submit or stored.Start == remembered.Start
+    # The row after a resize may start then, while the controller keeps the first start.
+    start, first_start = or_none(natural, stored.Start), or_none(natural, remembered.Start)
+    is_within = bool(start and first_start and start >= first_start)
+    return stored.Submit == remembered.Submit or is_within
 
 
 def _mended(stored: Row, remembered: Row) -> Row:
@@ -123,7 +127,7 @@ def _mended(stored: Row, remembered: Row) -> Row:
             State=remembered.State,
             End=remembered.End,
             ExitCode=remembered.ExitCode,
-            ElapsedRaw=remembered.ElapsedRaw,
+            ElapsedRaw=(remembered if remembered.Start == stored.Start else stored).ElapsedRaw,
             TimelimitRaw=remembered.TimelimitRaw,
         )
     # Before 25.11, sacct takes 128 off a higher exit code.

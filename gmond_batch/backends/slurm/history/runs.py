@@ -19,7 +19,7 @@ from gmond_batch.backends.slurm.history.gpus import UnnamedGpus
 from gmond_batch.backends.slurm.history.sacct import Row
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import JobEnd, JobState
-from gmond_batch.model.history import KilledBy, Measurement, Run
+from gmond_batch.model.history import FailedStep, KilledBy, Measurement, Resource, Run
 from gmond_batch.runner import NOTHING
 from gmond_batch.system.hostlist import HostList
 from gmond_batch.system.text import printable
@@ -32,6 +32,12 @@ _NO_OUTPUT = 53
 _SIGKILL = 9
 #: Slurm stops a job at its time limit or later, but counts whole seconds.
 _LIMIT_SLACK = 5
+#: The accounting does not say how a resource was asked for, and sbatch refuses two ways at once.
+_RIVALS = ((Resource.MEMORY, "--mem-per-cpu"),)
+_RIVALS_WITH_GPUS = (
+    (Resource.MEMORY, "--mem-per-cpu or --mem-per-gpu"),
+    (Resource.CPUS, "--cpus-per-gpu"),
+)
 _UNFINISHED = {
     "PENDING": JobState.PENDING,
     "SUSPENDED": JobState.SUSPENDED,
@@ -111,7 +117,14 @@ class RunMaker:
             ending = _ending(row, steps, ROW_END_STATES[word], booked, use, time_limit)
         else:
             ending, ended = _Ending(), None
-        partial = use.has_gaps or ((nodes or 1) > 1 and not use.has_tasks) or word == "RESIZING"
+        covered = not steps or step_use.cover_the_job(steps, nodes or 1, wall or 0)
+        partial = use.has_gaps or not covered or word == "RESIZING"
+        # Whatever stops a job stops its steps too.
+        was_stopped = ended is not None and word not in ("COMPLETED", "FAILED", "OUT_OF_MEMORY")
+        whole, plus, position = row.JobID.partition("+")
+        part = (whole, natural(position)) if plus else None
+        # Only the first part of a heterogeneous job runs the script.
+        has_output = row.StdOut and not (part and part[1])
         return Run(
             id=number,
             user=row.User or row.UID or "unknown",
@@ -136,7 +149,7 @@ class RunMaker:
             reason=row.State,
             detail=ending.detail,
             requeued=word == "REQUEUED",
-            output=output_path(row, number, task) if row.StdOut else None,
+            output=output_path(row, number, task) if has_output else None,
             time_limit=time_limit,
             node_count=nodes,
             cpus=booked.cpus or _number(row.AllocCPUS) or None,
@@ -148,6 +161,13 @@ class RunMaker:
             measurement=self._measurements[ended is None, ending.end, partial],
             state=state,
             resized=word == "RESIZING" and ended is not None,
+            failed_steps=() if was_stopped else _failed_steps(steps, booked.memory, nodes or 1),
+            has_parallel_tasks=use.has_parallel_tasks,
+            part=part,
+            rival_options=_RIVALS_WITH_GPUS if gpus else _RIVALS,
+            # ReqTRES lacks the CPUs of --cpus-per-gpu.
+            cpus_asked=None if gpus else self._bookings[row.ReqTRES].cpus,
+            memory_beside_peak=use.memory_beside_peak,
         )
 
     def _measurement(self, kind: tuple[bool, Optional[JobEnd], bool]) -> Measurement:
@@ -236,7 +256,7 @@ def _ending(
     time_limit: Optional[int],
 ) -> _Ending:
     if state.end is None:
-        return _Ending(detail="it went on with another size" if row.State == "RESIZING" else None)
+        return _Ending()
     code, signal = exit_status(row.ExitCode)
     if row.State == "FAILED" and not code and not signal:
         return _Ending(state.end)  # Slurm failed to launch it, or sacct has lost an exit code 128.
@@ -249,6 +269,10 @@ def _ending(
         if uid == row.UID:
             return _Ending(state.end, KilledBy.OWNER, row.User)
         return _Ending(state.end, KilledBy.OTHER_USER, _user_name(uid))
+    if row.State == "REQUEUED":
+        return _Ending(state.end, exit_code=code or None)  # RequeueExit names such codes.
+    if row.State == "CANCELLED" and row.Reason.startswith("Dependency") and not row.AllocTRES:
+        return _Ending(state.end, detail="it was waiting for a job that it depended on")
     if row.State == "DEADLINE":
         return _Ending(state.end, state.killed_by, detail="it could not end before its deadline")
     if row.State == "TIMEOUT":
@@ -261,7 +285,7 @@ def _ending(
 
 def _ran_out_of_memory(row: Row, steps: Sequence[Row], booked: _Booking, use: step_use.Use) -> bool:
     """Whether a job failed for memory. OverMemoryKill leaves only a SIGKILL and a high peak."""
-    if any(step.State == "OUT_OF_MEMORY" for step in steps):
+    if any(map(_was_killed_for_memory, steps)):
         return True
     # A shell passes the signal on as 137, which sacct before 25.11 prints as 9.
     statuses = {number for killed in (row, *steps) for number in exit_status(killed.ExitCode)}
@@ -270,6 +294,35 @@ def _ran_out_of_memory(row: Row, steps: Sequence[Row], booked: _Booking, use: st
     on_each_node = booked.memory / (_number(row.NNodes) or 1)
     largest_task = step_use.largest_task(steps) or 0
     return (use.memory_peak or 0) > booked.memory or largest_task > on_each_node
+
+
+def _was_killed_for_memory(step: Row) -> bool:
+    if step.State == "OUT_OF_MEMORY":
+        return True
+    given = _memory_on_each_node(step) if step.ExitCode == f"0:{_SIGKILL}" else None
+    if not given:
+        return False
+    together = (step_use.use_of([step], NOTHING).memory_peak or 0) / (_number(step.NNodes) or 1)
+    return max(together, step_use.largest_task([step]) or 0) > given
+
+
+def _memory_on_each_node(step: Row) -> int:
+    return (or_none(tres.memory, step.AllocTRES) or 0) // (_number(step.NNodes) or 1)
+
+
+def _failed_steps(
+    steps: Sequence[Row], job_memory: Optional[int], job_nodes: int
+) -> tuple[FailedStep, ...]:
+    """The steps that srun launched, and that ended with an exit code or a signal."""
+    failed = []
+    for step in steps:
+        if step.ExitCode not in ("0:0", "") and step.JobIDRaw[-1].isdigit():
+            code, signal = exit_status(step.ExitCode)
+            given = _memory_on_each_node(step)
+            own = given if 0 < given < (job_memory or 0) // job_nodes else None
+            starved = _was_killed_for_memory(step)
+            failed.append(FailedStep(step.JobID, code or None, signal or None, starved, own))
+    return tuple(failed)
 
 
 def exit_status(text: str) -> tuple[int, int]:

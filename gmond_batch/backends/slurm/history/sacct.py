@@ -57,6 +57,9 @@ class Row(NamedTuple):
     Group: str = ""
     UserCPU: str = ""
     SystemCPU: str = ""
+    NTasks: str = ""
+    #: The last reason for which it waited.
+    Reason: str = ""
     WorkDir: str = ""
     #: Since Slurm 24.05.
     StdOut: str = ""

@@ -24,13 +24,16 @@ class Use(NamedTuple):
     memory_peak: Optional[int] = None
     #: Whether a step was not measured, as when its node failed.
     has_gaps: bool = False
-    #: Whether srun launched anything. Only then are processes on other nodes counted.
-    has_tasks: bool = False
+    #: Whether srun ran several tasks at once, in one step or in several.
+    has_parallel_tasks: bool = False
+    #: The lesser of the script's peak and its steps'. Nothing says whether they fell together.
+    memory_beside_peak: int = 0
 
 
 def use_of(steps: Sequence[Row], running: Mapping[str, str]) -> Use:
     """Add up a run's steps. `running` is what `sstat` returned for those that have not ended."""
-    cpu = peak = None
+    cpu = None
+    script_peak = 0
     has_gaps = False
     launched = []
     for step in steps:
@@ -46,13 +49,37 @@ def use_of(steps: Sequence[Row], running: Mapping[str, str]) -> Use:
         elif step.ElapsedRaw != "0" and not step.JobIDRaw.endswith(".extern"):
             has_gaps = True
         memory = _memory(sampled)
-        if memory > (peak or 0):
-            peak = memory
         if step.JobIDRaw[-1].isdigit():
             launched.append((step, memory))
-    if peak and len(launched) > 1:
-        peak = max(peak, _largest_overlap(launched))
-    return Use(cpu, peak, has_gaps, bool(launched))
+        else:
+            script_peak = max(script_peak, memory)
+    steps_peak = max((memory for _, memory in launched), default=0)
+    if len(launched) > 1:
+        steps_peak = max(steps_peak, _largest_overlap(launched))
+    tasks = [(step, int(step.NTasks)) for step, _ in launched if step.NTasks.isdecimal()]
+    return Use(
+        cpu_seconds=cpu,
+        memory_peak=max(script_peak, steps_peak) or None,
+        has_gaps=has_gaps,
+        has_parallel_tasks=bool(tasks) and _largest_overlap(tasks) > 1,
+        memory_beside_peak=min(script_peak, steps_peak),
+    )
+
+
+def cover_the_job(steps: Iterable[Row], nodes: int, wall: int) -> bool:
+    """Whether steps filled at least half of a job's time on the nodes that lack its script.
+
+    Slurm counts only what runs in a step. A job that runs `srun hostname`, and then starts its
+    ranks by ssh, has steps but not its use.
+    """
+    launched = 0
+    for step in steps:
+        if step.JobIDRaw.endswith((".batch", ".interactive")):
+            nodes -= 1
+        elif step.JobIDRaw[-1].isdigit():
+            step_nodes = or_none(natural, step.NNodes) or 1
+            launched += step_nodes * (or_none(natural, step.ElapsedRaw) or 0)
+    return 2 * launched >= nodes * wall
 
 
 def sstat(runner: Runner, serials: Iterable[str]) -> dict[str, str]:
@@ -92,12 +119,12 @@ def _memory(usage: str) -> int:
 
 
 def _largest_overlap(steps: Iterable[tuple[Row, int]]) -> int:
-    """The most memory that steps which ran at the same time may have held together."""
+    """The largest sum of the amounts, such as memory, of steps that ran at the same time."""
     changes = []
-    for step, memory in steps:
+    for step, amount in steps:
         start, end = or_none(natural, step.Start), or_none(natural, step.End)
         if start is not None and start != end:
-            changes += [(start, memory), (end or 1 << 62, -memory)]
+            changes += [(start, amount), (end or 1 << 62, -amount)]
     held = most = 0
     for _, change in sorted(changes):
         held += change
