@@ -36,6 +36,8 @@ LONGEST_REST = 600
 
 
 class Poller:
+    """Polls one backend, turns any failure into an `Outcome`, and sets the next interval."""
+
     def __init__(
         self,
         name: str,
@@ -104,8 +106,6 @@ class Poller:
         return found
 
     def _hides_nodes(self) -> bool:
-        if not isinstance(self._backend, Backend):
-            return False
         privacy = self._backend.privacy()
         # A recording need not hold the scheduler's settings, so it hides only by one that it has.
         is_recorded = isinstance(self._backend.runner, Recording)
@@ -133,9 +133,6 @@ class Poller:
 
 def _finder(backend: Backend, patience: float, clock: Callable[[], float]) -> Optional[Finder]:
     """Return a finder of waste, if gmetad, the backend or a recording can give readings."""
-    # A script may bring a backend of its own, which has only `poll`.
-    if not isinstance(backend, Backend):
-        return None
     if isinstance(backend.runner, Live) and not backend.settings.gmetad and not backend.lists_cards:
         return None
     from gmond_batch.readings.finder import Finder

@@ -1,20 +1,29 @@
 import pytest
 
 from gmond_batch import backends
+from gmond_batch.backends.base import Backend
 from gmond_batch.collector.log import Log
 from gmond_batch.errors import CommandError
 from gmond_batch.model import Snapshot
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.poller import Health, Poller
 from gmond_batch.prometheus.text import render
+from gmond_batch.runner.live import Live
 from tests.support import FIXTURES, settings
 
 
-class Scripted:
+class Scripted(Backend):
     """A backend whose poll takes some time on a clock of its own, then returns or raises."""
 
     def __init__(self, seconds, result):
+        super().__init__(Live(settings()), settings())
         self.now, self.seconds, self.result = 0, seconds, result
+
+    def programs(self):
+        return ()
+
+    def detect(self):
+        return None
 
     def poll(self, scope):
         self.now += self.seconds
