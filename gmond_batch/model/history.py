@@ -206,6 +206,11 @@ class Missing(NamedTuple):
     #: Whether whole jobs may be missing, and not only the earlier runs of jobs that are there.
     lacks_jobs: bool = True
 
+    @property
+    def text(self) -> str:
+        """The cause, followed by the remedy if there is one."""
+        return f"{self.cause} {self.remedy}" if self.remedy else self.cause
+
 
 class ClusterSize(NamedTuple):
     """What a cluster had for a time, whether its nodes were up or not."""
