@@ -1,4 +1,4 @@
-"""Every setting, once. Each is a `param` of the module and a flag of the commands."""
+"""Declare every setting. Each is a `param` of the module and a flag of the commands."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ BACKEND_ALIASES = {
 #: The settings that select a backend without `backend` naming it.
 IMPLIES = {"sgeroot": "gridengine"}
 
+# The groups of settings. Each name completes the heading "For ..." in the help and the manual.
 POLLING = "polling"
 SERVICE = "running as a service"
 GANGLIA = "Ganglia"
@@ -163,11 +164,13 @@ _DIR = Syntax("DIR", str)
 
 
 def _setting(group: str, kind: Syntax, default: str, meaning: str) -> Any:
+    """Declare a field of `Settings`. Its default is written as a person would write it."""
     metadata = {"group": group, "kind": kind, "default": default, "meaning": meaning}
     return field(default_factory=lambda: _value(kind, default), metadata=metadata)
 
 
 def _value(kind: Syntax, text: str) -> Any:
+    """Parse a setting's text. An empty one gives an empty string, tuple or dictionary."""
     is_collection = kind.parse in (_backends, _names, _variables)
     return kind.parse(text) if text or is_collection else ""
 
@@ -200,10 +203,11 @@ class Settings:
         "variables for the scheduler's commands, as NAME=value separated by spaces")
     user: str = _setting(
         SERVICE, _NAME, "",
-        "the user that polls when started as root: in the module ganglia, else nobody, unless "
-        "set. At a terminal only the flag counts")
+        "the user that polls when started as root. Without it, the module uses ganglia, or else "
+        "nobody. Commands at a terminal heed only the flag")
     command: str = _setting(
-        SERVICE, _FILE, "", "the gmond-batch program that the module starts; else it is searched")
+        SERVICE, _FILE, "",
+        "the gmond-batch program that the module starts, if it is in none of the usual places")
 
     gmond_conf: str = _setting(
         GANGLIA, _FILE, "/etc/ganglia/gmond.conf",
@@ -216,9 +220,10 @@ class Settings:
         GANGLIA, SWITCH, "yes",
         "send the metrics that are not registered; with no, register all of the first poll")
     top_users: int = _setting(
-        GANGLIA, _count(10_000), "0", "publish figures for this many of the largest users")
+        GANGLIA, _count(10_000), "0",
+        "publish figures for the N users with the most CPUs, and the N with the most GPUs")
     top_accounts: int = _setting(
-        GANGLIA, _count(10_000), "0", "publish figures for this many of the largest accounts")
+        GANGLIA, _count(10_000), "0", "the same for accounts")
     job_metrics: str = _setting(
         GANGLIA, _one_of("off", "monarch", "monarch0", "toga"), "off",
         "publish a record for each job, for Job Monarch 1.x, Job Monarch 0.x or TOGA")
@@ -264,7 +269,7 @@ class Settings:
         "or neither. With auto they are used where the configuration proves their order")
     host_suffix: str = _setting(
         WASTE, Syntax("TEXT", str), "",
-        "an ending such as -ib that host names have in only one of Ganglia and the scheduler")
+        "an ending such as -ib that host names have in Ganglia or in the scheduler, but not both")
 
     listen: str = _setting(
         PROMETHEUS, Syntax("[HOST]:PORT", _listening_address), "",
@@ -274,7 +279,7 @@ class Settings:
 
     state_dir: str = _setting(
         SERVICE, _DIR, "",
-        "where the collector remembers things through a restart; else /var/tmp/gmond-batch-UID")
+        "where the collector keeps its state through a restart, if not in /var/tmp/gmond-batch-UID")
 
     web_admins: tuple[str, ...] = _setting(
         PAGES, Syntax("NAMES", _names), "",
@@ -282,7 +287,7 @@ class Settings:
         "commas")
     ganglia_url: str = _setting(
         PAGES, Syntax("URL", _web_address), "",
-        "the ganglia-web to which the pages link; else this host's, if it has one")
+        "the ganglia-web to which the pages link, if not the one on this host")
     # fmt: on
 
     @property
@@ -293,7 +298,13 @@ class Settings:
 
     @property
     def names_a_source(self) -> bool:
-        return bool(self.backends or self.replay or self.demo)
+        """Whether the settings say what to poll, so that nothing needs to be detected."""
+        return bool(self.backends) or self.is_recorded
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the figures come from a recording, and not from a live scheduler."""
+        return bool(self.replay or self.demo)
 
     @property
     def reads_maui(self) -> bool:
@@ -318,7 +329,7 @@ SETTINGS = {f.name: Setting(f.name, **f.metadata) for f in dataclasses.fields(Se
 
 
 def parse(name: str, text: str) -> tuple[str, Any]:
-    """The proper name and the value of one param. An empty text is the default."""
+    """Return the proper name and the value of one param. An empty text means the default."""
     setting = SETTINGS.get(name.strip().lower())
     if setting is None:
         raise SettingError(f"unknown setting {name!r}{_suggestion(name.lower(), SETTINGS)}")
@@ -331,7 +342,7 @@ def parse(name: str, text: str) -> tuple[str, Any]:
 
 
 def sift(params: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """The params that can be used, and a complaint about each of the others."""
+    """Split params into the usable ones, and a complaint about each of the others."""
     usable, complaints = {}, []
     for name, text in params.items():
         try:
@@ -344,7 +355,7 @@ def sift(params: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
 
 
 def overlay(installed: Mapping[str, str], flags: Mapping[str, str]) -> dict[str, str]:
-    """Flags on top of installed params. Flags that choose what to poll replace the old choice."""
+    """Put flags on top of installed params. Flags that choose what to poll replace that choice."""
     replaced = set()
     if any(parse(name, flags[name])[1] for name in flags.keys() & {"replay", "demo"}):
         replaced = {"backend", "replay", "demo", *IMPLIES}
@@ -361,7 +372,7 @@ def flag(name: str) -> str:
 
 
 def as_flags(params: Mapping[str, str]) -> list[str]:
-    """Params, which must be valid, as words of a command line."""
+    """Write valid params as the words of a command line."""
     words = []
     for name, text in params.items():
         if SETTINGS[name].kind is SWITCH:

@@ -41,7 +41,7 @@ class Scope(NamedTuple):
     hosts: bool = False
     #: The server's health, its licences and fair share.
     extras: bool = True
-    #: Whether only metrics are made of it. Jobs may then lack their name, time limit and memory.
+    #: Whether the poll only feeds the metrics. Jobs may then lack name, time limit and memory.
     brief: bool = False
     #: For `why`: only the job of this bare number, or this user's jobs, are wanted. A backend may
     #: list more. It lists them even if the scheduler hides others, and then sets `jobs_failure`.
@@ -54,6 +54,7 @@ class Scope(NamedTuple):
 
     @property
     def narrow(self) -> bool:
+        """Whether only one job, or one user's jobs, are wanted."""
         return bool(self.job or self.owner)
 
 
@@ -85,7 +86,7 @@ class Backend(Witness, ABC):
         self._parts: list[Part[Any]] = []
 
     def part(self, name: str, read: Callable[..., V], every: float, keep: bool = False) -> Part[V]:
-        """An optional query of this backend. See `Part` for the arguments."""
+        """Declare an optional query of this backend. The arguments are those of `Part`."""
         part = Part(name, read, every, keep=keep, clock=self.runner.elapsed)
         self._parts.append(part)
         return part
@@ -96,7 +97,7 @@ class Backend(Witness, ABC):
 
     @abstractmethod
     def poll(self, scope: Scope) -> Snapshot:
-        """Ask the system. Raises `errors.Error`, and never returns a part for the whole."""
+        """Ask the system. Raises `errors.Error` rather than pass off a cut reply as whole."""
 
     @abstractmethod
     def programs(self) -> tuple[str, ...]:
@@ -104,18 +105,18 @@ class Backend(Witness, ABC):
 
     @abstractmethod
     def detect(self) -> Optional[str]:
-        """What shows that this system is installed here, if anything. Asks no server."""
+        """Return the evidence that this system is installed here, if any. Asks no server."""
 
     def controller(self) -> Optional[str]:
         """The host of the primary server, if it can be told. May raise `errors.Error`."""
         return None
 
     def other_prefixes(self) -> tuple[str, ...]:
-        """What the names of its metrics begin with, other than `batch_`."""
+        """The prefixes of its metrics' names, besides `batch_`."""
         return ()
 
     def rival_sign(self) -> Optional[str]:
-        """What a gmond.conf mentions if it loads another module that publishes those names."""
+        """A word in gmond.conf that shows another module publishing the same names."""
         return None
 
     def explain(self, job_id: str) -> Explanation:
@@ -158,7 +159,7 @@ class Backend(Witness, ABC):
         return Privacy()
 
     def privacy_with_history(self) -> Privacy:
-        """`privacy`, after any further query that it takes to tell what the history hides."""
+        """As `privacy`, but also ask what the history hides, if that takes another query."""
         return self.privacy()
 
     def drain_command(self, host: str, reason: str) -> Optional[list[str]]:
@@ -170,7 +171,7 @@ class Backend(Witness, ABC):
         return {}
 
     def cpu_use(self, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
-        """Ask for the CPU time of running jobs, where a poll lacks it and the caller may."""
+        """Ask for running jobs' CPU time, where a poll lacks it and the caller may see it."""
         return {}
 
     def device_orders(self, nodes: Sequence[Node]) -> Optional[Mapping[str, DeviceOrder]]:
@@ -180,7 +181,7 @@ class Backend(Witness, ABC):
         return {node.name: DeviceOrder(by_index=True) for node in nodes}
 
     def redact(self, name: str, reply: bytes) -> bytes:
-        """A reply, which may be cut short, without jobs' environments and command lines."""
+        """Remove jobs' environments and command lines from a reply, which may be cut short."""
         return reply
 
     def belongs_here(self) -> bool:

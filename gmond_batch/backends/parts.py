@@ -42,7 +42,7 @@ class Part(Generic[V]):
         self._read_at = float("-inf")
 
     def get(self, *arguments: Any, max_age: Optional[float] = None) -> Optional[V]:
-        """The value, after `read(*arguments)` if it is due or is older than `max_age`."""
+        """Return the value. First call `read(*arguments)` if it is due, or older than `max_age`."""
         interval = self._every if max_age is None else min(self._every, max_age)
         if self.error:
             interval = min(interval, RETRY)

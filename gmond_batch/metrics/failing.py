@@ -13,11 +13,12 @@ from gmond_batch.model import EndedJob, Job, JobEnd, JobState, Snapshot
 
 #: The seconds over which ended jobs are looked at.
 RECENT = 300
-#: A host is failing once 5 jobs in a row, of 2 users, have each failed within 60 seconds.
+#: A host is failing once so many jobs in a row, of so many users, have each failed so soon.
 _JOBS, _USERS, _SECONDS = 5, 2, 60
 
 
 def recent_seconds(snapshot: Snapshot) -> float:
+    """How far back the ended jobs count: `RECENT`, or less if the scheduler forgets sooner."""
     return min(RECENT, snapshot.ended_within)
 
 
@@ -54,9 +55,10 @@ def _failed_at_once(job: EndedJob) -> bool:
 def _signs_of_work(
     snapshot: Snapshot, recent: Sequence[EndedJob], suspects: dict[str, list[EndedJob]]
 ) -> tuple[defaultdict[str, set[Optional[str]]], set[str]]:
-    """Where each user's jobs run or completed, and the suspects on which a later job has lasted.
+    """Return the hosts where each user's jobs work, and the suspects that have recovered.
 
-    `None` stands for a job's several hosts.
+    A job works if it runs or has completed, and its host is `None` if it has several. A suspect has
+    recovered if a job that started after its last failure has kept running.
     """
     working: defaultdict[str, set[Optional[str]]] = defaultdict(set)
     recovered = set()

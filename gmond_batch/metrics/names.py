@@ -13,7 +13,7 @@ _HASHED = re.compile(r"\.h[0-9a-f]{10}\Z")
 
 
 def safe(subject: str, taken: Container[str] = (), longest: int = MAX_SUBJECT) -> str:
-    """A queue's, user's or account's name as part of a metric's. Distinct names stay distinct."""
+    """Make a queue's, user's or account's name fit for a metric's. Distinct ones stay distinct."""
     plain = 0 < len(subject) <= longest and not _UNSAFE.search(subject)
     if plain and subject not in taken and not _HASHED.search(subject):
         return subject

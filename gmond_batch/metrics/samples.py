@@ -22,7 +22,7 @@ _MOST_DIGITS = 9
 def samples(
     backend: str, snapshot: Snapshot, settings: Settings, summed: Optional[Sums] = None
 ) -> list[Sample]:
-    """Name every figure of a Snapshot. `summed` saves making its sums again."""
+    """Name every figure of a Snapshot. Pass its sums as `summed` if they are at hand."""
     summed = summed or sums(snapshot)
     found = named(backend, Level.CLUSTER, summed.cluster)
     for level, subjects in [
@@ -43,6 +43,7 @@ def samples(
 def named(
     backend: str, level: Level, values: Mapping[str, float], subject: str = ""
 ) -> list[Sample]:
+    """Turn one subject's values into samples, with their full names and rounded for Ganglia."""
     prefix = names.prefix(backend, level, subject)
     found = []
     for key, value in values.items():
@@ -69,7 +70,7 @@ def as_text(value: float | str, digits: int = 3) -> str:
 
 
 def _places(value: float, digits: int) -> int:
-    """`digits`, or as many more as keep a small value from showing as 0."""
+    """Return `digits`, or more decimal places if a small value would otherwise show as 0."""
     if not 0 < abs(value) < 1:
         return digits
     return max(digits, min(-math.floor(math.log10(abs(value))), _MOST_DIGITS))

@@ -59,6 +59,8 @@ class Series(NamedTuple):
 
 
 class Stat(NamedTuple):
+    """The declaration of one figure: its name, its unit, and how each output shows it."""
+
     #: Always two words, so that no queue's name can make two metrics collide.
     key: str
     unit: str
@@ -82,6 +84,8 @@ class Stat(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """The value of one stat, for one subject, in one poll."""
+
     name: str
     #: The value, rounded to the stat's digits.
     value: Union[float, str]

@@ -66,6 +66,8 @@ class Loads:
 
 @dataclass(frozen=True)
 class Subject:
+    """What a topic's `compute` is given: the cluster, or one queue, user, GPU type or the like."""
+
     level: Level
     #: The name of the queue, user or other part. It is empty for the cluster.
     name: str
@@ -85,6 +87,7 @@ class Subject:
 
 
 def total(nodes: Iterable[Node], attribute: str) -> Optional[float]:
+    """Sum an attribute over nodes. The sum is unknown if one node's value is."""
     values = list(map(attrgetter(attribute), nodes))
     return None if None in values else sum(values)
 

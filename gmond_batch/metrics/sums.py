@@ -37,6 +37,7 @@ class Sums:
 
 
 def sums(snapshot: Snapshot, topics: Sequence[Topic] = TOPICS) -> Sums:
+    """Compute the topics' stats for the cluster, and for each queue, user and other subject."""
     if len(snapshot.queues) > limits.QUEUES:
         raise LimitError(
             f"there are {len(snapshot.queues):,} queues; the limit is {limits.QUEUES:,}"
@@ -53,7 +54,7 @@ def sums(snapshot: Snapshot, topics: Sequence[Topic] = TOPICS) -> Sums:
     users, accounts = (loads.users, loads.accounts) if loads else ({}, {})
     return Sums(
         cluster=each(Level.CLUSTER, [cluster])[""],
-        queues={name: _without_idle_gpu_stats(values) for name, values in queues.items()},
+        queues={name: _without_needless_gpu_stats(values) for name, values in queues.items()},
         users=each(Level.USER, _owners(Level.USER, users, snapshot)),
         accounts=each(Level.ACCOUNT, _owners(Level.ACCOUNT, accounts, snapshot)),
         gpu_types=each(Level.GPU_TYPE, _gpu_types(snapshot, load)),
@@ -78,7 +79,7 @@ def _values(subject: Subject, topics: Sequence[Topic]) -> Values:
     return values
 
 
-def _without_idle_gpu_stats(values: Values) -> Values:
+def _without_needless_gpu_stats(values: Values) -> Values:
     """A queue has GPU stats only if it has GPUs, or jobs that ask for some."""
     if any(values.get(key) for key in ("gpus_total", "gpus_used", "gpus_pending")):
         return values

@@ -61,7 +61,7 @@ class Job(NamedTuple):
     name: Optional[str] = None
     account: Optional[str] = None
     node_count: Optional[int] = None
-    #: Where it runs, each host once. May be expanded only when iterated.
+    #: Where it runs, each host once. It may be a `HostList`, which is expanded when iterated.
     hosts: Iterable[str] = ()
     submitted: Optional[int] = None
     #: Since when it could have started.
@@ -85,7 +85,7 @@ class Job(NamedTuple):
     planned_hosts: Iterable[str] = ()
     #: The reservation that it runs in, or asks for.
     reservation: Optional[str] = None
-    #: When a running job's time is up, if the scheduler tells. A suspension puts that off.
+    #: When a running job's time limit runs out, if the scheduler tells. A suspension delays that.
     ends_by: Optional[int] = None
 
 

@@ -18,7 +18,7 @@ class NodeState(str, Enum):
 
     @classmethod
     def of(cls, *, down: bool, closed: bool, has_jobs: bool) -> NodeState:
-        """The state of a node; `closed` is by an administrator's choice."""
+        """Return a node's state. `closed` is whether an administrator took it out of service."""
         if down:
             return cls.DOWN
         if closed:

@@ -34,7 +34,7 @@ class Slots(NamedTuple):
     reserved: int
     available: int
     total: int
-    #: Out of use for a while, and until someone steps in.
+    #: The slots that are out of use for a while, and those that need an administrator.
     disabled: int
     manual: int
 

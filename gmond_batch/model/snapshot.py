@@ -1,4 +1,4 @@
-"""The result of one poll."""
+"""The Snapshot: all that one poll found."""
 
 from __future__ import annotations
 
@@ -94,15 +94,19 @@ class Snapshot:
         return ReservedSlots(total, total - free, free)
 
     def without_gpus(self, why: str) -> Snapshot:
-        """The same with every count of GPUs unknown, and a warning."""
+        """Return a copy in which every count of GPUs is unknown, with `why` as a warning."""
+        jobs, nodes = self.jobs, self.nodes
+        if jobs:
+            jobs = [job._replace(gpus=None, gpu_types=()) for job in jobs]
+        if nodes:
+            nodes = [
+                replace(node, gpus=None, gpus_used=None, gpus_free=None, gpu_types=())
+                for node in nodes
+            ]
         return replace(
             self,
-            jobs=self.jobs and [job._replace(gpus=None, gpu_types=()) for job in self.jobs],
-            nodes=self.nodes
-            and [
-                replace(node, gpus=None, gpus_used=None, gpus_free=None, gpu_types=())
-                for node in self.nodes
-            ],
+            jobs=jobs,
+            nodes=nodes,
             queues=[replace(queue, gpus=None) for queue in self.queues],
             gpus=None,
             warnings=(*self.warnings, why),

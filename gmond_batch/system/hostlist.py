@@ -38,7 +38,7 @@ class HostList:
 
 
 def expand(text: str) -> list[str]:
-    """The names in the order of `scontrol show hostnames`."""
+    """List the hosts' names, in the order of `scontrol show hostnames`."""
     if "[" not in text and "]" not in text:
         return text.replace(",", " ").split()
     hosts: list[str] = []
@@ -53,6 +53,7 @@ def expand(text: str) -> list[str]:
 
 
 def _expand_item(item: str, room: int) -> Iterator[str]:
+    """Expand one name with its brackets. Raises `LimitError` for more than `room` hosts."""
     parts = re.split(r"\[(.*?)\]", item, flags=re.DOTALL)
     brackets = [[_span(span) for span in part.split(",")] for part in parts[1::2]]
     size = math.prod(sum(span.stop - span.start for span, _ in spans) for spans in brackets)
@@ -63,7 +64,7 @@ def _expand_item(item: str, room: int) -> Iterator[str]:
         for text, spans in zip(parts[::2], brackets)
     ]
     *leading, last = pieces or [[""]]
-    # The last bracket varies fastest, but of the others it is the first.
+    # As in Slurm, the last bracket varies fastest, then the first, then the second, and so on.
     heads = ("".join(reversed(head)) for head in itertools.product(*reversed(leading)))
     return (head + tail + parts[-1] for head in heads for tail in last)
 
@@ -86,7 +87,10 @@ def fold(names: Iterable[str]) -> str:
 
 
 def numbered_runs(names: Iterable[str]) -> dict[str, list[list[str]]]:
-    """For each stem, its numbers in runs of consecutive ones. A name without one is a stem."""
+    """Group names by the stem before their final number, and the numbers into consecutive runs.
+
+    A name without a number is a stem whose number is the empty string.
+    """
     numbers: defaultdict[str, list[str]] = defaultdict(list)
     for name in sorted(set(names)):
         match = _NUMBERED.fullmatch(name)
@@ -104,7 +108,7 @@ def numbered_runs(names: Iterable[str]) -> dict[str, list[list[str]]]:
 
 
 def _follows(digits: str, run: Sequence[str]) -> bool:
-    """A range is padded to the width of its first number."""
+    """Whether a number continues a run. A range is padded to the width of its first number."""
     return bool(run[0]) and digits == str(int(run[-1]) + 1).zfill(len(run[0]))
 
 

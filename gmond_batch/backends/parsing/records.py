@@ -16,6 +16,12 @@ V = TypeVar("V")
 UNREADABLE = (ValueError, LookupError)
 
 
+#: Past this many bad records, a reply is checked for garbage before its end.
+_MANY_SKIPPED = 1000
+#: A `Memo` starts afresh when it holds this many values.
+_MOST_MEMOIZED = 50_000
+
+
 class Tally:
     """Counts the records of one reply, and tells a bad record from a garbled reply."""
 
@@ -43,14 +49,16 @@ class Tally:
         return results
 
     def skip(self, error: Exception) -> None:
+        """Count a record that could not be read."""
         self.skipped += 1
         if not self._first_fault:
             fault = f"no {error}" if isinstance(error, KeyError) else str(error)
             self._first_fault = printable(fault[:100])
-        if self.skipped > 1000:
+        if self.skipped > _MANY_SKIPPED:
             self.finish()
 
     def finish(self) -> None:
+        """Raise `ReplyError` if most records so far could not be read."""
         if self.skipped > self.read:
             raise ReplyError(
                 f"{self.program}'s output is garbled: most records cannot be read "
@@ -65,7 +73,7 @@ class Memo(dict[K, V], Generic[K, V]):
         self._convert = convert
 
     def __missing__(self, key: K) -> V:
-        if len(self) >= 50_000:
+        if len(self) >= _MOST_MEMOIZED:
             self.clear()
         value = self[key] = self._convert(key)
         return value

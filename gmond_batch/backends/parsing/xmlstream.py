@@ -32,10 +32,10 @@ _WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"?" * len(_CONTROLS))
 def elements(
     pieces: Iterable[bytes], root: str, tag: str, program: str, *, may_be_empty: bool = False
 ) -> Iterator[Element]:
-    """Each `tag` element of a `root` document, valid until the next one is asked for.
+    """Yield each `tag` element of a `root` document, valid until the next one is asked for.
 
-    Raises `ReplyError` at the end if the document is not whole. libxml2 refuses nesting deeper
-    than 256.
+    Raises `ReplyError` at the end if the document is not whole. libxml2 refuses nesting deeper than
+    256.
     """
     parser = etree.XMLPullParser(
         events=("end",),
@@ -130,6 +130,7 @@ def _explaining_faults(program: str) -> Iterator[None]:
 
 
 def _opened(piece: bytes) -> int:
+    """Count the elements that a piece opens, less those that it closes."""
     return piece.count(b"<") - 2 * piece.count(b"</") - piece.count(b"/>")
 
 
@@ -159,6 +160,7 @@ def _finished(parser: etree.XMLPullParser) -> list[Element]:
 
 
 def _drop_up_to(element: Element) -> None:
+    """Free the part of the tree that comes before an element."""
     for parent in element.iterancestors():
         del parent[: parent.index(element)]
         element = parent

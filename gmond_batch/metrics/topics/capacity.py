@@ -10,6 +10,7 @@ from gmond_batch.metrics.subject import Subject
 def remainder(
     whole: Optional[float], used: Optional[float], free: Optional[float]
 ) -> Optional[float]:
+    """Return what is neither used nor free, if all three figures are known."""
     if whole is None or used is None or free is None:
         return None
     return max(whole - used - free, 0)

@@ -39,7 +39,7 @@ def compute(subject: Subject) -> Found:
     if not tasks_since:
         return {}
     moments = sorted(tasks_since, reverse=True)
-    ranks = list(accumulate(map(tasks_since.__getitem__, moments)))
+    ranks = list(accumulate(tasks_since[moment] for moment in moments))
     waits = {}
     for key, percent in _PERCENTILES.items():
         since = moments[bisect_left(ranks, math.ceil(ranks[-1] * percent / 100))]
