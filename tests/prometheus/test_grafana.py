@@ -11,6 +11,7 @@ from gmond_batch.prometheus.text import render
 from tests.ganglia.clusters import everything
 from tests.lab import lab
 from tests.lab.web import fetch
+from tests.poller.test_poller import Scripted
 from tests.support import COMMAND, ROOT, cli, settings, wait_for
 
 SHIPPED = ROOT / "prometheus" / grafana.FILE
@@ -60,11 +61,6 @@ def test_each_variable_that_is_used_is_defined():
     assert used == defined - {"filters"} == {"datasource", "scheduler", "queue"}
 
 
-class Everything:
-    def poll(self, scope):
-        return everything()
-
-
 class Prometheus:
     def __init__(self, host):
         self.host = host
@@ -95,7 +91,7 @@ class Prometheus:
 def prometheus():
     """It scrapes the demo's clusters from `run`, and a cluster that has every stat."""
     chosen = settings(top_users=3, top_accounts=3)
-    outcome, health = Poller("made", Everything(), chosen).poll(), Health("made")
+    outcome, health = Poller("made", Scripted(0, everything()), chosen).poll(), Health("made")
     health.note(outcome)
     with lab("bare") as host:
         folder, log = host.folder, host.folder / "log"
