@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 import time
@@ -15,7 +16,7 @@ from gmond_batch.answers.job.report import JobReport
 from gmond_batch.answers.job.use import Use
 from gmond_batch.answers.job.watched import Watched
 from gmond_batch.model.explanation import Standing
-from gmond_batch.model.history import Resource
+from gmond_batch.model.history import Resource, Run
 from gmond_batch.system import durations, words
 from gmond_batch.system.text import printable, wrapped
 from gmond_batch.views import why
@@ -184,15 +185,9 @@ def sections(report: JobReport) -> dict[str, list[str]]:
 
 
 def _job_sections(record: JobRecord) -> dict[str, list[str]]:
-    run = record.last
+    run = record.whole
     earlier = record.attempts if record.state is Standing.PENDING else record.runs[:-1]
-    runs = []
-    for number, attempt in enumerate(earlier, 1):
-        when = f" at {clock(attempt.ended)}" if attempt.ended else ""
-        length = "" if attempt.wall_seconds is None else durations.span(attempt.wall_seconds)
-        where = f"{length}{ending.on_hosts(attempt)}".strip()
-        which = f"Run {number} ({where})" if where else f"Run {number}"
-        runs.append(f"{which} ended{when}. It {ending.long_end(attempt)}.")
+    runs = list(_earlier_lines(earlier))
     if len(runs) > _MOST_RUNS:
         runs[:-_MOST_RUNS] = [f"{words.count(len(runs) - _MOST_RUNS, 'run')} came before these."]
     facts = [run.queue and f"to {run.queue}", run.account and f"for the account {run.account}"]
@@ -200,7 +195,7 @@ def _job_sections(record: JobRecord) -> dict[str, list[str]]:
     if first_submitted := record.runs[0].submitted:
         facts.insert(0, f"at {clock(first_submitted)}")
     submitted = " ".join(filter(None, facts))
-    if run.submitted and run.started and not earlier:
+    if run.submitted and run.started and all(each.resized for each in earlier):
         submitted += f"; it waited {durations.span(run.started - run.submitted)}"
     is_ended = record.state is Standing.ENDED
     return {
@@ -209,6 +204,22 @@ def _job_sections(record: JobRecord) -> dict[str, list[str]]:
         "Output": [run.output] if run.output and run.started is not None else [],
         "Recorded": [run.reason] if run.reason and is_ended else [],
     }
+
+
+def _earlier_lines(runs: Sequence[Run]) -> Iterator[str]:
+    numbers = itertools.count(1)
+    for run in runs:
+        when = f" at {clock(run.ended)}" if run.ended else ""
+        if run.resized:
+            size = words.count(run.cpus, "CPU") if run.cpus else "another size"
+            if run.gpus:
+                size += f" and {words.count(run.gpus, 'GPU')}"
+            yield f"It had {size}{ending.on_hosts(run)}, until it was resized{when}."
+            continue
+        length = "" if run.wall_seconds is None else durations.span(run.wall_seconds)
+        where = f"{length}{ending.on_hosts(run)}".strip()
+        which = f"Run {next(numbers)}" + (f" ({where})" if where else "")
+        yield f"{which} ended{when}. It {ending.long_end(run)}."
 
 
 def clock(moment: float) -> str:

@@ -70,7 +70,7 @@ def list_csv(lists: Sequence[JobList]) -> str:
 
 
 def job_object(record: JobRecord) -> dict[str, Any]:
-    run = record.last
+    run = record.whole
     return {
         "id": record.id,
         "name": run.name,

@@ -57,7 +57,7 @@ def columns_of(answer: JobList) -> list[Column]:
     date = "%Y-%m-%d %H:%M" if oldest < answer.now - 300 * DAY else "%m-%d %H:%M"
 
     def started(job: JobRecord) -> str:
-        return time.strftime(date, time.localtime(job.last.started)) if job.last.started else "-"
+        return time.strftime(date, time.localtime(job.whole.started)) if job.last.started else "-"
 
     def ran_for(run: Run) -> str:
         known = run.wall_seconds
@@ -88,7 +88,7 @@ def _short_id(job: JobRecord) -> str:
 
 
 def _once_started(cell: Callable[[Run], str]) -> Callable[[JobRecord], str]:
-    return lambda job: "-" if job.last.started is None else cell(job.last)
+    return lambda job: "-" if job.last.started is None else cell(job.whole)
 
 
 def _gpu_use(job: JobRecord) -> str:

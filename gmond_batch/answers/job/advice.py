@@ -148,7 +148,7 @@ def _memory(record: JobRecord) -> Optional[Change]:
 
 
 def _time(record: JobRecord) -> Optional[Change]:
-    run = record.attempts[-1]
+    run = record.whole if record.was_resized else record.attempts[-1]
     limit, wall = run.time_limit, run.wall_seconds
     if run.killed_by is KilledBy.TIME:
         # A job can also run out of time at a deadline, before its own limit.

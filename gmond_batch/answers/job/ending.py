@@ -160,11 +160,11 @@ def title(job_id: str, run: Run) -> str:
 
 def summary(record: JobRecord, now: float) -> tuple[str, ...]:
     """Return the first sentences about a job: how it ended or what it does, where and when."""
-    run, subject = record.last, title(record.id, record.last)
+    run, subject = record.whole, title(record.id, record.last)
     if record.state is Standing.PENDING:
         return (f"{subject} is pending.",)
     if record.state is not Standing.ENDED:
-        return f"{subject} is {record.state.value}{on_hosts(run)}.", *_progress(record, now)
+        return f"{subject} is {record.state.value}{on_hosts(run)}.", *_progress(run, now)
     first = f"{subject} {long_end(run)}."
     if run.end is JobEnd.COMPLETED and run.failed_steps:
         first = f"{subject} completed, but {words.count(len(run.failed_steps), 'step')} failed."
@@ -174,16 +174,13 @@ def summary(record: JobRecord, now: float) -> tuple[str, ...]:
     if run.started is None:
         return (first, f"It ended at {ended}.") if ended else (first,)
     length = "" if run.wall_seconds is None else f" for {durations.span(run.wall_seconds)}"
-    lead = "After it was resized, it" if record.was_resized else "It"
-    return first, f"{lead} ran{length}{on_hosts(run)}" + (f", until {ended}." if ended else ".")
+    where = f", in the end{on_hosts(run)}" if record.was_resized else on_hosts(run)
+    return first, f"It ran{length}{where}" + (f", until {ended}." if ended else ".")
 
 
-def _progress(record: JobRecord, now: float) -> list[str]:
-    run = record.last
+def _progress(run: Run, now: float) -> list[str]:
     if run.started is None:
         return []
-    if record.was_resized:
-        return [f"It was resized at {words.moment(run.started, now)}."]
     sentence = f"It started at {words.moment(run.started, now)}"
     if run.time_limit and run.wall_seconds is not None and run.wall_seconds < run.time_limit:
         sentence += f", and has {durations.span(run.time_limit - run.wall_seconds)} left"

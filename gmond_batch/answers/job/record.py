@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
@@ -40,6 +41,20 @@ class JobRecord(NamedTuple):
     def was_resized(self) -> bool:
         """Whether the last run is only the end of an attempt that began with another size."""
         return len(self.runs) > 1 and self.runs[-2].resized
+
+    @property
+    def whole(self) -> Run:
+        """The last run, from the start of its first size. A resize loses the count of its use."""
+        if not self.was_resized:
+            return self.last
+        before = list(itertools.takewhile(lambda run: run.resized, reversed(self.runs[:-1])))
+        return self.last._replace(
+            submitted=before[-1].submitted,
+            started=before[-1].started,
+            wall_seconds=sum(run.wall_seconds or 0 for run in (*before, self.last)),
+            cpu_seconds=None,
+            memory_peak=None,
+        )
 
     @property
     def failed(self) -> bool:
@@ -106,10 +121,11 @@ def _split_reused_id(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def _continues(run: Run, earlier: Run) -> bool:
-    # Slurm gives a job a new time of submission when it is requeued.
     if earlier.requeued or earlier.ended is None or run.submitted is None:
         return True
-    return run.submitted <= earlier.ended + HOUR
+    # Slurm gives a job a new time of submission once it has cleared up after such a run.
+    slack = HOUR if earlier.killed_by in (KilledBy.NODE, KilledBy.PREEMPTION) else 0
+    return run.submitted <= earlier.ended + slack
 
 
 def _run_order(run: Run) -> tuple[bool, int, bool]:

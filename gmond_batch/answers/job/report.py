@@ -102,7 +102,7 @@ def from_runs(
 
 
 def _of_job(backend: Backend, record: JobRecord, advice: Sequence[Advice]) -> JobReport:
-    now, run = backend.runner.now(), record.last
+    now, run = backend.runner.now(), record.whole
     has_run = run.started is not None and record.state is not Standing.PENDING
     return JobReport(
         id=record.id,
@@ -173,17 +173,8 @@ def _one_job(
     records: Sequence[JobRecord], caller: str, now: float
 ) -> tuple[list[JobRecord], list[str]]:
     """Of several jobs that have one id, pick the caller's or else the newest, and say so."""
-    chosen = max(reversed(records), key=lambda record: record.last.user == caller).last
-    latest = {
-        (record.last.task, record.last.indices): record
-        for record in records
-        if (record.last.user, server_of(record.last)) == (chosen.user, server_of(chosen))
-    }
-    kept = list(latest.values())
-    if chosen.task is None and chosen.indices is None:
-        kept = [latest[None, None]]
-    elif (None, None) in latest:
-        kept.remove(latest[None, None])
+    chosen = max(reversed(records), key=lambda record: record.last.user == caller)
+    kept = _tasks_beside(chosen, records) if _is_task(chosen) else [chosen]
     if len(kept) == len(records):
         return kept, []
     other = next(record for record in reversed(records) if record not in kept)
@@ -192,6 +183,20 @@ def _one_job(
     submitted = other.runs[0].submitted
     when = f", submitted at {words.moment(submitted, now)}" if submitted else ""
     return kept, [f"Another job had this id too: one of {other.last.user}{when}."]
+
+
+def _is_task(record: JobRecord) -> bool:
+    return record.last.task is not None or record.last.indices is not None
+
+
+def _tasks_beside(chosen: JobRecord, records: Sequence[JobRecord]) -> list[JobRecord]:
+    """The tasks of one task's array, without those of an older array that had its id."""
+    origin = chosen.last.user, server_of(chosen.last)
+    tasks = [r for r in records if _is_task(r) and (r.last.user, server_of(r.last)) == origin]
+    latest = {(task.last.task, task.last.indices): task for task in tasks}
+    # An index that is there twice tells when the older array was submitted.
+    older = {t.runs[0].submitted for t in tasks if latest[t.last.task, t.last.indices] is not t}
+    return [task for task in latest.values() if task.runs[0].submitted not in older]
 
 
 def _other_parts(run: Run, runs: Iterable[Run]) -> list[str]:

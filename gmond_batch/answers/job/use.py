@@ -26,7 +26,7 @@ class Use(NamedTuple):
 
 def use_of(record: JobRecord, scheduler: str) -> list[Use]:
     """Return a row for time, CPUs and memory, and one for GPUs if the run had any."""
-    run, how = record.last, record.last.measurement
+    run, how = record.whole, record.last.measurement
     busy = None if run.cpus and cpu_efficiency(run) is None else busy_cpus(run)
     rows = [
         Use(Resource.TIME, run.time_limit, run.wall_seconds, scheduler),

@@ -95,9 +95,26 @@ def test_an_array_is_advised_by_its_neediest_task():
     assert lines(small, run(task="2", **OUT_OF_MEMORY)) == ["--mem=32G", "--array=2"]
 
 
-def test_a_reused_id_is_two_jobs():
-    year = 365 * 24 * HOUR
-    old = run(**OUT_OF_MEMORY, submitted=NOW - year, started=NOW - year, ended=NOW - year + 9)
+def test_a_resized_job_has_the_time_of_all_its_sizes():
+    first = run(started=NOW - 4 * HOUR, ended=NOW - 2 * HOUR, end=None, resized=True, gpus=4)
+    last = run(**OUT_OF_TIME, submitted=first.ended, gpus=2)
+    last = last._replace(started=first.ended, wall_seconds=HOUR, time_limit=3 * HOUR)
+    found = report_object(report(MadeUp(first, last), "7"))
+    assert (found["started"], found["wall_seconds"]) == (first.started, 3 * HOUR)
+    assert "8 CPUs and 4 GPUs on n1, until it was resized" in found["explanation"]
+    assert lines(first, last) == ["--time=06:00:00"]
+
+
+def test_an_array_has_no_task_of_an_older_one_with_its_id():
+    then = NOW - 20 * HOUR
+    old = [run(task=task, submitted=then, started=then, ended=then + 9) for task in "123"]
+    answer = report(MadeUp(*old, run(task="1"), run(task="2")), "7")
+    assert answer.array.tasks == 2
+
+
+@pytest.mark.parametrize("age", [365 * 24 * HOUR, 10 * HOUR + 60])
+def test_a_reused_id_is_two_jobs(age):
+    old = run(**OUT_OF_MEMORY, submitted=NOW - age, started=NOW - age, ended=NOW - age + 9)
     found = report_object(report(MadeUp(old, run()), "7"))
     assert [each["end"] for each in found["runs"]] == ["completed"]
     assert "Another job had this id" in found["explanation"]

@@ -67,6 +67,22 @@ def test_how_a_run_ended(slurm, fields, end, killed_by):
     assert (run.end, run.killed_by, run.memory_peak) == (end, killed_by, 2 * GIB)
 
 
+@pytest.mark.parametrize("query", [{"job": "7"}, {"since": NOW - DAY}, {"since": NOW - 50}])
+def test_the_time_before_a_resize_counts_against_the_limit(slurm, query):
+    slurm.add(7, NOW - 100, Start=NOW - 300, State="RESIZING", TimelimitRaw=5)
+    slurm.add(7, NOW, State="TIMEOUT", TimelimitRaw=5)
+    runs, _ = history(slurm, **query)
+    assert runs[-1].killed_by is KilledBy.TIME
+
+
+@pytest.mark.parametrize(("state", "requeued"), [("NODE_FAIL", True), ("COMPLETED", False)])
+def test_a_number_that_comes_again_is_a_requeue_only_after_a_lost_run(slurm, state, requeued):
+    slurm.add(7, NOW - 200, State=state)
+    slurm.add(7, NOW)
+    runs, _ = history(slurm, job="7")
+    assert runs[0].requeued is requeued
+
+
 def test_a_job_that_slurm_cancelled_for_its_dependency(slurm):
     slurm.add(7, NOW, steps=[], State="CANCELLED", Reason="Dependency", AllocTRES="", Start=NOW)
     [run], _ = history(slurm, job="7")

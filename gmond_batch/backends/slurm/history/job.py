@@ -16,7 +16,7 @@ from gmond_batch.backends.slurm.history.steps import cover_the_job, use_of
 from gmond_batch.backends.slurm.history.windows import batches
 from gmond_batch.errors import Error, SettingError
 from gmond_batch.model import CpuUse, Job, JobState
-from gmond_batch.model.history import History, HistoryQuery, Missing, Run
+from gmond_batch.model.history import History, HistoryQuery, KilledBy, Missing, Run
 from gmond_batch.system.durations import HOUR
 
 _Rows = list[tuple[Row, list[Row]]]
@@ -42,6 +42,7 @@ def history(source: Source, query: HistoryQuery) -> History:
     now = int(source.runner.now())
     first = min(or_none(natural, row.Submit) or now for row, _ in rows)
     maker = source.run_maker(source.sizes(first, now + 1) if stored else [])
+    maker.note_resizes(row for row, _ in rows)
     running = source.running_steps(row for row, steps in rows if steps)
     runs = _with_requeues([maker.run(row, steps, running) for row, steps in rows])
     since, until = query.since or 0, query.until or now + HOUR
@@ -142,8 +143,10 @@ def _with_requeues(runs: list[Run]) -> list[Run]:
     following: dict[tuple[Optional[str], str], Run] = {}
     for index, run in reversed(list(enumerate(runs))):
         later = following.get((run.serial, run.user))
-        # Job numbers wrap, so a run that was submitted much later belongs to another job.
-        if later and run.ended and not run.resized and (later.submitted or 0) <= run.ended + HOUR:
+        # A requeue rewrites any other end as REQUEUED. What follows such an end, or comes much
+        # later, is another job with the same number.
+        may_go_on = run.killed_by in (KilledBy.NODE, KilledBy.PREEMPTION)
+        if later and may_go_on and (later.submitted or 0) <= (run.ended or 0) + HOUR:
             runs[index] = run._replace(requeued=True)
         following[run.serial, run.user] = run
     return runs

@@ -125,6 +125,7 @@ class Period:
             jobs = sacct.of_jobs(row.JobIDRaw for row in batch)
             again = sacct.with_steps(self._sacct.rows("whole-runs", FIELDS, jobs))
             by_index = {row.DBIndex: (row, steps) for row, steps in again}
+            self._maker.note_resizes(row for row, _ in by_index.values())
             if not by_index and VANISHED not in self.missing:
                 self.missing.append(VANISHED)
             found += [by_index.get(row.DBIndex, (row, [])) for row in batch]
@@ -134,6 +135,7 @@ class Period:
         runs: list[Run] = []
         paused: dict[str, int] = {}
         now = int(self._source.runner.now())
+        self._maker.note_resizes(row for row, _ in rows)
         for row, steps in rows:
             run = self._maker.run(row, steps, running)
             if run.started is not None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Optional
 
@@ -87,6 +88,15 @@ class RunMaker:
         self._bookings = Memo(_booking)
         self._hosts = Memo(HostList)
         self._measurements = Memo(self._measurement)
+        #: By job and then by DBIndex, the rows that ended in a resize.
+        self._resizes: dict[str, dict[str, Span]] = {}
+
+    def note_resizes(self, rows: Iterable[Row]) -> None:
+        """Remember a job's earlier sizes, whose time counts against the limit of its last row."""
+        for row in rows:
+            if row.State == "RESIZING":
+                with contextlib.suppress(ValueError):
+                    self._resizes.setdefault(row.JobIDRaw, {})[row.DBIndex] = span_of(row)
 
     def run(self, row: Row, steps: Sequence[Row] = (), running: Mapping[str, str] = NOTHING) -> Run:
         """`running` is what sstat says of the steps that have not ended."""
@@ -114,7 +124,10 @@ class RunMaker:
         if word == "COMPLETED" and ended is not None:
             ending = _COMPLETED
         elif word in ROW_END_STATES and ended is not None:
-            ending = _ending(row, steps, ROW_END_STATES[word], booked, use, time_limit)
+            sizes = self._resizes.get(row.JobIDRaw, {}).values()
+            # Depending on Slurm's release, the last row may have the whole time already.
+            ran = max(_number(row.ElapsedRaw) or 0, (wall or 0) + sum(s.wall or 0 for s in sizes))
+            ending = _ending(row, steps, ROW_END_STATES[word], booked, use, (time_limit or 0) - ran)
         else:
             ending, ended = _Ending(), None
         covered = not steps or step_use.cover_the_job(steps, nodes or 1, wall or 0)
@@ -253,7 +266,7 @@ def _ending(
     state: EndState,
     booked: _Booking,
     use: step_use.Use,
-    time_limit: Optional[int],
+    time_left: int,
 ) -> _Ending:
     if state.end is None:
         return _Ending()
@@ -275,11 +288,9 @@ def _ending(
         return _Ending(state.end, detail="it was waiting for a job that it depended on")
     if row.State == "DEADLINE":
         return _Ending(state.end, state.killed_by, detail="it could not end before its deadline")
-    if row.State == "TIMEOUT":
-        ran = _number(row.ElapsedRaw) or 0
-        if row.TimelimitRaw == "UNLIMITED" or ran < (time_limit or 0) - _LIMIT_SLACK:
-            detail = "a budget such as GrpTRESMins, or its reservation, ran out before its own time"
-            return _Ending(state.end, KilledBy.LIMIT, detail=detail)
+    if row.State == "TIMEOUT" and (row.TimelimitRaw == "UNLIMITED" or time_left > _LIMIT_SLACK):
+        detail = "a budget such as GrpTRESMins, or its reservation, ran out before its own time"
+        return _Ending(state.end, KilledBy.LIMIT, detail=detail)
     return _Ending(state.end, state.killed_by)
 
 
