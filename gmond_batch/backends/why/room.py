@@ -63,11 +63,15 @@ def short(demand: Demand) -> Optional[Finding]:
     lacks = [lack for pool in demand.pools if (lack := _lack(demand, pool))]
     if not lacks or len(lacks) < len(demand.pools):
         return None
+    blockers = [lack.sentence for lack in lacks[:_MOST]]
+    if must_grow := _must_grow(demand):
+        blockers.append("Even if they were idle, the nodes that are known now would not hold it.")
     return Finding(
         Cause.CAPACITY,
         "what it asks for is not free",
-        tuple(lack.sentence for lack in lacks[:_MOST]),
-        wait="for room",
+        tuple(blockers),
+        (Remedy("Ask the administrator whether other nodes can take it"),) if must_grow else (),
+        wait=None if must_grow else "for room",
         shortages=tuple(shortage for lack in lacks[:_MOST] for shortage in lack.shortages),
         reveals=(Source.NODES,),
     )
@@ -206,6 +210,14 @@ def _why_out(host: Host) -> str:
 # What is short now
 
 
+def _must_grow(demand: Demand) -> bool:
+    """Whether only hosts that have yet to join could meet a demand."""
+    if not any(pool.can_grow for pool in demand.pools):
+        return False
+    fixed = [dataclasses.replace(pool, can_grow=False) for pool in demand.pools]
+    return proofs.never_met(demand._replace(pools=fixed))
+
+
 def _lack(demand: Demand, pool: Pool) -> Optional[_Lack]:
     request = demand.request
     for name in request.named:
@@ -232,7 +244,8 @@ def _lack(demand: Demand, pool: Pool) -> Optional[_Lack]:
 
 def _lack_on(demand: Demand, host: Host) -> Optional[_Lack]:
     """What a job lacks on a host that it names."""
-    if not host.in_service:
+    # One that returns by itself counts as in service, but is out now.
+    if not host.in_service or (host.node and not host.node.state.in_service):
         return _Lack(_why_out(host))
     for resource, asked in fit.needs_of_each_node(demand.request):
         stock = host.stocks.get(resource, _NO_STOCK)

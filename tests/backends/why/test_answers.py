@@ -6,7 +6,7 @@ import pytest
 
 from gmond_batch.answers.why import about_jobs, about_pending
 from gmond_batch.backends.base import Backend
-from gmond_batch.backends.why import lookup, proofs
+from gmond_batch.backends.why import lookup, proofs, room
 from gmond_batch.backends.why.evidence import JOBS, Evidence, Finding, Plan, Proof, Remedy, Source
 from gmond_batch.backends.why.request import Chunk, Demand, Pool, Request, amounts, host_of
 from gmond_batch.errors import CommandError, Error, JobsHidden
@@ -137,6 +137,17 @@ def test_what_can_never_fit_is_broken_and_has_no_place(request_, blocker):
 
 def test_size_proves_nothing_where_the_pool_can_grow():
     assert answer_to(needs(cpu=41), can_grow=True).cause is Cause.CAPACITY
+
+
+@pytest.mark.parametrize(("cpus", "passes"), [(32, True), (41, False)])
+def test_waiting_is_not_known_to_bring_more_nodes(cpus, passes):
+    assert answer_to(needs(cpu=cpus), can_grow=True).passes == passes
+
+
+def test_a_node_that_will_return_is_named_as_out():
+    pool = Pool("q", [host_of(NODES[3])._replace(in_service=True)])
+    finding = room.short(Demand(Request(each_node=(("cpu", 1),), named=("n2",)), [pool]))
+    assert (finding.blockers, finding.wait) == (("Its node n2 is down.",), "for room")
 
 
 def test_a_planned_job_is_not_broken_and_no_advice_names_a_later_time():
