@@ -222,7 +222,9 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
         started, planned = int(started) if started.isdigit() else None, None
         if state is pending:
             # A job that waits for its --begin time has a StartTime too, but no SchedNodes.
-            started, planned = None, started if planned_hosts else None
+            if planned_hosts and started and started > began + reasons.OVERDUE:
+                planned = started
+            started = None
             sizes[serial] = allocated, least_memory, time_limit
             if dependency and dependency != "(null)":
                 dependencies[serial] = dependency

@@ -59,6 +59,10 @@ _POLICY = (
     "MaxPoweredUpNodes",
 )
 
+#: Slurm shows a planned start that has passed as the moment of its reply, however long ago that
+#: was. So a start counts as planned only if it lies more than this many seconds ahead.
+OVERDUE = 30
+
 _UNAVAILABLE = "ReqNodeNotAvail, UnavailableNodes:"
 _REASON = re.compile("(?:QOS)?[A-Z][a-z][A-Za-z]*")
 #: Slurm's own reasons are far shorter. Only a list of nodes can be longer.
@@ -97,6 +101,11 @@ def is_refusal(reason: str) -> bool:
 def counts_nodes(reason: str) -> bool:
     """Whether a limit's reason would pass if Slurm picked another number of nodes."""
     return _matches((r"(?:Assoc|QOS)\w{0,40}(?:PerNode|NodePerJob|MinNode)",), reason)
+
+
+def weighs_time(reason: str) -> bool:
+    """Whether a refusal would pass if Slurm cut the job's time limit, as --time-min lets it."""
+    return _matches(("PartitionTimeLimit", r"(?:Assoc|QOS)\w{0,40}Min(?:ute)?sPerJob"), reason)
 
 
 def keeps_plan(reason: str, hosts: Iterable[str], in_service: Container[str]) -> bool:

@@ -254,3 +254,47 @@ def test_of_two_time_limits_only_the_shorter_is_advised(demo):
     assert [c for c in answer["commands"] if "TimeLimit" in c] == [
         "scontrol update JobId=128 TimeLimit=60"
     ]
+
+
+@pytest.mark.parametrize(("least", "cause"), [("20:00", "capacity"), ("1:30:00", "broken")])
+def test_slurm_may_cut_a_time_limit_to_suit_the_partition(demo, least, cause):
+    """Job 128 asks for 3 hours of a partition that allows one."""
+    demo.change(r"(?m)^(soak@.*@.{8})0:00(?=@)", rf"\g<1>{least}", "jobs")
+    answer = demo.why(128)
+    assert (answer["cause"], "--time-min" in answer["explanation"]) == (cause, cause != "broken")
+
+
+def test_slurm_cuts_no_time_limit_to_suit_max_wall(demo):
+    demo.reason("QOSMaxCpuPerUserLimit", "QOSMaxWallDurationPerJobLimit")
+    demo.change(r"(?m)^(post-2@.*@.{8})0:00(?=@)", r"\g<1>20:00", "jobs")
+    demo.change(r"\bMaxWallPJ=\S*", "MaxWallPJ=30", "qos_details")
+    answer = demo.why(127)
+    assert answer["cause"] == "broken"
+    assert answer["commands"] == ["scontrol update JobId=127 TimeLimit=30"]
+
+
+def test_a_plan_that_slurm_shows_as_now_is_overdue(demo):
+    now = json.loads((demo.folder / MANIFEST).read_text())["clock"]
+    demo.change(str(demo.why(123)["start"]), str(int(now) + 1), "jobs", "job_details")
+    answer = demo.why(123)
+    assert (answer["start"], answer["advice"]) == (None, ["Wait for room."])
+
+
+def test_a_merged_reason_is_not_that_of_each_task(demo):
+    demo.reason("JobHeldUser", "Resources,JobHeldUser,JobHeldAdmin")
+    answer = demo.why("136_1")
+    assert "some of the array's tasks are held" in answer["explanation"]
+    assert "cannot release" not in answer["explanation"]
+
+
+def test_a_time_limit_cannot_be_lowered_below_the_time_min_alone(demo):
+    demo.change(r"(?m)^(soak@.*@.{8})0:00(?=@)", r"\g<1>1:30:00", "jobs")
+    assert demo.why(128)["commands"] == ["scontrol update JobId=128 TimeMin=60 TimeLimit=60"]
+
+
+def test_a_range_of_nodes_must_end_within_max_nodes(demo):
+    """Job 135 waits for its start time, and Slurm would refuse it then."""
+    demo.change("MaxNodes=UNLIMITED", "MaxNodes=3", "partitions")
+    demo.change(r"(JobId=135 .* NumNodes=)\S+", r"\g<1>1-4", "job_shape")
+    answer = demo.why(135)
+    assert "(MaxNodes); it asks for up to 4." in answer["explanation"] and not answer["passes"]

@@ -31,9 +31,11 @@ class Ask(NamedTuple):
     account: str
     qos: str
     partitions: tuple[str, ...]
-    #: In minutes: the limit, and the least to which Slurm may cut it. `None` is unlimited.
+    #: Its time limit, or `None` if it has none, and its --time-min in minutes.
     minutes: Optional[int]
-    least_minutes: Optional[int]
+    time_min: Optional[int]
+    #: The upper end of its --nodes, which a poll does not see.
+    upper_nodes: Optional[int]
     #: Its TRES as it was submitted, with memory in MiB.
     typed: Mapping[str, int]
     request: Request
@@ -44,6 +46,11 @@ class Ask(NamedTuple):
     excluded: tuple[str, ...]
     #: The nodes that it names, if it may use no others.
     only: tuple[str, ...]
+
+    @property
+    def least_minutes(self) -> Optional[int]:
+        """The least to which Slurm may cut its time limit."""
+        return self.time_min or self.minutes
 
 
 def clean(row: Row) -> dict[str, str]:
@@ -89,7 +96,6 @@ def parse(row: Row, *, books_memory: bool, shards_on_one_card: bool) -> Ask:
     named = tuple(hostlist.expand(row.get("ReqNodes", "")))
     most_nodes = _most_nodes(row, nodes, tasks)
     has_chunks = tasks > 1 and any(each_task.values())
-    minutes = _minutes(row.get("TimeLimit", ""))
     return Ask(
         reason=row.get("Reason", ""),
         user=row.get("UserName", ""),
@@ -97,8 +103,9 @@ def parse(row: Row, *, books_memory: bool, shards_on_one_card: bool) -> Ask:
         account=row.get("Account", ""),
         qos=row.get("QOS", ""),
         partitions=partitions,
-        minutes=minutes,
-        least_minutes=_minutes(row.get("MinTime", "")) or minutes,
+        minutes=_minutes(row.get("TimeLimit", "")),
+        time_min=_minutes(row.get("MinTime", "")),
+        upper_nodes=_number(row, "MostNodes") or None,
         typed=typed,
         request=Request(
             total=amounts(total),

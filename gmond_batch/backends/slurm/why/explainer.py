@@ -90,6 +90,8 @@ class Explainer:
         meaning = meanings.meaning(reason)
         if cause is not Cause.BROKEN and len(job.queues) > 1 and reasons.is_refusal(reason):
             meaning = "one of its partitions refuses it, but another may take it"
+        elif cause is not Cause.BROKEN and reasons.weighs_time(reason):
+            meaning = "its time limit is too long, but Slurm may cut it (--time-min)"
         if cause is Cause.BROKEN and not any(finding.proof for finding in findings):
             findings.append(_by_reason_alone(meaning))
         findings = remedies.with_one_time_limit(findings)

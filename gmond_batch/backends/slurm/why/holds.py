@@ -41,11 +41,18 @@ _HOLDS = {
 
 def findings(job: Job, row: Row, inquiry: Inquiry) -> Iterator[Finding]:
     reason = row["Reason"]
-    yield from (hold for pattern, hold in _HOLDS.items() if says(reason, pattern))
+    held = [hold for pattern, hold in _HOLDS.items() if says(reason, pattern)]
+    is_merged = "," in reason and (job.task or job.indices)
+    yield from map(_of_some_tasks, held) if is_merged else held
     if says(reason, "BeginTime"):
         yield _begin_time(job, row, inquiry)
     if says(reason, "JobArrayTaskLimit"):
         yield _throttle(job, inquiry)
+
+
+def _of_some_tasks(hold: Finding) -> Finding:
+    blocker = "Slurm merges the reasons of an array's tasks; squeue --array shows each one's own."
+    return hold._replace(meaning="some of the array's tasks are held", blockers=(blocker,))
 
 
 def _begin_time(job: Job, row: Row, inquiry: Inquiry) -> Finding:

@@ -87,12 +87,12 @@ def weigh(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) ->
         is_sure = limit.certain and limit.key not in _BY_REASON_ALONE
         if _exceeds(limit, amount, 0) and (is_sure or (is_named and not taken)):
             text = _sentence(limit, amount, charge, in_use=False, safe=safe)
-            yield _never(limit, text)
+            yield _never(asked, limit, text)
         elif (is_named and _exceeds(limit, amount, taken)) or _is_spent(limit, amount):
             yield _reached(limit, _sentence(limit, amount, charge, in_use=True, safe=safe))
         elif limit.certain and limit.key != "MinTRESPJ" and _exceeds(limit, amount, 0):
             text = _sentence(limit, amount, charge, in_use=False, safe=safe)
-            yield _never(limit, text)._replace(proof=None)
+            yield _never(asked, limit, text)._replace(proof=None)
 
 
 def doubts(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) -> Iterator[Finding]:
@@ -124,6 +124,8 @@ def _amount(asked: Ask, charge: Charge, limit: Limit, safe: bool) -> Optional[fl
         return 1
     if key in _BUDGETS and not safe:
         return 0
+    if key == "MaxWallPJ":  # Slurm does not cut a job's time to suit this one.
+        return asked.minutes
     if "Wall" in key:
         return minutes
     amount = charge.amounts.get(limit.resource)
@@ -150,11 +152,11 @@ def _is_spent(limit: Limit, amount: float) -> bool:
     return limit.certain and limit.key in _BUDGETS and _exceeds(limit, amount, limit.used)
 
 
-def _never(limit: Limit, text: str) -> Finding:
+def _never(asked: Ask, limit: Limit, text: str) -> Finding:
     if limit.allowed == 0:
         remedy = Remedy("Use another account or QOS, or ask the administrator to raise that limit")
     elif "Wall" in limit.key:
-        remedy = remedies.shorten_to(limit.allowed)
+        remedy = remedies.shorten(asked, limit.allowed)
     else:
         bound = "least" if limit.key == "MinTRESPJ" else "most"
         amount = _spell(limit, limit.allowed)

@@ -21,9 +21,6 @@ from gmond_batch.system import hostlist, words
 
 _Rank = tuple[int, int]
 
-#: Seconds by which a plan may lie in the past and still be renewed: a few rounds of backfill.
-_STALE = 300
-
 
 class Line:
     def __init__(self, inquiry: Inquiry) -> None:
@@ -48,6 +45,8 @@ class Line:
         if not all(map(self._is_planned, rows)):
             return None
         start = max(int(row["StartTime"]) for row in rows)
+        if start <= self._inquiry.now + reasons.OVERDUE:
+            return None
         return Plan(start, ",".join(row["SchedNodes"] for row in rows))
 
     def first_starts(self, serial: str) -> dict[str, int]:
@@ -81,10 +80,7 @@ class Line:
 
     @cached_property
     def _planned_in_vain(self) -> list[Row]:
-        # A plan that Slurm no longer renews falls behind the clock.
-        since = self._inquiry.now - _STALE
-        planned = (row for row in self._planned if int(row["StartTime"]) > since)
-        return [row for row in planned if row["JobID"] in self._broken]
+        return [row for row in self._planned if row["JobID"] in self._broken]
 
     @cached_property
     def _planned(self) -> list[Row]:

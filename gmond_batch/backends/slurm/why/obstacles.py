@@ -137,8 +137,8 @@ def is_broken(asked: Ask, ways: list[Way]) -> bool:
     """Whether Slurm's reason, or what was found in each partition, proves a job broken.
 
     Slurm's reason is about the partition and the nodes that it tried last. So a refusal breaks a
-    job of several partitions only if something is found against it in each, and a limit's reason
-    proves nothing where other nodes could give the job another size.
+    job of several partitions only if something is found against it in each, and it proves nothing
+    where other nodes, or a shorter time, could give the job another size.
     """
     if ways and all(way.is_closed for way in ways):
         return True
@@ -146,6 +146,8 @@ def is_broken(asked: Ask, ways: list[Way]) -> bool:
     if reasons.cause("", reason) is not Cause.BROKEN:
         return False
     if reasons.counts_nodes(reason) and request.most_nodes != request.least_nodes:
+        return False
+    if reasons.weighs_time(reason) and asked.time_min:
         return False
     if reasons.is_limit(reason) and any(way.varies for way in ways):
         return False

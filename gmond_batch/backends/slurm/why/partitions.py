@@ -91,13 +91,13 @@ def _broken_rules(asked: Ask, partition: Record) -> Iterator[tuple[str, str, str
             "PartitionTimeLimit",
             "its time limit is longer than the partition allows",
             f"allows {durations.span(seconds)} (MaxTime); it asks for {time}",
-            remedies.shorten_to(seconds // 60),
+            remedies.shorten(asked, seconds // 60),
         )
     if rule := _node_rule(asked, partition):
         yield (
             "PartitionNodeLimit|PartitionConfig",
             "the partition does not allow that number of nodes",
-            f"{rule}; it asks for {asked.request.least_nodes:,}",
+            rule,
             Remedy(f"Submit it anew for another number of nodes, {_ELSEWHERE}"),
         )
     most = _count(partition, "MaxMemPerNode")
@@ -116,9 +116,11 @@ def _node_rule(asked: Ask, partition: Record) -> Optional[str]:
     nodes, most_asked = asked.request.least_nodes, asked.request.most_nodes
     least, most = _count(partition, "MinNodes"), _count(partition, "MaxNodes")
     if least and most_asked and most_asked < least:
-        return f"requires at least {words.count(least, 'node')} (MinNodes)"
-    if most is not None and nodes > most:
-        return f"allows {words.count(most, 'node')} for one job (MaxNodes)"
+        return f"requires at least {words.count(least, 'node')} (MinNodes); it asks for {nodes:,}"
+    # Slurm refuses a range that ends above the rule, although fewer nodes would do.
+    if most is not None and max(nodes, asked.upper_nodes or 0) > most:
+        asks = f"{nodes:,}" if nodes > most else f"up to {asked.upper_nodes:,}"
+        return f"allows {words.count(most, 'node')} for one job (MaxNodes); it asks for {asks}"
     return None
 
 

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gmond_batch.backends.slurm.why.ask import Ask
 from gmond_batch.backends.why import ids
 from gmond_batch.backends.why.evidence import JOBS, Finding, Remedy
 from gmond_batch.model import Job, JobState
 
 
-def update(text: str, change: str) -> Remedy:
-    return Remedy(text, ("scontrol", "update", f"JobId={JOBS}", change))
+def update(text: str, *changes: str) -> Remedy:
+    return Remedy(text, ("scontrol", "update", f"JobId={JOBS}", *changes))
 
 
 def release(text: str) -> Remedy:
     return Remedy(text, ("scontrol", "release", JOBS))
 
 
-def shorten_to(minutes: int) -> Remedy:
-    return update("If that is time enough, lower its time limit", f"TimeLimit={minutes}")
+def shorten(asked: Ask, minutes: int, time: str = "that") -> Remedy:
+    """Lower a job's time limit, which Slurm refuses to set below its --time-min."""
+    least = [f"TimeMin={minutes}"] if (asked.time_min or 0) > minutes else []
+    return update(f"If {time} is time enough, lower its time limit", *least, f"TimeLimit={minutes}")
 
 
 def with_one_time_limit(findings: Sequence[Finding]) -> list[Finding]:

@@ -76,7 +76,7 @@ class Reservations:
             Cause.CAPACITY,
             "nodes that it could use are reserved",
             tuple(self._sentence(each, names, asked) for each in shown[:_MOST]),
-            tuple(self._shorter(now, whole, serial)),
+            tuple(self._shorter(now, whole, asked, serial)),
             wait="for room",
             reveals=_REVEALS,
         )
@@ -165,7 +165,9 @@ class Reservations:
                 return [each]
         return []
 
-    def _shorter(self, now: Demand, whole: Sequence[Reserved], serial: str) -> Iterator[Remedy]:
+    def _shorter(
+        self, now: Demand, whole: Sequence[Reserved], asked: Ask, serial: str
+    ) -> Iterator[Remedy]:
         """The longest time limit that ends before both reservations and other jobs' plans."""
         if all(each.window.start <= self._now for each in whole) or room.short(now):
             return
@@ -179,8 +181,7 @@ class Reservations:
             closed = {name for name, moment in closes.items() if moment < end}
             pools = [_withheld(pool, closed, {}) for pool in now.pools]
             if minutes > 0 and not room.short(now._replace(pools=pools)):
-                text = f"If {durations.span(minutes * 60)} is time enough, lower its time limit"
-                yield remedies.update(text, f"TimeLimit={minutes}")
+                yield remedies.shorten(asked, minutes, durations.span(minutes * 60))
                 return
 
     def _sentence(self, reserved: Reserved, names: Collection[str], asked: Ask) -> str:
