@@ -298,3 +298,9 @@ def test_a_range_of_nodes_must_end_within_max_nodes(demo):
     demo.change(r"(JobId=135 .* NumNodes=)\S+", r"\g<1>1-4", "job_shape")
     answer = demo.why(135)
     assert "(MaxNodes); it asks for up to 4." in answer["explanation"] and not answer["passes"]
+
+
+@pytest.mark.parametrize(("kind", "passes"), [("afterok", True), ("afternotok", False)])
+def test_waiting_need_not_bring_a_failure(demo, kind, passes):
+    demo.change("afterok:112", f"{kind}:112", "jobs", "job_details")
+    assert demo.why(126)["passes"] == passes

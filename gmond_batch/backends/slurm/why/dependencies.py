@@ -67,6 +67,8 @@ class Dependencies:
             yield finding._replace(remedies=(remedy,))
         elif self._inquiry.failures or any(item.failed for item in items):
             yield finding._replace(remedies=(_drop("To drop the dependency"),))
+        elif any(item.kind == "afternotok" for item in items):
+            yield finding._replace(remedies=(_drop("If it should run without a failure too"),))
         else:
             wait = "for that job" if len(items) == 1 else "for those jobs"
             yield finding._replace(wait=wait, remedies=(_drop("Or drop the dependency"),))
