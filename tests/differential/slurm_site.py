@@ -157,7 +157,9 @@ class SlurmSite(judge.Site):
                     r["job"] == job and re.match(reasons, r["reason"]) for r in self._queue()
                 )
 
-            if done.returncode and any(row["job"] == job for row in self._queue()):
+            # The command for an earlier job may have let this one start.
+            waiting = {row["job"] for row in self._queue() if row["state"] == "PENDING"}
+            if done.returncode and job in waiting:
                 faults.append(f"{command} failed: {done.stderr}")
                 continue
             try:
