@@ -189,10 +189,13 @@ def _is_task(record: JobRecord) -> bool:
     return record.last.task is not None or record.last.indices is not None
 
 
+def _origin(record: JobRecord) -> tuple[str, str, str]:
+    return record.last.id, record.last.user, server_of(record.last)
+
+
 def _tasks_beside(chosen: JobRecord, records: Sequence[JobRecord]) -> list[JobRecord]:
     """The tasks of one task's array, without those of an older array that had its id."""
-    origin = chosen.last.user, server_of(chosen.last)
-    tasks = [r for r in records if _is_task(r) and (r.last.user, server_of(r.last)) == origin]
+    tasks = [task for task in records if _is_task(task) and _origin(task) == _origin(chosen)]
     latest = {(task.last.task, task.last.indices): task for task in tasks}
     # An index that is there twice tells when the older array was submitted.
     older = {t.runs[0].submitted for t in tasks if latest[t.last.task, t.last.indices] is not t}

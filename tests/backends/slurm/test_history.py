@@ -83,6 +83,21 @@ def test_a_number_that_comes_again_is_a_requeue_only_after_a_lost_run(slurm, sta
     assert runs[0].requeued is requeued
 
 
+def test_an_exit_code_that_may_hide_a_crash_says_so(slurm):
+    slurm.add(7, NOW, steps=[], State="FAILED", ExitCode="11:0")
+    slurm.add(8, NOW, steps=[], State="FAILED", ExitCode="1:0")
+    [crashed], [failed] = (history(slurm, job=job)[0] for job in "78")
+    assert "139" in crashed.detail
+    assert failed.detail is None
+
+
+def test_a_job_that_was_cancelled_on_arrival_has_ended(slurm):
+    row = slurm.add(7, NOW, steps=[], State="CANCELLED", AllocTRES="", NodeList="None assigned")
+    row["End"] = "Unknown"
+    [run], missing = history(slurm, job="7")
+    assert (run.end, run.started, missing) == (JobEnd.CANCELLED, None, [])
+
+
 def test_a_job_that_slurm_cancelled_for_its_dependency(slurm):
     slurm.add(7, NOW, steps=[], State="CANCELLED", Reason="Dependency", AllocTRES="", Start=NOW)
     [run], _ = history(slurm, job="7")

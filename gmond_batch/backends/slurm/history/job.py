@@ -20,12 +20,17 @@ from gmond_batch.model.history import History, HistoryQuery, KilledBy, Missing, 
 from gmond_batch.system.durations import HOUR
 
 _Rows = list[tuple[Row, list[Row]]]
+_MOST_DIGITS = 10
+#: The signals that most often end a script's last program. The shell then exits with 128 more.
+_COMMON_SIGNALS = {6: "SIGABRT", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM"}
 
 
 def history(source: Source, query: HistoryQuery) -> History:
     number = query.job or ""
-    if not re.fullmatch(r"[0-9]{1,10}", number):
+    if not re.fullmatch(r"[0-9]+", number):
         raise SettingError(f"{number[:40]!r} is not the number of a Slurm job")
+    if len(number) > _MOST_DIGITS:
+        return History()
     missing = []
     # The controller is asked first: the database then has whatever it had ended by then.
     remembered = _remembered(source, number)
@@ -45,6 +50,9 @@ def history(source: Source, query: HistoryQuery) -> History:
     maker.note_resizes(row for row, _ in rows)
     running = source.running_steps(row for row, steps in rows if steps)
     runs = _with_requeues([maker.run(row, steps, running) for row, steps in rows])
+    if stored and _release(source) < "25.11":
+        exact = {row.JobIDRaw for row in remembered or () if row.State == "FAILED"}
+        runs = [run if run.serial in exact else _with_doubted_code(run) for run in runs]
     since, until = query.since or 0, query.until or now + HOUR
     overlapping = (r for r in runs if (r.ended or now) >= since and (r.started or 0) < until)
     return History(list(matching(overlapping, query)), missing)
@@ -71,12 +79,32 @@ def cpu_use(source: Source, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
     return found
 
 
-def _stored(source: Source, number: str) -> _Rows:
+def _release(source: Source) -> str:
+    """The database's release, such as "24.11". It is empty if that is not known."""
     release = re.match(r"\d\d\.\d\d", source.database.settings.version or "")
-    output = ("WorkDir", "StdOut") if release and release[0] >= "24.05" else ()
+    return release[0] if release else ""
+
+
+def _stored(source: Source, number: str) -> _Rows:
+    output = ("WorkDir", "StdOut") if _release(source) >= "24.05" else ()
     fields = (*FIELDS, "NTasks", "Reason", *output)
     rows = sacct.with_steps(source.sacct.rows("job-runs", fields, sacct.of_jobs([number])))
-    return [(row, steps) for row, steps in rows if _belongs(row, number)]
+    return [(_closed(row), steps) for row, steps in rows if _belongs(row, number)]
+
+
+def _closed(row: Row) -> Row:
+    """Slurm stores no end for a job that it cancels on arrival, as its dependency has failed."""
+    lacks_end = (row.State, row.End, row.AllocTRES) == ("CANCELLED", "Unknown", "")
+    return row._replace(End=row.Submit) if lacks_end else row
+
+
+def _with_doubted_code(run: Run) -> Run:
+    """Before 25.11, sacct takes 128 off a higher exit code, and so hides a likely crash."""
+    code = run.exit_code or 0
+    if code not in _COMMON_SIGNALS or run.killed_by or run.requeued:
+        return run
+    crash = f"{code + 128}, a shell's code for a program killed by {_COMMON_SIGNALS[code]}"
+    return run._replace(detail=f"sacct also writes {code} for {crash}")
 
 
 def _remembered(source: Source, number: str) -> Optional[list[Row]]:
