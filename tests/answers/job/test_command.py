@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.answers.job.demo_past import AGAIN, JOBS
-from tests.support import cli
+from tests.support import ROOT, cli
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,11 @@ def test_the_demo_describes_each_kind_of_end():
     phrases += ["preempted", "a node failed", "by root", "by its owner", "Run 1", "is pending"]
     assert [phrase for phrase in phrases if phrase not in done.stdout] == []
     assert done.returncode == 0
+
+
+def test_the_manual_shows_a_real_answer():
+    answer = cli("job", "88", "--demo", env={"TZ": "UTC"}).stdout
+    assert " ".join(answer.split()) in " ".join((ROOT / "docs/job.rst").read_text().split())
 
 
 def test_why_gives_the_first_lines_of_an_ended_job(listed):
