@@ -15,6 +15,7 @@ from markupsafe import Markup, escape
 from gmond_batch.answers.job import ending
 from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.stat import Colour
+from gmond_batch.metrics.topics.gpus import ANY
 from gmond_batch.system import hostlist, words
 from gmond_batch.system.text import printable
 from gmond_batch.views import job as job_words
@@ -34,6 +35,7 @@ def install(environment: Environment) -> None:
     environment.finalize = _inert
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(
+        bar_parts=totals.shares,
         clock=clock,
         count=words.count,
         duration=pen.duration,
@@ -45,6 +47,7 @@ def install(environment: Environment) -> None:
         size=size,
     )
     environment.globals.update(
+        ANY_TYPE=ANY,
         Colour=Colour,
         LONGEST_HOSTS=arguments.LONGEST_HOSTS,
         colour_of=colour_of,

@@ -44,12 +44,12 @@ def segments(shares: Iterable[tuple[Optional[float], Optional[Colour]]]) -> list
 
 
 def node_shares(
-    total: float, used: Optional[float], free: Optional[float], withheld: Optional[float]
+    total: Optional[float], used: Optional[float], free: Optional[float], withheld: Optional[float]
 ) -> list[tuple[Optional[float], Optional[Colour]]]:
     """Return the parts of a bar of one node's CPUs, GPUs or memory."""
-    if used is None or free is None:
+    if total is None or used is None or free is None:
         return []
-    rest = total - used - free - (withheld or 0)
+    rest = round(total - used - free - (withheld or 0), 6)
     colours = (Colour.WORKING, Colour.FREE, Colour.BLOCKED, Colour.SET_ASIDE)
     return list(zip((used, free, withheld, rest), colours))
 

@@ -13,7 +13,7 @@ from gmond_batch import backends
 from gmond_batch.web.app import create_app
 from gmond_batch.web.cluster import Cluster
 from gmond_batch.web.door import ProxyDoor
-from tests.web.support import SECRET, client, crawl
+from tests.web.support import SECRET, client, crawl, page, words
 
 SCHEDULERS = ["slurm", "torque", "openpbs", "gridengine", "htcondor"]
 COMMAND = [sys.executable, "-m", "gmond_batch"]
@@ -64,3 +64,11 @@ def test_the_command_serves_only_the_holder_of_its_token_and_small_requests():
         finally:
             server.send_signal(signal.SIGTERM)
     assert server.returncode == 0
+
+
+def test_each_part_of_a_bar_has_a_word():
+    visitor = visitor_of("slurm", "admin1")
+    [queues] = page(visitor.get("/")).xpath("//*[@id='queues']")
+    assert set(queues.xpath(".//rect/@class")) == set(queues.xpath(".//li/@class"))
+    [memory] = page(visitor.get("/node/node005")).xpath("//*[@id='memory']/ul")
+    assert words(memory) == "0 MiB used 0 MiB free 62.5 GiB withheld"

@@ -177,6 +177,9 @@ def test_jobs_are_filtered_sorted_and_paged_by_the_address(site, admin):
         ("NODE2", "/node/node2"),
         ("node*", "/nodes?hosts=node*"),
         ("user2", "/jobs?owner=user2"),
+        ("gone9", "/jobs?owner=gone9"),
+        ("vault", "/jobs?queue=vault"),
+        ("user2-work", "/jobs?name=user2-work"),
         ("", "/"),
     ],
 )

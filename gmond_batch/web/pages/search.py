@@ -1,4 +1,4 @@
-"""The search box, which leads to a job, a node or a user's jobs."""
+"""The search box, which leads to a job, a node, or the jobs of a user, a queue or a name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Optional
 
 from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
-from werkzeug.exceptions import BadRequest, NotFound
+from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
 from gmond_batch.answers.nodes.selection import named_nodes
 from gmond_batch.errors import Error
@@ -18,7 +18,7 @@ blueprint = Blueprint("search", __name__)
 
 @blueprint.get("/search")
 def search() -> Response:
-    """Lead on by the word's shape and the visitor's own nodes, so that nothing hidden is told."""
+    """Lead on by the word's shape and the visitor's part of the poll, which tells nothing hidden."""
     visit, word = Visit.current(), arguments.text("q")
     form = request.args.get("format")
     if not word:
@@ -27,9 +27,25 @@ def search() -> Response:
         return redirect(url)
     if arguments.is_job_id(word):
         return redirect(url_for("jobs.one", job_id=word, format=form))
-    if arguments.is_name(word):
-        return redirect(url_for("jobs.many", owner=word, format=form))
+    if visit.sight.is_anonymous:
+        raise Forbidden(f"No node {word!r} is shown. Only a visitor who is signed in finds jobs.")
+    if field := _field_of(visit, word):
+        return redirect(url_for("jobs.many", **{field: word}, format=form))
     raise NotFound(f"{word!r} is no job, user or node.")
+
+
+def _field_of(visit: Visit, word: str) -> Optional[str]:
+    """Return the filter of the jobs that fits a word. An unknown name may be a past job's user."""
+    if not visit.outage:
+        snapshot = visit.snapshot()
+        jobs = snapshot.jobs or ()
+        if any(job.user == word for job in jobs):
+            return "owner"
+        if any(queue.name == word for queue in snapshot.queues):
+            return "queue"
+        if any(job.name == word for job in jobs):
+            return "name"
+    return "owner" if arguments.is_name(word) else None
 
 
 def _of_nodes(visit: Visit, word: str, form: Optional[str]) -> Optional[str]:
