@@ -133,7 +133,7 @@ class Sight(NamedTuple):
         hides_others = self.hides.jobs or self.hides.history
         hidden = Missing(MissingKind.HIDDEN, self.omission or "")
         if hides_others and (self.user is None or query.owner not in (None, self.user)):
-            return History(missing=[hidden])
+            return History(missing=[hidden], sizes=[])
         try:
             whole = backend.history(query._replace(owner=self.user) if hides_others else query)
         except Error as error:

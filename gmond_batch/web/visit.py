@@ -29,7 +29,7 @@ V = TypeVar("V")
 
 #: For how many seconds a total over a period is kept. Other queries last for one `refresh_rate`.
 TOTALS_SECONDS = 300
-#: For how many seconds the page of a node or a job waits for the history.
+#: The seconds that the page of a node or a job waits for the history, and any page in an outage.
 PATIENCE = 8
 #: The most runs that one list holds in memory. A total holds none.
 MOST_RUNS = 200_000
@@ -183,13 +183,16 @@ class Visit:
             )
             return answer(shield), self._poll.began
 
-        patience = PATIENCE if can_spare_history else None
+        # In an outage, each command for the controller takes its whole time limit.
+        patience = PATIENCE if can_spare_history or self.outage else None
         try:
             value, asked = self._cluster.query((sight, question), dated, self.refresh, patience)
         except (Busy, Late):
-            if not can_spare_history:
+            if patience is None:
                 raise
             self.refresh = min(self.refresh, PATIENCE)
+            if self.outage:
+                raise Error(f"{self.title}'s history has not answered yet") from None
             shield = WithoutHistory(
                 self._cluster.backend, sight, self.snapshot, self._explain, None
             )

@@ -144,7 +144,8 @@ def test_two_queries_run_at_once_and_a_crowd_is_turned_away(site):
 def test_an_outage_shows_the_error_and_no_figure(site, admin):
     assert page(admin.get("/")).get_element_by_id("cpus") is not None
     site.failure, site.seconds = "squeue did not finish within 20 s", 31
-    for url in ("/", "/nodes", "/node/node1", "/job/7101", "/waste"):
+    site.runs.append(run(7101, "user1", ended=None, end=None))
+    for url in ("/", "/nodes", "/node/node1", "/job/7101", "/waste", "/search?q=node1"):
         reply = admin.get(url)
         assert (reply.status_code, site.failure in reply.text) == (503, True)
         assert not page(reply).xpath("//section")
@@ -153,6 +154,18 @@ def test_an_outage_shows_the_error_and_no_figure(site, admin):
     assert "failed" in words(page(admin.get("/job/7100")).get_element_by_id("summary"))
     site.failure, site.seconds = None, 62
     assert admin.get("/").status_code == 200
+
+
+def test_in_an_outage_no_page_waits_long_for_the_history(site, admin, monkeypatch):
+    monkeypatch.setattr("gmond_batch.web.visit.PATIENCE", 0.01)
+    may_answer, history = threading.Event(), site.history
+    site.history = lambda query: may_answer.wait() and history(query)
+    site.failure = "squeue did not finish within 20 s"
+    urls = ("/jobs", "/job/7100", "/usage")
+    for url in urls:
+        assert "history has not answered yet" in admin.get(url).text
+    may_answer.set()
+    wait_for(lambda: all(admin.get(url).status_code == 200 for url in urls), "the history")
 
 
 def test_jobs_are_filtered_sorted_and_paged_by_the_address(site, admin):

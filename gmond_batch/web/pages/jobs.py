@@ -13,6 +13,7 @@ from gmond_batch.answers.job.report import report
 from gmond_batch.answers.jobs import JobFilter, JobList, join, list_jobs
 from gmond_batch.backends import Backend
 from gmond_batch.errors import Error
+from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import History, MissingKind
 from gmond_batch.views import job_data
 from gmond_batch.views import jobs as jobs_view
@@ -38,6 +39,9 @@ def many() -> Response:
     name = arguments.text("name")
     answer, causes = _listed(visit, only_waiting=state in sifting.WAITING_STATES)
     jobs = sifting.sifted(answer.jobs, causes, state, name)
+    if visit.outage:
+        # The history may call a job running long after it has ended.
+        jobs = sifting.sifted(jobs, causes, Standing.ENDED.value, "")
     page = arguments.Page(sifting.ordered(jobs, order.lstrip("-"), descending=order[0] == "-"))
     shown = replace(answer, jobs=tuple(page.rows))
     return reply(
@@ -91,6 +95,8 @@ def one(job_id: str) -> Response:
             if lack.kind is MissingKind.UNREADABLE:
                 raise Error(f"Job {job_id} is not in the last poll. {lack.cause.rstrip('.')}")
         answer = ask(personal=True)
+    if visit.outage and answer.state is not Standing.ENDED:
+        raise Error(visit.outage)
     response = reply("job.html", lambda: job_data.report_object(answer), report=answer)
     response.status_code = 200 if answer.found else 404
     return response

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Optional
+from typing import Any, Optional
 
 from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
@@ -10,6 +10,7 @@ from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
 from gmond_batch.answers.nodes.selection import named_nodes
 from gmond_batch.errors import Error
+from gmond_batch.model import Snapshot
 from gmond_batch.web import arguments
 from gmond_batch.web.visit import Visit
 
@@ -18,7 +19,7 @@ blueprint = Blueprint("search", __name__)
 
 @blueprint.get("/search")
 def search() -> Response:
-    """Lead on by the word's shape and the visitor's part of the poll, which tells nothing hidden."""
+    """Lead on by the word's shape and the visitor's part of the poll, so no secret is told."""
     visit, word = Visit.current(), arguments.text("q")
     form = request.args.get("format")
     if not word:
@@ -27,24 +28,24 @@ def search() -> Response:
         return redirect(url)
     if arguments.is_job_id(word):
         return redirect(url_for("jobs.one", job_id=word, format=form))
+    field = _field_of(visit.snapshot(), word)
     if visit.sight.is_anonymous:
         raise Forbidden(f"No node {word!r} is shown. Only a visitor who is signed in finds jobs.")
-    if field := _field_of(visit, word):
-        return redirect(url_for("jobs.many", **{field: word}, format=form))
+    if field:
+        query: dict[str, Any] = {field: word, "format": form}
+        return redirect(url_for("jobs.many", **query))
     raise NotFound(f"{word!r} is no job, user or node.")
 
 
-def _field_of(visit: Visit, word: str) -> Optional[str]:
+def _field_of(snapshot: Snapshot, word: str) -> Optional[str]:
     """Return the filter of the jobs that fits a word. An unknown name may be a past job's user."""
-    if not visit.outage:
-        snapshot = visit.snapshot()
-        jobs = snapshot.jobs or ()
-        if any(job.user == word for job in jobs):
-            return "owner"
-        if any(queue.name == word for queue in snapshot.queues):
-            return "queue"
-        if any(job.name == word for job in jobs):
-            return "name"
+    jobs = snapshot.jobs or ()
+    if any(job.user == word for job in jobs):
+        return "owner"
+    if any(queue.name == word for queue in snapshot.queues):
+        return "queue"
+    if any(job.name == word for job in jobs):
+        return "name"
     return "owner" if arguments.is_name(word) else None
 
 
