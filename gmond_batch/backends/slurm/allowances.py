@@ -23,7 +23,7 @@ def read(runner: Runner, user: str) -> list[Allowance]:
     accounting = Accounting(runner)
     found: dict[tuple[str, str], Allowance] = {}
     for holder in _holders(runner, user):
-        for limit in in_force.limits(holder, accounting):
+        for limit in in_force.all_limits(holder, accounting):
             if allowance := _allowance(limit):
                 found.setdefault((allowance.holder, allowance.setting), allowance)
     if accounting.error:
@@ -73,7 +73,7 @@ def _allowance(limit: Limit) -> Optional[Allowance]:
     elif limit.resource == "mem":
         unit, scale = "bytes", MIB
     elif not limit.resource:
-        unit = "running jobs"
+        unit = "jobs that wait or run" if "Submit" in limit.key else "running jobs"
     return Allowance(
         holder=limit.holder.removeprefix("its ").partition(",")[0],
         setting=f"{limit.key} {limit.resource}".strip(),

@@ -19,7 +19,7 @@ SETTINGS = """SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched
 ACCOUNTING = """add qos urgent Preempt=normal
     modify user user2 set qos+=urgent
     modify user user4 set GrpTRESMins=cpu=1
-    modify user user1 set MaxJobs=50
+    modify user user1 set MaxJobs=50 MaxSubmitJobs=70
     modify account proj1 set GrpTRESMins=cpu=60000"""
 #: A name that tries to end its field and its row.
 FORGER = "a|COMPLETED|0:0\n99|b\x1b[2J"
@@ -167,7 +167,11 @@ def test_jobs_lists_the_callers_own_with_what_is_left_of_their_limits(slurm):
     found = slurm.jobs()
     assert {job["name"] for job in found["jobs"]} == set(slurm.ids) - {"budget", "urgent"}
     limits = {(each["unit"], each["limit"]): each["left"] for each in found["allowances"]}
-    assert limits.keys() == {("running jobs", 50), ("CPU hours", 1000)}
+    assert limits.keys() == {
+        ("running jobs", 50),
+        ("jobs that wait or run", 70),
+        ("CPU hours", 1000),
+    }
     assert limits["running jobs", 50] == 49
     assert 990 < limits["CPU hours", 1000] < 1000
 

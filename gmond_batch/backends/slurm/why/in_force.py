@@ -7,10 +7,12 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.backends.slurm.why.accounting import Accounting, QosOptions, Record, figures
 
-_GROUP_KEYS = ("GrpTRES", "GrpJobs", "GrpTRESMins", "GrpTRESRunMins", "GrpWall")
+_GROUP_KEYS = ("GrpTRES", "GrpJobs", "GrpTRESMins", "GrpTRESRunMins", "GrpWall", "GrpSubmitJobs")
 _JOB_KEYS = ("MaxTRESPJ", "MaxTRESPN", "MaxWallPJ", "MaxTRESMinsPJ")
-_USER_KEYS = ("MaxTRESPU", "MaxJobsPU", "MaxTRESRunMinsPU")
-_ACCOUNT_KEYS = ("MaxTRESPA", "MaxJobsPA", "MaxTRESRunMinsPA")
+_USER_KEYS = ("MaxTRESPU", "MaxJobsPU", "MaxTRESRunMinsPU", "MaxSubmitJobsPU")
+_ACCOUNT_KEYS = ("MaxTRESPA", "MaxJobsPA", "MaxTRESRunMinsPA", "MaxSubmitJobsPA")
+#: A user's association has these, which a QOS's limits of that name with PU or PA override.
+_OWN_KEYS = ("MaxJobs", "MaxSubmitJobs")
 #: The limits of an association that a QOS's LimitFactor scales.
 _SCALED = ("GrpTRES", "MaxTRESPJ")
 
@@ -46,6 +48,11 @@ class Limit(NamedTuple):
 
 
 def limits(holder: Holder, accounting: Accounting) -> list[Limit]:
+    """Return the limits that can keep a job waiting. Those on submitting refuse it instead."""
+    return [limit for limit in all_limits(holder, accounting) if "Submit" not in limit.key]
+
+
+def all_limits(holder: Holder, accounting: Accounting) -> list[Limit]:
     """For each key and resource, the first QOS to set a limit overrides all other holders."""
     titles = {holder.qos: f"its QOS {holder.qos}"}
     if holder.partition_qos and holder.partition_qos != holder.qos:
@@ -68,7 +75,7 @@ def limits(holder: Holder, accounting: Accounting) -> list[Limit]:
     factor = next((option.limit_factor for option in known if option.limit_factor), None)
     found = list(of_qos.values())
     for limit in _of_associations(holder, accounting):
-        rivals = ("MaxJobsPU", "MaxJobsPA") if limit.key == "MaxJobs" else (limit.key,)
+        rivals = [limit.key + suffix for suffix in ("", "PU", "PA")]
         if any((key, limit.resource) in of_qos for key in rivals):
             continue
         is_scaled = limit.key in _SCALED
@@ -99,7 +106,7 @@ def _of_associations(holder: Holder, accounting: Accounting) -> Iterator[Limit]:
         title, keys = f"account {each.account}", list(_GROUP_KEYS)
         if each.user:
             # A user's association shows the limits on single jobs that it inherits.
-            title, keys = f"user {each.user} in {title}", [*keys, *_JOB_KEYS, "MaxJobs"]
+            title, keys = f"user {each.user} in {title}", [*keys, *_JOB_KEYS, *_OWN_KEYS]
             title += f" and partition {each.partition}" if each.partition else ""
         elif each.account != holder.account:
             title += f", a parent of its account {holder.account},"
