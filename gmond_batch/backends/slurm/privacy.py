@@ -50,10 +50,12 @@ def with_database(privacy: Privacy, runner: Runner) -> Privacy:
     if not found:
         raise ReplyError("sacctmgr's output lacks the PrivateData of slurmdbd")
     private = set(found[1].split(",")) - {"none"}
+    hides_more = private - set(privacy.setting.partition("=")[2].split(","))
+    own = f"PrivateData={found[1]} in slurmdbd.conf" if hides_more else ""
     return privacy._replace(
         history=privacy.jobs or "jobs" in private,
         owners=privacy.owners or bool(private & {"accounts", "users", "usage"}),
-        setting=privacy.setting or (f"PrivateData={found[1]} in slurmdbd.conf" if private else ""),
+        setting="; ".join(filter(None, (privacy.setting, own))),
     )
 
 
