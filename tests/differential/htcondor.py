@@ -109,7 +109,10 @@ class Site(judge.Site):
         return {job: cause for job, cause in causes.items() if not self.has_requirements(job)}
 
     def has_requirements(self, job):
-        return any(word in self.attribute(job, "Requirements") for word in ("Machine", "WINDOWS"))
+        return any(
+            word in self.attribute(job, "Requirements")
+            for word in ("Machine", "WINDOWS", "RequireGPUs")
+        )
 
     def attribute(self, job, name):
         schedd, number = job.split("#")
@@ -117,7 +120,13 @@ class Site(judge.Site):
 
     def free(self, resource, hosts):
         open_slots = 'State == "Unclaimed" && Start =!= false && BackfillSlot =!= true'
-        column = {"cpu": "Cpus", "gpu": "GPUs ?: 0", "memory": f"Memory * {MIB}"}[resource]
+        column = {
+            "cpu": "Cpus",
+            "gpu": "GPUs ?: 0",
+            # Of the random require_gpus, only this one can be met.
+            "gpu:suitable": "countMatches(Capability >= 8, AvailableGPUs)",
+            "memory": f"Memory * {MIB}",
+        }[resource]
         listing = self.lab.run(
             "condor_status", "-const", open_slots, "-af", "Name", "Machine", column
         )

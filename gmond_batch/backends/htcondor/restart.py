@@ -19,7 +19,11 @@ from gmond_batch.system.text import printable
 _COLLECTORS = tables.status_command(
     "collectors",
     ["-collector"],
-    {"machine": "Machine", "started": "MonitorSelfTime - MonitorSelfAge"},
+    {
+        "machine": "Machine",
+        "started": "MonitorSelfTime - MonitorSelfAge",
+        "local": 'regexp("^<(127[.]|.::1.:)", MyAddress)',
+    },
 )
 #: The default of UPDATE_INTERVAL and SCHEDD_INTERVAL, in seconds.
 _USUAL_INTERVAL = 300
@@ -31,6 +35,8 @@ _SLACK = 3
 class Start(NamedTuple):
     time: int
     machine: Optional[str]
+    #: Whether it gives a loopback address, so that no other machine can be in its pool.
+    is_local: bool
 
 
 class Watch:
@@ -70,7 +76,14 @@ def _read_start(runner: Runner) -> Optional[Start]:
     """Ask when the youngest collector started."""
     with runner.start(_COLLECTORS) as reply:
         ads = list(tables.status_rows(reply))
-    starts = [Start(tables.whole_number(ad.get("started")) or 0, ad.get("machine")) for ad in ads]
+    starts = [
+        Start(
+            tables.whole_number(ad.get("started")) or 0,
+            ad.get("machine"),
+            ad.get("local") == "true",
+        )
+        for ad in ads
+    ]
     return max(starts, key=lambda start: start.time, default=None)
 
 
@@ -83,12 +96,17 @@ def _read_interval(runner: Runner) -> int:
 
 
 def _is_with_the_pool(start: Start, schedds: Sequence[Daemon], slots: Sequence[Slot]) -> bool:
-    """Whether the other machines started with the collector. A new daemon reports at once."""
+    """Whether the whole pool started with the collector. A new daemon reports at once.
+
+    The collector's own machine proves nothing about others: it may have rebooted alone.
+    """
     live = [slot for slot in slots if not slot.absent]
     times = [schedd.started for schedd in schedds]
-    times += [tables.whole_number(slot.ad.get("started")) for slot in live]
-    is_elsewhere = any(slot.machine != start.machine for slot in live)
-    return is_elsewhere and all(time and time >= start.time - 1 for time in times)
+    # A startd that began a little sooner is as good, if all its reports came to this collector.
+    older = [slot for slot in live if slot.ad.get("all_heard") != "true"]
+    times += [tables.whole_number(slot.ad.get("started")) for slot in older]
+    has_machines = any(start.is_local or slot.machine != start.machine for slot in live)
+    return has_machines and all(time and time >= start.time - 1 for time in times)
 
 
 def _silent_daemon(

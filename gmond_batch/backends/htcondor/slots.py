@@ -44,6 +44,7 @@ SLOTS = tables.status_command(
         "address": "MyAddress",
         "name": "Name",
         "started": "DaemonStartTime",
+        "all_heard": "UpdateSequenceNumber <= UpdatesTotal",
         "job": tables.one_line("GlobalJobId"),
         "weight": "unparse(SlotWeight)",
         # Glideins and cloud machines come when jobs wait for them.

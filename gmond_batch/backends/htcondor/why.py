@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Optional
 
-from gmond_batch.backends.htcondor import analysis, jobs, requirements, shapes, tables
+from gmond_batch.backends.htcondor import (
+    analysis,
+    jobs,
+    requirements,
+    shapes,
+    suitable_cards,
+    tables,
+)
 from gmond_batch.backends.htcondor.review import Review
 from gmond_batch.backends.htcondor.slots import Slot
 from gmond_batch.backends.why import fit, room
@@ -19,7 +26,12 @@ from gmond_batch.system.text import excerpt
 #: A slot's name, whether its START takes every job, and its disk in KiB.
 _SLOT_COLUMNS = {"name": "Name", "open": 'unparse(Start) == "true"', "disk": "TotalSlotDisk"}
 _LONGEST_REQUIREMENTS = 20_000
+_REQUEST_COLUMNS = (
+    *("real(RequestDisk)", "unparse(Requirements)", "unparse(RequireGPUs)"),
+    *(f"real({name})" for name in requirements.CARD_BOUNDS),
+)
 _MOST_NAMED = 3
+_REQUIRE_GPUS = "its require_gpus"
 
 _Hosts = Sequence[tuple[Slot, Host]]
 
@@ -49,9 +61,12 @@ class Inquiry:
         matched = self._matching()
         found += matched.findings
         is_explained = found or any(room.never(d) or room.short(d) for d in matched.demands)
-        if not is_explained:
-            found += self._analysis()
         unweighed = matched.unweighed
+        if not is_explained:
+            analysed = analysis.parse(self._ask("analysis", "-better-analyze"))
+            found += _mismatch(analysed)
+            weighed = set(map(_in_words, analysed.unmet))
+            unweighed = tuple(phrase for phrase in unweighed if phrase not in weighed)
         if self._review.may_not_be_offered(job):
             unweighed += ("its owner's other jobs, which its schedd may offer instead",)
         # The negotiator marks only one of several alike jobs, and the mark may be old.
@@ -119,9 +134,9 @@ class Inquiry:
         if not everything:
             return Evidence(unweighed=("the slots, which the collector does not know",))
         whole = Demand(request, [Pool("the pool", [host for _, host in everything], can_grow)])
-        reply = self._ask("request", "-af:t", "real(RequestDisk)", "unparse(Requirements)")
-        disk, _, expression = reply.decode(errors="replace").strip().partition("\t")
-        if room.never(whole) or not 0 < len(expression) < _LONGEST_REQUIREMENTS:
+        reply = self._ask("request", "-af:t", *_REQUEST_COLUMNS).decode(errors="replace")
+        disk, expression, require_gpus, *bounds = [*reply.strip("\n").split("\t"), "", ""]
+        if room.never(whole) or not expression or len(reply) > _LONGEST_REQUIREMENTS:
             return Evidence(demands=(whole,), unweighed=("its requirements",))
         conditions = requirements.split(expression)
         unweighed = list(map(_in_words, conditions.others[:_MOST_NAMED]))
@@ -132,6 +147,12 @@ class Inquiry:
         if not suitable:
             unmet = self._unmet(conditions.steady, ads, can_grow=can_grow)
             return Evidence(findings=(unmet,), unweighed=tuple(unweighed))
+        on_cards = requirements.on_cards(require_gpus, dict(zip(requirements.CARD_BOUNDS, bounds)))
+        if _REQUIRE_GPUS in unweighed and on_cards and not request.chunks:
+            tested = suitable_cards.hosts(self._runner, self._job, on_cards, suitable)
+            if tested:
+                request, suitable = suitable_cards.request(request), tested
+                unweighed.remove(_REQUIRE_GPUS)
         pool = Pool(_name(suitable, everything), [host for _, host in suitable], can_grow)
         asked_disk = tables.number(disk) or 0
         found = list(_disk(asked_disk, ads))
@@ -173,18 +194,18 @@ class Inquiry:
             return Finding(Cause.CAPACITY, meaning, (text,))
         return Finding(Cause.BROKEN, meaning, (text,), remedies, proof=Proof.SIZE)
 
-    def _analysis(self) -> Iterator[Finding]:
-        found = analysis.parse(self._ask("analysis", "-better-analyze"))
-        slots = words.count(found.machines, "slot")
-        if not found.machines or found.rejected + found.refusing < found.machines:
-            return
-        blockers = [f"None of the {slots} now meets {_in_words(each)}." for each in found.unmet]
-        if found.refusing:
-            blockers = [
-                f"Of the {slots}, {found.refusing} would suit it, but their own rules refuse it."
-            ]
-        blockers = blockers or [f"None of the {slots} meets all its requirements now."]
-        yield Finding(Cause.CAPACITY, "no slot matches it now", tuple(blockers[:_MOST_NAMED]))
+
+def _mismatch(found: analysis.Analysis) -> Iterator[Finding]:
+    slots = words.count(found.machines, "slot")
+    if not found.machines or found.rejected + found.refusing < found.machines:
+        return
+    blockers = [f"None of the {slots} now meets {_in_words(each)}." for each in found.unmet]
+    if found.refusing:
+        blockers = [
+            f"Of the {slots}, {found.refusing} would suit it, but their own rules refuse it."
+        ]
+    blockers = blockers or [f"None of the {slots} meets all its requirements now."]
+    yield Finding(Cause.CAPACITY, "no slot matches it now", tuple(blockers[:_MOST_NAMED]))
 
 
 def _name(suitable: _Hosts, everything: _Hosts) -> str:
@@ -215,5 +236,5 @@ def _disk(asked: float, ads: Mapping[str, Mapping[str, str]]) -> Iterator[Findin
 def _in_words(condition: str) -> str:
     """condor_submit writes the condition on cards, so its user would not know it."""
     if "countMatches(MY.RequireGPUs" in condition:
-        return "its require_gpus"
+        return _REQUIRE_GPUS
     return f"its requirement {condition[:200]}"

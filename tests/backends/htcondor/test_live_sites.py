@@ -71,6 +71,21 @@ def test_a_parallel_job_counts_all_its_nodes(pool):
     assert "asks for 12 CPUs" in why(pool, f"head.lab#{second}")["explanation"]
 
 
+def test_only_the_cards_that_suit_a_job_count(pool):
+    a100 = {"on": "gpu1", "gpus_minimum_memory": "20G"}
+    pool.submit("head", "user1", request_gpus=2, **a100)
+    pool.shows({"gpus_used": 2, "gpus_free": 6})
+    # Size proves nothing on head.lab, which has a router.
+    asked = [
+        pool.submit("sub2", "user2", request_gpus=1, **a100),
+        pool.submit("sub2", "user2", request_gpus=3, require_gpus="Capability >= 8"),
+        pool.submit("sub2", "user2", request_gpus=1, gpus_minimum_capability=9),
+    ]
+    answers = why(pool, *(f"sub2.lab#{job}" for job in asked))
+    assert [answer["cause"] for answer in answers] == ["capacity", "broken", "broken"]
+    assert "1 suitable GPU; gpu1.lab has 0 free of 2" in answers[0]["explanation"]
+
+
 def test_a_schedd_that_runs_all_that_it_may(pool):
     job = pool.submit("sub2", "user1", count=4)
     pool.shows({"jobs_running": 2, "pending_policy": 2})

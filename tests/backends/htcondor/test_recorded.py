@@ -8,7 +8,7 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends import Scope
-from gmond_batch.backends.htcondor import requirements
+from gmond_batch.backends.htcondor import requirements, restart, slots
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause, JobState, NodeState, Placement
 from gmond_batch.runner import recording
@@ -289,6 +289,22 @@ def test_a_restarted_collector_is_not_believed_until_all_could_have_reported(cha
     with pytest.raises(Error, match="the daemons take up to"):
         changed("collectors", lambda _: f"head.lab\t{now - 2}\n")
     assert len(changed("collectors", lambda _: f"head.lab\t{now - 700}\n").nodes) == 6
+
+
+@pytest.mark.parametrize(
+    ("machine", "is_local", "slot", "is_believed"),
+    [
+        ("node1", False, {"started": "1001"}, True),
+        ("node1", False, {"started": "990", "all_heard": "true"}, True),
+        ("node1", False, {"started": "990", "all_heard": "false"}, False),
+        ("head", True, {"started": "1001"}, True),
+        ("head", False, {"started": "1001"}, False),
+    ],
+)
+def test_a_pool_that_started_with_its_collector(machine, is_local, slot, is_believed):
+    ad = {"machine": machine, "state": "Unclaimed", "cpus": "1", "memory": "1", **slot}
+    start = restart.Start(1000, "head", is_local)
+    assert restart._is_with_the_pool(start, [], [slots._slot(ad)]) is is_believed
 
 
 def test_every_schedd_without_jobs_is_asked(tmp_path):
