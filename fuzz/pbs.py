@@ -23,6 +23,7 @@ _scratch = tempfile.TemporaryDirectory()
 
 _GRID_ENGINE = {
     "job": b"""job_number: 33
+project:                    p1
 execution_time:             Sun Dec 20 04:00:00 2026
 hard resource_list:         gpu=3,arch=vax
 maximum concurrency:        1
@@ -30,6 +31,8 @@ error reason          1:      12/25/2026 16:04:40 [61001:345]: error: can't chdi
 scheduling info:            queue instance "gpu.q@gpu01" dropped because it is full
     cannot run because it exceeds limit "user3////gpu01/" in rule "share/r1"
     (-l gpu=3) cannot run at host "gpu02" because it offers only hc:gpu=2.000000
+    has no permission for host "gpu03"
+    no access to PE "mpi"
     cannot run in PE "mpi" because it only offers 15 slots
 """,
     "quota-rules": b"""{
@@ -44,6 +47,7 @@ scheduling info:            queue instance "gpu.q@gpu01" dropped because it is f
 </qquota_rule></qquota_result>""",
     "queue-settings": b"qname gpu.q\nqtype BATCH\npe_list mpi\ncomplex_values gpu=4\n"
     + "".join(f"{key} 9999\n" for key in (*QUEUE_LIMITS, *ACCESS_LISTS)).encode(),
+    "access-lists": b"name 9999\ntype ACL\nentries user3,@physics\n",
     "environment-names": b"mpi\n",
     "environments": b"pe_name mpi\nslots 99\nallocation_rule 2\n",
     "job-limits": b"maxujobs 3\nmax_aj_instances 2\n",

@@ -35,6 +35,7 @@ qconf -Ap conf
 qconf -sq all.q | sed 's/^qname.*/qname short.q/' >conf; qconf -Aq conf
 qconf -mattr queue pe_list 'smp mpi four' all.q
 qconf -au user1 staff
+printf '%s\\n' 'name big' 'oticket 0' 'fshare 0' 'acl NONE' 'xacl NONE' >conf; qconf -Aprj conf
 """
 FILLERS = ["-pe smp 4", "-pe mpi 6", "-pe smp 2 -l gpu=1", "-l gpu=2", "-l lic=1,scratch=10G"]
 #: For each kind of request, its odds and its spellings.
@@ -48,6 +49,7 @@ REQUESTS = [
     (0.25, ["-l h_rt=1:30:0", "-l h_rt=10:0:0", "-l h_rt=10:0:0", "-l h_rt=100:0:0"]),
     (0.25, ["-q all.q", "-q short.q", "-q *@@allhosts", "-l h=node002", "-q all.q@node003"]),
     (0.08, ["-l excl=true"]),
+    (0.1, ["-P big"]),
     (0.15, ["-t 1-3", "-t 1-3 -tc 1"]),
     (0.12, ["-h", "-a 206001010000"]),
 ]
@@ -106,9 +108,9 @@ class Cell(judge.Site):
     def polled_causes(self):
         records = polled.causes(self.lab, self.command, "gridengine")
         causes = {job: cause for job, _, cause in records}
-        # Only `qstat -j` shows an array's -tc.
-        throttled = {job for job in causes if "concurrency" in self.details(job)}
-        return {job: cause for job, cause in causes.items() if job not in throttled}
+        # Only `qstat -j` shows an array's -tc, and a job's project.
+        unseen = {job for job in causes if re.search("concurrency|\nproject:", self.details(job))}
+        return {job: cause for job, cause in causes.items() if job not in unseen}
 
     def details(self, job):
         return self.lab.run("qstat", "-j", job, check=False).stdout
@@ -192,7 +194,7 @@ class _OneOf:
 
 
 def _configuration(rng):
-    yield "qmod -e '*' >/dev/null; qconf -drqs site || true"
+    yield "qmod -e '*' >/dev/null; qconf -drqs site,big || true"
     for host in HOSTS:
         values = f"load_report_host=head,slots={rng.choice([4, 8, 8])},rack={rng.choice('ab')}"
         values += rng.choice(["", ",gpu=2", ",gpu=4"]) + rng.choice(["", ",scratch=16G"])
@@ -221,6 +223,11 @@ def _configuration(rng):
     if chosen := rng.sample(rules, rng.randint(0, 2)):
         limits = "".join(f"limit {rule}\n" for rule in chosen)
         yield f"echo '{{\nname site\nenabled true\n{limits}}}' >conf; qconf -Arqs conf"
+    if rng.random() < 0.5:
+        yield "echo '{\nname big\nenabled true\nlimit projects big to slots=4\n}' >conf"
+        yield "qconf -Arqs conf"
+    default = rng.choice(["0", "0", "3G"])
+    yield f'qconf -sc | awk \'$1 == "scratch" {{$7 = "{default}"}} 1\' >conf; qconf -Mc conf'
     for _ in range(rng.randint(0, 2)):
         yield f"qmod -d '{rng.choice(['*', 'all.q'])}@{rng.choice(HOSTS)}'"
 

@@ -35,8 +35,11 @@ class Ask(NamedTuple):
     is_range: bool = False
     #: Phrases for the requests that are not in the fields above.
     unweighed: tuple[str, ...] = ()
-    #: Patterns for the queue instances that the scheduler refuses it. Only `qstat -j` tells them.
-    refused: tuple[str, ...] = ()
+    #: The places that refuse it, and those whose access lists admit it. See `Place.names`.
+    refused: frozenset[str] = frozenset()
+    admitted: frozenset[str] = frozenset()
+    #: Its project, which is empty if it has none. `None` until `qstat -j` has told it.
+    project: Optional[str] = None
 
 
 class Asks:

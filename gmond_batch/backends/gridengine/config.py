@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Optional
 
@@ -48,6 +48,8 @@ class Complex(NamedTuple):
     is_forced: bool
     #: "YES", "JOB" or "HOST" for a consumable, else "NO".
     counting: str
+    #: What a job takes of a consumable that it does not name, wherever that is set.
+    default: str
 
     @property
     def is_text(self) -> bool:
@@ -124,8 +126,8 @@ def consumable(complexes: bytes, name: str) -> Optional[Consumable]:
 
 def all_complexes(listing: bytes) -> dict[str, Complex]:
     return {
-        name: Complex(name, kind, relation, requestable == "FORCED", counting)
-        for name, _, kind, relation, requestable, counting, *_ in _rows(listing)
+        name: Complex(name, kind, relation, requestable == "FORCED", counting, default)
+        for name, _, kind, relation, requestable, counting, default, *_ in _rows(listing)
     }
 
 
@@ -184,6 +186,21 @@ def instance_amounts(output: bytes, gpu: Consumable) -> Amounts:
         if text := assignments(instance["complex_values"]).get(gpu.name):
             amounts[instance["qname"], instance["hostname"]] = number(text)
     return amounts
+
+
+def listed_names(text: str) -> list[str]:
+    """Read `a b`, `a,b` or `NONE`."""
+    return [] if text == "NONE" else text.replace(",", " ").split()
+
+
+def passes(
+    allowed: Iterable[str], barred: Iterable[str], is_meant: Callable[[str], Optional[bool]]
+) -> Optional[bool]:
+    """Test a list that admits, unless it is empty, and one that bars. `None` is not known."""
+    in_allowed, in_barred = set(map(is_meant, allowed)) or {True}, set(map(is_meant, barred))
+    if True in in_barred or in_allowed == {False}:
+        return False
+    return True if True in in_allowed and None not in in_barred else None
 
 
 def assignments(text: str) -> dict[str, str]:

@@ -37,6 +37,12 @@ class Place(NamedTuple):
     def is_known(self) -> bool:
         return self.settings is not None and self.configured is not None
 
+    @property
+    def names(self) -> set[str]:
+        """The names by which an access list or a refusal can mean it."""
+        queue, host = self.instance.queue, self.host.name
+        return {queue, f"{queue}@{host}", f"*@{host}", "*"}
+
 
 class Condition(NamedTuple):
     """One request, with the positions of the places that fail it, and of those that may."""
@@ -74,8 +80,10 @@ class Places:
         self._environments = Memo(self._environment)
         self._forced = [name for name, each in complexes.items() if each.is_forced]
         self._without = Memo(self._lacking)
+        self._access = Memo[tuple[frozenset[str], frozenset[str]], Condition](
+            lambda lists: self._condition("who may use its queues", partial(_admits, *lists))
+        )
         self._general = [
-            self._condition("who may use its queues", _is_open_to_all),
             self._condition("advance reservations", lambda p: not p.instance.reserved or None),
             self._condition("its queues' calendars", lambda p: not _is_off_by_calendar(p) or None),
             self._condition(
@@ -87,8 +95,7 @@ class Places:
         found = [self._queues[ask.queues]] if ask.queues else []
         found += [self._resources[each] for each in ask.resources]
         found.append(self._environments[ask.environment])
-        if ask.refused:
-            found.append(self._condition("its access", partial(_is_spared, ask.refused)))
+        found.append(self._access[ask.refused, ask.admitted])
         asked = dict(ask.resources)
         found += [self._without[name] for name in self._forced if name not in asked]
         return [each for each in (*found, *self._general) if each.barred or each.doubtful]
@@ -186,10 +193,6 @@ def _is_named(place: Place, request: str) -> Optional[bool]:
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
-def _is_spared(refused: Sequence[str], place: Place) -> bool:
-    return not any(_is_named(place, pattern) for pattern in refused)
-
-
 def _is_off_by_calendar(place: Place) -> bool:
     return "C" in place.instance.state or "D" in place.instance.state
 
@@ -203,16 +206,20 @@ def _runs(environment: Optional[str], place: Place) -> Optional[bool]:
     if place.settings is None:
         return None
     if environment:
-        offered = place.settings["pe_list"].replace(",", " ").split()
-        return any(name != "NONE" and matches(name, environment) for name in offered)
+        offered = config.listed_names(place.settings["pe_list"])
+        return any(matches(name, environment) for name in offered)
     # qstat does not tell a batch job from an interactive one.
     kinds = place.settings["qtype"]
     return "BATCH" in kinds or (None if "INTERACTIVE" in kinds else False)
 
 
-def _is_open_to_all(place: Place) -> Optional[bool]:
-    is_listed = place.settings and any(place.settings[key] != "NONE" for key in ACCESS_LISTS)
-    return None if is_listed or (place.configured and place.configured.is_restricted) else True
+def _admits(refused: frozenset[str], admitted: frozenset[str], place: Place) -> Optional[bool]:
+    if place.names & refused:
+        return False
+    if place.configured and place.configured.is_restricted:
+        return None
+    has_lists = place.settings and any(place.settings[key] != "NONE" for key in ACCESS_LISTS)
+    return None if has_lists and not place.names & admitted else True
 
 
 def _meets(known: Optional[Complex], asked: str, offered: _Offered) -> Optional[bool]:

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Optional
 
-from gmond_batch.backends.gridengine.config import number
+from gmond_batch.backends.gridengine.config import number, passes
 from gmond_batch.backends.parsing.values import or_none
 from gmond_batch.backends.parsing.xmlstream import elements
 from gmond_batch.backends.why.evidence import Finding, Proof, Remedy
@@ -111,14 +111,22 @@ def by_rule(found: Iterable[Use]) -> Uses:
     return dict(grouped)
 
 
-def applying(facts: Mapping[str, str], known: Sequence[Rule]) -> Iterator[Quota]:
+def applying(
+    facts: Mapping[str, str],
+    known: Sequence[Rule],
+    is_in_list: Callable[[str], Optional[bool]] = lambda _: None,
+) -> Iterator[Quota]:
     """The quotas that do or may bind a job. Of each set, only the first rule that matches counts.
 
-    `facts` has what is known of the job, by filter. A serial job's "pes" is empty.
+    `facts` has what is known of the job, by filter. A serial job's "pes" is empty. `is_in_list`
+    tells whether an access list has the job's owner.
     """
     settled, in_doubt = set(), set()
     for rule in known:
-        verdicts = [_admits(text, facts.get(name)) for name, text in rule.filters.items()]
+        verdicts = [
+            _admits(text, facts.get(name), is_in_list if name == "users" else lambda _: None)
+            for name, text in rule.filters.items()
+        ]
         if rule.rule_set in settled or False in verdicts:
             continue
         if None in verdicts:
@@ -132,18 +140,22 @@ def applying(facts: Mapping[str, str], known: Sequence[Rule]) -> Iterator[Quota]
         yield Quota(rule, owners, is_sure=rule.rule_set not in in_doubt)
 
 
-def _admits(text: str, name: Optional[str]) -> Optional[bool]:
-    """Test a filter such as `{*,!ann}`. We do not know the members of `@group`."""
-    if name is None or "@" in text:
+def _admits(
+    text: str, name: Optional[str], is_in_group: Callable[[str], Optional[bool]]
+) -> Optional[bool]:
+    """Test a filter such as `{*,!ann,!@staff}`."""
+    if name is None:
         return None
     if not name:
         return None if "!" in text else False
+
+    def is_meant(pattern: str) -> Optional[bool]:
+        return is_in_group(pattern[1:]) if pattern.startswith("@") else fnmatchcase(name, pattern)
+
     patterns = text.strip("{}").split(",")
-    wanted = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     barred = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
-    return any(fnmatchcase(name, p) for p in wanted) and not any(
-        fnmatchcase(name, p) for p in barred
-    )
+    return passes(wanted, barred, is_meant)
 
 
 def blamed(messages: Iterable[str], candidates: Iterable[Quota]) -> Iterator[Quota]:
@@ -192,9 +204,8 @@ def findings(quota: Quota, uses: Optional[Uses], totals: Mapping[str, float]) ->
             text += f"; in use: {used}"
         asked = words.size(amount) if amount >= 2**20 else words.figure(amount)
         blockers = (f"{text}, and this job asks for {asked}.",)
-        # Under a rule for some hosts or queues, the job waits for room on the others.
-        is_local = not quota.is_sure and {"hosts", "queues"} & quota.rule.filters.keys()
-        cause = Cause.CAPACITY if is_local else Cause.POLICY
+        # Under a rule that binds only on some hosts or queues, the job waits for room on others.
+        cause = Cause.POLICY if quota.is_sure else Cause.CAPACITY
         if amount <= most:
             wait = "for jobs under that quota to end"
             yield Finding(cause, "a resource quota is reached", blockers, wait=wait)

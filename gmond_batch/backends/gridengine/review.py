@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Optional
 
 from gmond_batch.backends import dependents
-from gmond_batch.backends.gridengine import quotas, sieve
+from gmond_batch.backends.gridengine import quotas, refusals, sieve
 from gmond_batch.backends.gridengine.asks import Ask, Asks
 from gmond_batch.backends.gridengine.shapes import CellState, Shapes
 from gmond_batch.backends.parsing.records import Memo
@@ -32,6 +32,7 @@ class Review:
         self.cell = cell
         self.asks = asks
         self.shapes = Shapes(cell)
+        self.lists = refusals.Lists(cell.rules)
         self._jobs = jobs
         self._read_uses = read_uses
         started = [job for job in jobs if job.state is not JobState.PENDING]
@@ -47,7 +48,8 @@ class Review:
 
     def corrected(self, deferred: Collection[str]) -> list[Job]:
         """The jobs with their causes. `deferred` are the numbers of those with a later start."""
-        never_fit = sieve.failing(set(self.asks.of.values()), self.cell.complexes, self._never_fits)
+        asks = self._with_refusals()
+        never_fit = sieve.failing(set(asks.values()), self.cell.complexes, self._never_fits)
         rules = self.cell.rules.quota_rules if self.cell.rules else ()
         rationed = {resource for rule in rules for resource in rule.limits}
         by_limits = Memo(self._cause_by_limits)
@@ -55,7 +57,7 @@ class Review:
         for position, job in enumerate(jobs):
             if job.cause is None or job.cause is Cause.BROKEN:
                 continue
-            ask = self.asks.of[job.id]
+            ask = asks[job.id]
             if ask in never_fit:
                 cause = Cause.BROKEN
             else:
@@ -98,6 +100,8 @@ class Review:
 
     def quotas_of(self, user: str, queues: tuple[str, ...], ask: Ask) -> Iterator[quotas.Quota]:
         facts = {"users": user}
+        if ask.project is not None:
+            facts["projects"] = ask.project
         if len(queues) == 1 and not ask.unweighed:
             facts["queues"] = queues[0]
         environments = self.shapes.environments(ask)
@@ -105,7 +109,18 @@ class Review:
             facts["pes"] = environments[0]["pe_name"]
         elif ask.environment is None:
             facts["pes"] = ""
-        return quotas.applying(facts, self.cell.rules.quota_rules if self.cell.rules else ())
+        if (rules := self.cell.rules) is None:
+            return iter(())
+        return quotas.applying(facts, rules.quota_rules, lambda name: rules.has_member(name, user))
+
+    def _with_refusals(self) -> dict[str, Ask]:
+        """The pending jobs' requests, each with the queues that do not admit its owner."""
+        asks = dict(self.asks.of)
+        refusing = Memo[str, frozenset[str]](lambda user: self.lists.access(user, None).refused)
+        for job in self._jobs:
+            if job.cause and (refused := refusing[job.user]):
+                asks[job.id] = asks[job.id]._replace(refused=refused)
+        return asks
 
     def _never_fits(self, ask: Ask) -> bool:
         return self.shapes.shape(ask).never_fits

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Callable, NamedTuple, Optional
 
 from gmond_batch.backends.gridengine import quotas
-from gmond_batch.backends.gridengine.config import ACCESS_LISTS, blocks, seconds
+from gmond_batch.backends.gridengine.config import ACCESS_LISTS, blocks, listed_names, seconds
 from gmond_batch.backends.parsing.values import natural, or_none
 from gmond_batch.errors import ReplyError
 from gmond_batch.model import Job, Queue, Snapshot
-from gmond_batch.runner import Command, Runner
+from gmond_batch.runner import Command, NotRecorded, Runner
 
 Block = Mapping[str, str]
 
@@ -22,6 +24,7 @@ QUEUE_LIMITS = tuple(
     for side in "sh"
 )
 _QUEUE_KEYS = ("qtype", "pe_list", "complex_values", *QUEUE_LIMITS, *ACCESS_LISTS)
+_USER_NAME = re.compile(r"[\w.-]+")
 
 
 class Rules(NamedTuple):
@@ -33,6 +36,17 @@ class Rules(NamedTuple):
     #: `maxujobs` and `max_aj_instances`. 0 is no limit.
     most_per_user: int
     most_per_array: int
+    #: The entries of the access lists that the queues and the quotas name.
+    members: Mapping[str, frozenset[str]]
+
+    def has_member(self, access_list: str, user: str) -> Optional[bool]:
+        """An entry can also be a Unix `@group` or a pattern, whose members we do not know."""
+        entries = self.members.get(access_list)
+        if entries is None:
+            return None
+        if user in entries:
+            return True
+        return False if all(map(_USER_NAME.fullmatch, entries)) else None
 
     def of_instance(self, queue: str, host: str) -> Optional[Block]:
         return self.queues.get(queue) or self.queues.get(f"{queue}@{host}")
@@ -59,7 +73,31 @@ def read(runner: Runner, qconf: Callable[..., Command], queues: Sequence[Queue])
         quota_rules,
         most_per_user=or_none(natural, limits.get("maxujobs")) or 0,
         most_per_array=or_none(natural, limits.get("max_aj_instances")) or 0,
+        members=_read_members(runner, qconf, settings, quota_rules),
     )
+
+
+def _read_members(
+    runner: Runner,
+    qconf: Callable[..., Command],
+    queues: Mapping[str, Block],
+    quota_rules: Sequence[quotas.Rule],
+) -> dict[str, frozenset[str]]:
+    texts = {block[key] for block in queues.values() for key in ("user_lists", "xuser_lists")}
+    names = {name for text in texts for name in listed_names(text)}
+    for rule in quota_rules:
+        names.update(re.findall(r"@([^,}]+)", rule.filters.get("users", "")))
+    output = b""
+    if names:
+        with contextlib.suppress(NotRecorded):
+            output = runner.attempt(qconf("access-lists", "-su", ",".join(sorted(names)))).stdout
+    # The last list of a reply that is cut short would lack members.
+    whole = blocks(output, "name") if output.endswith(b"\n") and output[-2:] != b"\\\n" else ()
+    return {
+        block["name"]: frozenset(listed_names(block["entries"]))
+        for block in whole
+        if block.keys() >= {"name", "entries"}
+    }
 
 
 def with_queue_time_limits(snapshot: Snapshot, rules: Rules) -> Snapshot:

@@ -32,8 +32,10 @@ _TOTALS = {"mem_free": "mem_total", "virtual_free": "virtual_total", "swap_free"
 
 #: The remainder of each consumable, by host. The cell's own are under `GLOBAL`.
 Remaining = Mapping[str, Mapping[str, float]]
-#: The positions of the places that a job cannot use, and the complexes that it takes an amount of.
-_PoolKey = tuple[frozenset[frozenset[int]], tuple[str, ...]]
+#: The complexes that a job takes an amount of, each with whether the job names it.
+_Taken = tuple[tuple[str, bool], ...]
+#: The positions of the places that a job cannot use, and what it takes.
+_PoolKey = tuple[frozenset[frozenset[int]], _Taken]
 
 
 class CellState(NamedTuple):
@@ -66,6 +68,12 @@ class Shapes:
         self._remaining = remaining
         self._places = Places(cell.hosts, cell.configured, cell.complexes, cell.rules)
         self._pools = Memo[_PoolKey, Pool](self._pool)
+        self._defaults = {
+            name: known.default
+            for name, known in cell.complexes.items()
+            if known.is_amount and known.counting != "NO" and name != "slots"
+            if known.amount(known.default)
+        }
         # No host reports its load just after qmaster has started.
         is_awake = any(host.reports_load for host in cell.hosts)
         self._is_certain = is_awake and cell.is_whole and cell.rules is not None
@@ -103,11 +111,18 @@ class Shapes:
         return [pe for name, pe in known.items() if matches(name, ask.environment or "!*")]
 
     def taken(self, ask: Ask) -> Iterator[tuple[str, float]]:
-        """The amounts that a job asks for, as it typed them: as a rule, for each slot."""
-        for name, text in ask.resources:
+        """The amounts that a job asks for or takes by default: as a rule, for each slot."""
+        for name, text in {**self._defaults, **dict(ask.resources)}.items():
             known = self._cell.complexes.get(name)
             if known and known.is_amount and name != "slots" and (amount := known.amount(text)):
                 yield name, amount
+
+    def fatal_defaults(self, ask: Ask) -> dict[str, str]:
+        """The amounts that a job takes without naming them, if it never fits only for those."""
+        named = dict(ask.resources)
+        defaults = {name: amount for name, amount in self._defaults.items() if name not in named}
+        without = ask._replace(resources=(*ask.resources, *((name, "0") for name in defaults)))
+        return defaults if self.shape(ask).never_fits and not self.shape(without).never_fits else {}
 
     def totals(self, ask: Ask) -> dict[str, float]:
         """The least that a job takes of each consumable."""
@@ -121,8 +136,8 @@ class Shapes:
     def _shape(
         self, ask: Ask, conditions: Sequence[Condition], barred: frozenset[frozenset[int]]
     ) -> Shape:
-        taken = dict(self.taken(ask))
-        pool = self._pools[barred, tuple(taken)]
+        taken, named = dict(self.taken(ask)), dict(ask.resources)
+        pool = self._pools[barred, tuple((name, name in named) for name in taken)]
         if not pool.hosts:
             if not self._is_certain:
                 return Shape()
@@ -194,12 +209,12 @@ class Shapes:
         return GPU if self._cell.gpu and name == self._cell.gpu.name else name
 
     def _pool(self, key: _PoolKey) -> Pool:
-        barred, names = frozenset[int]().union(*key[0]), key[1]
+        barred, taken = frozenset[int]().union(*key[0]), key[1]
         by_host = defaultdict(list)
         for position, place in enumerate(self._places.all):
             if position not in barred:
                 by_host[place.host.name].append(place)
-        found = [self._host(places, names) for places in by_host.values()]
+        found = [self._host(places, taken) for places in by_host.values()]
         return Pool(self._name(barred), found, can_grow=not self._is_certain)
 
     def _name(self, barred: frozenset[int]) -> str:
@@ -218,7 +233,7 @@ class Shapes:
             return usable[0].host.name
         return "the part of the cluster that suits it"
 
-    def _host(self, places: Sequence[Place], names: Sequence[str]) -> Host:
+    def _host(self, places: Sequence[Place], taken: _Taken) -> Host:
         """A host as a job sees it that can use only these of its instances."""
         places = [place for place in places if not place.instance.is_closed] or places
         whole, configured = places[0].host, places[0].configured
@@ -230,21 +245,22 @@ class Shapes:
             node = replace(node, name=f"{places[0].instance.queue}@{host.name}")
         used = min(whole.used, node.cpus - node.cpus_free)
         stocks: dict[str, Optional[Stock]] = {CPU: Stock(node.cpus, used, node.cpus_free)}
-        for name in names:
-            stock = self._host_stock(places, name)
+        for name, is_named in taken:
+            stock = self._host_stock(places, name, is_named=is_named)
             if stock and all(place.instance.state for place in places):
                 stock = stock._replace(free=0)
             stocks[self._resource(name)] = stock
         return Host(host.name, stocks, node.state.in_service, whole.used > 0, node)
 
-    def _host_stock(self, places: Sequence[Place], name: str) -> Optional[Stock]:
-        """A job needs room at each level that has an amount, and at least one must have."""
+    def _host_stock(self, places: Sequence[Place], name: str, *, is_named: bool) -> Optional[Stock]:
+        """A job needs room at each level that has an amount. If it names it, one must have."""
         host, configured = places[0].host, places[0].configured
         if configured is None:
             return None
         known = self._cell.complexes[name]
         own = known.amount(configured.values.get(name, ""))
-        installed = known.amount(configured.loads.get(_TOTALS.get(name, ""), ""))
+        total = configured.loads.get(_TOTALS.get(name, ""), "")
+        installed = known.amount(total) if is_named else None
         in_queues = [known.amount(place.values.get(name, "")) for place in places]
         of_queues = None if None in in_queues else sum(filter(None, in_queues))
         if totals := [each for each in (own, installed, of_queues) if each is not None]:
@@ -260,7 +276,7 @@ class Shapes:
             or (shared is not None and (name in shared.values or name in shared.loads))
         )
         is_told = places[0].is_known or self._resource(name) == GPU
-        return Stock(0, 0, 0) if is_told and not is_elsewhere else None
+        return Stock(0, 0, 0) if is_named and is_told and not is_elsewhere else None
 
     def _stock(self, host: str, name: str, total: float) -> Optional[Stock]:
         if self._remaining is None:

@@ -46,5 +46,5 @@ def failing(
     groups: defaultdict[Hashable, list[Ask]] = defaultdict(list)
     for ask in asks:
         kinds = tuple([each[0] if amounts[each] else each for each in ask.resources])
-        groups[kinds, ask.queues, ask.environment, ask.slots].append(ask)
+        groups[kinds, ask.queues, ask.environment, ask.slots, ask.refused].append(ask)
     return {ask for group in groups.values() for ask in sift(group)}

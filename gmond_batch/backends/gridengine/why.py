@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Optional
 
@@ -26,8 +26,8 @@ from gmond_batch.system import words
 _TIME_FORMATS = ("%a %b %d %H:%M:%S %Y", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H:%M:%S")
 #: Messages that every job gets, and those that only say where it did not ask to run.
 _GENERAL = re.compile(r"^queue instance |not contained in its hard queue list|turned off")
-#: Messages about a place that never suits the job.
-_UNSUITED = re.compile(r"because it offers only \wf:|is not in PE list")
+#: Messages about one queue or host. What holds there need not hold for the others.
+_OF_ONE_PLACE = re.compile(r'(?:queue(?: instance)?|host) "')
 _OFFERS = re.compile(r"because it offers only (\w)[cl]:([^\s=]+)=(\S+)")
 _PE_OFFERS = re.compile(r'cannot run in PE "([^"]+)" because it only offers (\d+) slots')
 #: The states of a queue instance that end without an administrator.
@@ -40,7 +40,7 @@ _PAUSES = {
 }
 _MOST_SENTENCES = 3
 _READ_FIELDS = re.compile(
-    rb"(?m)^(?:ar_id|execution_time|maximum concurrency|error reason +\d+): .*\n"
+    rb"(?m)^(?:job_number|project|ar_id|execution_time|maximum concurrency|error reason +\d+): .*\n"
 )
 
 
@@ -71,13 +71,16 @@ class Inquiry:
             command = self._command("qstat", "job", "-j", self._job.id)
             listing = self._runner.run(command._replace(redact=_redact))
             self._text = listing.decode(errors="replace")
+        if self._field("job_number"):
+            self._ask = self._ask._replace(project=self._field("project"))
         messages = self._messages()
         shape = self._review.shapes.shape(self._ask)
         found = [*self._errors(), *_unmet(shape), *self._start_time()]
         if not shape.never_fits:
-            refused = filter(None, map(refusals.of_place, messages))
-            self._ask = self._ask._replace(refused=tuple(each.pattern for each in refused))
-            found += self._access(messages)
+            access = self._review.lists.access(self._job.user, self._ask.project)
+            refused = {**access.sentences, **refusals.in_messages(messages)}
+            found += self._access(refused, refusals.environments(messages))
+            self._ask = self._ask._replace(refused=frozenset(refused), admitted=access.admitted)
             shape = Shapes(self._review.cell, self._remaining()).shape(self._ask)
         found += self._reservation(messages)
         if "h" in self._letters:
@@ -89,12 +92,15 @@ class Inquiry:
         found += [each for each in limits if is_considered or each.cause is Cause.BROKEN]
         if not found:
             found += self._pauses()
+        self._notes += [
+            f"It names no {name}, so it takes the cell's default of {amount}."
+            for name, amount in self._review.shapes.fatal_defaults(self._ask).items()
+        ]
         if not found and not any(map(room.short, shape.demands)):
             found += self._offers(messages)
             if "scheduler job information is turned off" in self._text:
                 self._notes.append("The scheduler keeps no reasons: its schedd_job_info is false.")
-        # A queue that it may not use, or that does not suit it, is seldom what it waits for.
-        telling = [m for m in messages if not (refusals.of_place(m) or _UNSUITED.search(m))]
+        telling = [message for message in messages if not _OF_ONE_PLACE.search(message)]
         return Evidence(
             reason=telling[0] if telling and self._job.cause is Cause.CAPACITY else None,
             meaning="it has a hold, or depends on another job" if "h" in self._letters else None,
@@ -123,22 +129,19 @@ class Inquiry:
         lines = [line.strip() for line in block.splitlines()] if found else []
         return [line for line in lines if line and not _GENERAL.search(line)]
 
-    def _access(self, messages: Sequence[str]) -> Iterator[Finding]:
-        """Find whether the scheduler refuses the job all that suits it."""
+    def _access(self, refused: Mapping[str, str], closed: set[str]) -> Iterator[Finding]:
+        """Find whether all that suits the job refuses it. `closed` are parallel environments."""
         shapes = self._review.shapes
         names = {pe["pe_name"] for pe in shapes.environments(self._ask)}
+        suitable = shapes.instances(self._ask)
         sentences = []
-        if names and names <= refusals.environments(messages):
+        if names and names <= closed:
             sentences = [
                 f"The parallel environment {n} does not admit its owner." for n in sorted(names)
             ]
-        elif shapes.shape(self._ask).unmet:
-            suitable = len(shapes.instances(self._ask._replace(refused=())))
-            sentences = [
-                refusal.sentence
-                for refusal in filter(None, map(refusals.of_place, messages))
-                if len(shapes.instances(self._ask._replace(refused=(refusal.pattern,)))) < suitable
-            ]
+        elif shapes.shape(self._ask._replace(refused=frozenset(refused))).unmet:
+            meant = {name for place in suitable for name in place.names}
+            sentences = [sentence for place, sentence in refused.items() if place in meant]
         if sentences:
             yield Finding(
                 Cause.BROKEN,

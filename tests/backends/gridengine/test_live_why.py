@@ -185,3 +185,16 @@ def test_a_queue_with_free_slots_that_takes_no_job(emptied, site, queue, setting
         cell.run("qconf", "-dq", queue)
     assert answer["cause"] == cause
     assert said in " ".join(answer["blockers"])
+
+
+def test_a_consumables_default_counts_where_it_is_set(emptied, site):
+    cell = emptied
+    complexes = cell.run("qconf", "-sc").stdout + "scratch scratch MEMORY <= YES YES 3G 0\n"
+    (cell.folder / "complexes").write_text(complexes)
+    cell.run("qconf", "-Mc", cell.folder / "complexes")
+    job = submit(cell, "user3", "-h -pe smp 2")
+    assert ask(cell, site, "why", job)[0]["cause"] == "held"
+    cell.run("qconf", "-aattr", "exechost", "complex_values", "scratch=5G", "head")
+    answer, _ = ask(cell, site, "why", job)
+    assert "It asks for 6 GiB of scratch, but the cluster has 5 GiB in all." in answer["blockers"]
+    assert answer["notes"] == ["It names no scratch, so it takes the cell's default of 3G."]
