@@ -138,7 +138,10 @@ class HtCondor(Backend):
             return None
         return job.queues, job.user, job.account, shapes.Size.of(job), facts
 
-    def place(self, job: Job, snapshot: Snapshot) -> str:
+    def place(self, job: Job, snapshot: Snapshot) -> Optional[str]:
+        """The negotiator ranks neither parallel jobs nor those that need no slot."""
+        if not job.cpus or (self._review and self._review.listing.facts_of(job).is_parallel):
+            return None
         return "HTCondor takes users by their priority, which condor_userprio shows."
 
     def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:

@@ -33,7 +33,7 @@ _STARTED = {"2": JobState.RUNNING, "6": JobState.EXITING, "7": JobState.SUSPENDE
 _MATCHED_STATUSES = ("9", "10")
 #: Removed and completed jobs stay listed for a while.
 _ENDED = ("3", "4")
-#: The codes of a hold by condor_hold, at submission, and for spooling. Any other needs repair.
+#: The codes of a hold by condor_hold, at submission, and for spooling. Any other is a fault's.
 SPOOLING = "16"
 WANTED_HOLDS = ("1", "15", SPOOLING)
 #: The scheduler, local and grid universes. Their jobs run beside the schedd, or are handed on.
@@ -47,7 +47,7 @@ _FINISHED_FACTORY = ("2", "3")
 _JOB_COLUMNS = (
     *("cluster", "proc", "owner", "status", "universe", "account", "name"),
     *("cpus", "gpus", "memory", "cpus_held", "gpus_held", "memory_held", "slot"),
-    *("submitted", "changed", "started", "deferred", "hold_code", "reason"),
+    *("submitted", "changed", "started", "deferred", "hold_code", "releases", "reason"),
     *("nodes", "time_limit", "limits", "autocluster", "copy", "original", "flocked"),
 )
 _FACTORY_COLUMNS = (
@@ -63,6 +63,8 @@ class Facts(NamedTuple):
     limits: str = ""
     #: `None` unless it is on hold.
     hold_code: Optional[str] = None
+    #: Whether its own `periodic_release` will end its hold.
+    releases: bool = False
     not_before: Optional[int] = None
     is_parallel: bool = False
     #: The schedd's number for the jobs that are alike in all that matching looks at.
@@ -109,8 +111,8 @@ class PoolJobs:
         for schedd, row in tables.queue_rows(reply, _JOB_COLUMNS, tally):
             cluster, proc, owner, status, universe, account, name = row[:7]
             cpus, gpus, memory, cpus_held, gpus_held, memory_held, slot = row[7:14]
-            submitted, changed, started, deferred, hold_code, said = row[14:20]
-            nodes, time_limit, limits, autocluster, copy, original, flocked = row[20:]
+            submitted, changed, started, deferred, hold_code, releases, said = row[14:21]
+            nodes, time_limit, limits, autocluster, copy, original, flocked = row[21:]
             if status in _ENDED:
                 continue
             serial = f"{schedd}#{cluster}.{proc}"
@@ -130,7 +132,7 @@ class PoolJobs:
                 cause, reason = _why(status, hold_code, texts[said], is_deferred)
                 eligible = max(times[schedd, changed] or 0, queued or 0) or None
                 self._facts[serial] = facts_from[
-                    status, universe, limits, hold_code, deferred, autocluster
+                    status, universe, limits, hold_code, releases, deferred, autocluster
                 ]
             else:
                 held = cpus_held or cpus, gpus_held or gpus, memory_held or memory
@@ -203,10 +205,11 @@ class PoolJobs:
 
 
 def _facts(values: tuple[str, ...]) -> Facts:
-    status, universe, limits, hold_code, deferred, autocluster = values
+    status, universe, limits, hold_code, releases, deferred, autocluster = values
     return Facts(
         limits=text(limits) or "",
         hold_code=hold_code if status == _HELD_STATUS else None,
+        releases=releases == "1",
         not_before=whole_number(deferred),
         is_parallel=universe == _PARALLEL,
         autocluster=autocluster if autocluster.isdigit() else "",

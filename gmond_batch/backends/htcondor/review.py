@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Optional
 
 from gmond_batch.backends.base import Backend
-from gmond_batch.backends.htcondor import jobs, limits, shapes
+from gmond_batch.backends.htcondor import jobs, limits, releases, shapes
 from gmond_batch.backends.htcondor.daemons import Daemon
 from gmond_batch.backends.htcondor.slots import Slot
 from gmond_batch.backends.parsing.records import Memo
@@ -16,6 +17,7 @@ from gmond_batch.backends.parts import RETRY, Part
 from gmond_batch.backends.why import fit
 from gmond_batch.backends.why.evidence import Finding
 from gmond_batch.backends.why.request import Pool
+from gmond_batch.errors import Error
 from gmond_batch.model import Cause, Job, JobState, Node
 from gmond_batch.runner import Command
 
@@ -26,13 +28,14 @@ _OUTLETS = ("FLOCK_TO", "JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER_ENTRIES")
 
 
 class Configuration:
-    """The pool's limits and outlets. Each is read only while some job may wait on it."""
+    """The pool's limits, outlets and release rules. Each is read only while a job needs it."""
 
     def __init__(self, backend: Backend) -> None:
         self._runner = runner = backend.runner
         self._sizes = backend.part("concurrency limits", partial(limits.read_sizes, runner), _EVERY)
         self.quotas = backend.part("group quotas", partial(limits.read_quotas, runner), RETRY)
         self._outlets: dict[str, Part[bool]] = {}
+        self._release_rules = Memo[str, Part[str]](self._release_rule)
 
     def sizes(self, names: set[str]) -> Mapping[str, Optional[float]]:
         if not names:
@@ -48,6 +51,17 @@ class Configuration:
             read = partial(self._read_outlets, schedd)
             self._outlets[schedd] = Part("flocking", read, _EVERY, clock=self._runner.elapsed)
         return self._outlets[schedd].get() is False
+
+    def released_by(self, schedd: str) -> set[str]:
+        """The serials of the held jobs that a schedd is known to release by its own rule."""
+        if rule := self._release_rules[schedd].get():
+            with contextlib.suppress(Error):
+                return releases.read_jobs(self._runner, schedd, rule)
+        return set()
+
+    def _release_rule(self, schedd: str) -> Part[str]:
+        read = partial(releases.read_rule, self._runner, schedd)
+        return Part("release rule", read, _EVERY, clock=self._runner.elapsed)
 
     def _read_outlets(self, schedd: str) -> bool:
         argv = ["condor_config_val", "-name", schedd, "-schedd", *_OUTLETS]
@@ -75,6 +89,14 @@ class Review:
         self._pool = Pool("the pool", [host for _, host in self.hosts])
         self._is_elastic = not slots or any(slot.ad.get("transient") == "true" for slot in slots)
         self._counts_cpus = all(slot.ad.get("weight", "Cpus") == "Cpus" for slot in slots)
+        self._released = Memo[str, set[str]](configuration.released_by)
+
+    def will_be_released(self, job: Job) -> bool:
+        """Whether a fault has put a job on hold, and a periodic release will let it try again."""
+        facts = self.listing.facts_of(job)
+        if facts.hold_code is None or facts.hold_code in jobs.WANTED_HOLDS:
+            return False
+        return facts.releases or job.serial in self._released[job.queues[0]]
 
     def can_grow(self, schedd: str) -> bool:
         return self._is_elastic or not self._configuration.keeps_its_jobs(schedd)
@@ -104,7 +126,12 @@ class Review:
         by_limits = Memo[tuple[str, Optional[str], int, str], set[Cause]](
             lambda key: {finding.cause for finding in self._limits.findings(*key)}
         )
-        found = list(self.listing.jobs)
+        found = [
+            job._replace(cause=Cause.HELD)
+            if job.cause is Cause.BROKEN and self.will_be_released(job)
+            else job
+            for job in self.listing.jobs
+        ]
         for position, job in enumerate(found):
             if job.cause is Cause.BROKEN or not self.needs_a_match(job):
                 continue

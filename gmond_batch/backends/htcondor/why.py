@@ -116,9 +116,12 @@ class Inquiry:
             yield Finding(Cause.HELD, "its input is being sent to the schedd")
         elif facts.hold_code in jobs.WANTED_HOLDS:
             yield Finding(Cause.HELD, "it is on hold", (), (Remedy("Release it", self._release),))
+        elif self._review.will_be_released(job):
+            meaning = "it is on hold, until a periodic release lets it try again"
+            yield Finding(Cause.HELD, meaning, (), (Remedy("Or release it now", self._release),))
         elif facts.hold_code is not None:
             remedies = (Remedy("Mend the cause, and then release it", self._release),)
-            meaning = "HTCondor put it on hold after a fault"
+            meaning = "a fault or a policy put it on hold"
             yield Finding(Cause.BROKEN, meaning, (), remedies, proof=Proof.SCHEDULER)
         if facts.not_before and facts.not_before > self._now:
             text = f"It may not start before {words.moment(facts.not_before, self._now)}."

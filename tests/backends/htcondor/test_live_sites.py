@@ -22,6 +22,7 @@ DEDICATED = """\
 DedicatedScheduler = "DedicatedScheduler@head.lab"
 STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler
 RANK = Scheduler =?= $(DedicatedScheduler)"""
+LATER = "time() - EnteredCurrentStatus > 3600"
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,7 @@ def running(site):
         pool.configure("node1", DEDICATED)
         pool.configure("node3", "START = (TARGET.WallMinutes ?: 0) <= 2850")
         pool.configure("sub2", "MAX_JOBS_RUNNING = 2")
+        pool.configure("sub2", f"SYSTEM_PERIODIC_RELEASE = HoldReasonCode == 6 && {LATER}")
         yield pool
 
 
@@ -84,6 +86,21 @@ def test_only_the_cards_that_suit_a_job_count(pool):
     answers = why(pool, *(f"sub2.lab#{job}" for job in asked))
     assert [answer["cause"] for answer in answers] == ["capacity", "broken", "broken"]
     assert "1 suitable GPU; gpu1.lab has 0 free of 2" in answers[0]["explanation"]
+
+
+def test_a_hold_that_a_periodic_release_ends_is_not_broken(pool):
+    faulty = {"executable": "/no/such", "transfer_executable": "false"}
+    jobs = [
+        f"{schedd}.lab#{pool.submit(schedd, 'user1', periodic_release=rule, **faulty)}"
+        for schedd, rule in [
+            ("head", f"NumHolds < 1 && {LATER}"),
+            ("head", f"NumHolds < 2 && {LATER}"),
+            ("sub2", "false"),
+        ]
+    ]
+    pool.shows({"pending_broken": 1, "pending_held": 2})
+    causes = {answer["id"]: answer["cause"] for answer in why(pool, *jobs)}
+    assert [causes[job] for job in jobs] == ["broken", "held", "held"]
 
 
 def test_a_schedd_that_runs_all_that_it_may(pool):
