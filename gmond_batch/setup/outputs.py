@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import os
 import shlex
+import shutil
 import stat
 import time
 from collections.abc import Iterator
@@ -62,6 +63,9 @@ def textfile_is_fresh(settings: Settings, trial: Trial, restart: str) -> Finding
     # It is written at least once an interval, even while a poll hangs.
     due = time.time() - 3 * settings.refresh_rate - 5
     if not os.path.exists(path) or os.path.getmtime(path) < due:
+        folder = os.path.dirname(path)
+        if os.path.isdir(folder) and shutil.disk_usage(folder).free < 2**20:
+            raise Fault(f"{path} is missing or stale, with under 1 MiB free", "make room there")
         raise Fault(f"{path} is missing or stale", restart)
     yield f"{path} is fresh"
 

@@ -176,6 +176,9 @@ def test_a_service_with_a_textfile(host, site, gmond, doctor):
     folder.chmod(0o775)
     host.run(site.command, "install", "--service", *flags)
     assert "batch.prom is missing or stale fix: systemctl restart gmond-batch" in doctor()[0]
+    host.run("mount", "-t", "tmpfs", "-o", "size=4k", "full", folder)
+    assert "with under 1 MiB free fix: make room there" in doctor()[0]
+    host.run("umount", folder)
     host.spawn(site.command, "run", *flags, user="ganglia", log=host.folder / "run.log")
     wait_for((folder / "batch.prom").exists, "the textfile")
     assert doctor() == []
