@@ -123,6 +123,12 @@ def test_grid_engine(site):
         node = nodes(cell, site, *flags)["node004"]
         assert (node["cpus_free"], node["cpus_withheld"]) == (5, 3)
 
+        for options in ["-ar 1 -pe mpi 2", "-q all.q@node004"]:
+            cell.run("qsub", *options.split(), "-o", "/dev/null", "-b", "y", "/bin/sleep", "3000")
+        wait_for(lambda: cell.run(*running).stdout.count(" r ") == 6, "two more jobs to run")
+        node = nodes(cell, site, *flags)["node004"]
+        assert (node["cpus_used"], node["cpus_free"], node["cpus_withheld"]) == (3, 4, 1)
+
 
 def test_htcondor(site):
     with lab("htcondor") as running:

@@ -51,6 +51,8 @@ class GridEngine(Backend):
         qrstat = partial(self._command, "qrstat")
         read_reservations = partial(reservations.read, runner, qrstat)
         self._reservations = self.part("reservations", read_reservations, every=60)
+        read_used = partial(reservations.slots_used, runner, partial(self._command, "qstat"))
+        self._used_in_reservations = self.part("jobs in reservations", read_used, every=0)
         #: The proofs about the last poll's pending jobs.
         self._review: Optional[Review] = None
 
@@ -99,6 +101,9 @@ class GridEngine(Backend):
         host_tally, queue_tally, job_tally = Tally("qhost"), Tally("qstat"), Tally("qstat")
         complexes = self._config.complexes()
         gpu = complexes.gpu if complexes else None
+        reserved = self._reservations.get() if scope.plans else None
+        held = reservations.slots_held(reserved or (), self.runner.now())
+        scope = scope._replace(hosts=scope.hosts or bool(held))
         found, shared_left = self._hosts(scope, gpu, host_tally)
         configured = self._config.hosts(found, gpu, shared_left)
         with self.runner.start(self._command("qstat", "queues", "-g", "c", "-xml")) as reply:
@@ -148,8 +153,10 @@ class GridEngine(Backend):
             snapshot = dataclasses.replace(snapshot, jobs=self._reviewed(cell, snapshot.jobs, asks))
             if scope.plans and rules:
                 snapshot = with_queue_time_limits(snapshot, rules)
-        if scope.plans and (reserved := self._reservations.get()) is not None:
-            snapshot = reservations.added_to(snapshot, reserved)
+        if reserved is not None:
+            taken = [host for host in found if held[host.name]]
+            used = self._used_in_reservations.get(snapshot.jobs or (), taken)
+            snapshot = reservations.added_to(snapshot, reserved, used or {})
         if scope.limits:
             snapshot = self._with_queue_limits(snapshot)
         if unknown := self._why_gpus_are_unknown(complexes, snapshot):

@@ -203,7 +203,7 @@ class _Reader:
         if counting == "YES":
             # qstat does not show a parallel environment's settings, so its defaults are assumed.
             total = ask.master + ask.slave * max(slots - 1, 0)
-            shares = rows and _slots_by_host(hosts[0], rows, slots)
+            shares = rows and slots_by_host(hosts[0], rows, slots)
         elif counting == "HOST":
             if hosts and not rows and ask.slave:
                 return None, None
@@ -252,7 +252,7 @@ class _Reader:
         return tuple(q.name for q in named if any(admits(q, each) for each in wanted or ["*"]))
 
 
-def _slots_by_host(master: str, rows: Mapping[str, int], slots: int) -> Optional[dict[str, int]]:
+def slots_by_host(master: str, rows: Mapping[str, int], slots: int) -> Optional[dict[str, int]]:
     """qhost has a row for each slot, and one more for a master that is not itself a task."""
     extra = sum(rows.values()) - slots
     if master not in rows or extra not in (0, 1):

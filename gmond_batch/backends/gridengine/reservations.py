@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gmond_batch.backends.gridengine.jobs import xml_time
+from gmond_batch.backends.gridengine.hosts import ExecHost
+from gmond_batch.backends.gridengine.jobs import slots_by_host, xml_time
 from gmond_batch.backends.parsing.values import natural
 from gmond_batch.backends.parsing.xmlstream import Element, elements
-from gmond_batch.model import Node, Snapshot
+from gmond_batch.model import Job, Node, Snapshot
 from gmond_batch.model.nodes import ReservedPart, Window
 from gmond_batch.runner import Command, Runner
 
-#: How many reservations are looked up. They are listed in the order of their creation.
+#: How many reservations are looked up, and how many jobs on their hosts.
 _MOST = 1000
+_READ_FIELDS = re.compile(rb"(?m)^(?:job_number|ar_id): +\d+\n")
+_IN_RESERVATION = re.compile(r"job_number: +(\d+)\nar_id:")
 
 
 class Reserved(NamedTuple):
@@ -57,19 +61,48 @@ def _reserved(row: Element) -> Reserved:
     return Reserved(window, slots)
 
 
-def added_to(snapshot: Snapshot, found: Sequence[Reserved]) -> Snapshot:
-    """Add the reservations' windows, and withhold the slots of those that have begun."""
+def slots_held(found: Iterable[Reserved], now: float) -> Counter[str]:
+    """Count each host's slots in the reservations that have begun."""
     held: Counter[str] = Counter()
     for window, slots in found:
-        if window.start <= snapshot.taken and (window.end is None or window.end > snapshot.taken):
+        if window.start <= now and (window.end is None or window.end > now):
             held.update(slots)
+    return held
+
+
+def slots_used(
+    runner: Runner, qstat: Callable[..., Command], jobs: Iterable[Job], hosts: Sequence[ExecHost]
+) -> Counter[str]:
+    """Count the slots of these hosts' jobs that run in a reservation. Only `qstat -j` tells."""
+    numbers = sorted({number for host in hosts for number, _ in host.jobs})[:_MOST]
+    if not numbers:
+        return Counter()
+    # qstat fails if all these jobs have just ended, and they then use nothing.
+    command = qstat("reserved-jobs", "-j", ",".join(numbers))._replace(redact=_redact)
+    inside = set(_IN_RESERVATION.findall(_redact(runner.attempt(command).stdout).decode()))
+    used: Counter[str] = Counter()
+    for job in jobs:
+        if job.id in inside and job.hosts:
+            key = job.id, job.task
+            rows = {host.name: host.rows[key] for host in hosts if key in host.rows}
+            used.update(slots_by_host(next(iter(job.hosts)), rows, job.cpus or 0))
+    return used
+
+
+def _redact(listing: bytes) -> bytes:
+    """`qstat -j` also prints each job's environment and arguments."""
+    return b"".join(_READ_FIELDS.findall(listing))
+
+
+def added_to(snapshot: Snapshot, found: Sequence[Reserved], used: Mapping[str, int]) -> Snapshot:
+    """Add the reservations' windows, and withhold the unused slots of those that have begun."""
     nodes = snapshot.nodes
-    if held:
-        nodes = [_withholding(node, held[node.name]) for node in nodes or ()]
+    if held := slots_held(found, snapshot.taken):
+        nodes = [_withholding(n, held[n.name], used.get(n.name, 0)) for n in nodes or ()]
     return replace(snapshot, nodes=nodes, windows=[each.window for each in found])
 
 
-def _withholding(node: Node, slots: int) -> Node:
-    """The list of jobs hides which run in a reservation, so all its slots count as unused."""
-    part = ReservedPart(min(slots, node.cpus_free)) if 0 < slots < node.cpus else None
+def _withholding(node: Node, slots: int, used: int) -> Node:
+    unused = min(max(slots - used, 0), node.cpus_free)
+    part = ReservedPart(unused) if 0 < slots < node.cpus else None
     return replace(node, withheld=slots > 0, reserved_part=part)
