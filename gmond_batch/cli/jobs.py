@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     sys.stdout.flush()
     for answer in lists:
         for lack in answer.missing:
-            complain(" ".join(filter(None, ["The list may lack jobs.", lack.cause, lack.remedy])))
+            complain(f"The list may lack jobs. {lack.text}")
         failures += answer.notes
     for message in failures:
         complain(message)

@@ -180,7 +180,7 @@ def sections(report: JobReport) -> dict[str, list[str]]:
     """Return the sentences that follow the advice, by their label. Some labels have none."""
     seen = list(report.watched.findings) if report.watched else []
     of_job = _job_sections(report.records[0]) if report.records and not report.array else {}
-    lacks = [" ".join(filter(None, [lack.cause, lack.remedy])) for lack in report.missing]
+    lacks = [lack.text for lack in report.missing]
     return {"Seen": seen, **of_job, "Note": [*report.notes, *lacks]}
 
 
