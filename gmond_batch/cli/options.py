@@ -153,8 +153,7 @@ def split_ids(words: Iterable[str]) -> list[str]:
 
 def owners_of(args: argparse.Namespace, backend: backends.Backend) -> tuple[str, ...]:
     """Return the users that `--owner` and `--me` name. A number is a user id, as in squeue."""
-    is_live = not (backend.settings.demo or backend.settings.replay)
-    owners = [_name_of(owner) if is_live else owner for owner in args.owner]
+    owners = [owner if backend.settings.is_recorded else _name_of(owner) for owner in args.owner]
     if args.me:
         owners.append(backend.runner.user)
     return tuple(dict.fromkeys(owners))
@@ -184,8 +183,7 @@ def check_owners(owners: Iterable[str], backend: backends.Backend, seen: Iterabl
     for owner in owners:
         if owner in known or _is_account(owner):
             continue
-        is_recorded = backend.settings.demo or backend.settings.replay
-        source = "the recording" if is_recorded else backend.title
+        source = "the recording" if backend.settings.is_recorded else backend.title
         close = difflib.get_close_matches(owner, sorted(known), n=1)
         hint = f" (did you mean {close[0]}?)" if close else ""
         raise SettingError(
@@ -236,7 +234,7 @@ def settings_of(
         complain(f"{pyconf.NAME}: {complaint}")
     service = {} if publishing else _service_params(flags.get("gmond_conf"), root)
     settings = Settings().with_params(overlay(_joined(module, service), flags))
-    if (settings.demo or settings.replay) and not flags.keys() & {"demo", "replay"}:
+    if settings.is_recorded and not flags.keys() & {"demo", "replay"}:
         source = unit.NAME if service.keys() & {"demo", "replay"} else pyconf.NAME
         complain(f"these figures are a recording's, as {source} says")
     return settings

@@ -21,7 +21,7 @@ from gmond_batch.system import accounts
 def file_of(settings: Settings) -> Optional[str]:
     """Return the archive that a collector with these settings writes, if it has readings."""
     file = location.file_of(settings)
-    if file is None or settings.demo or settings.replay:
+    if file is None or settings.is_recorded:
         return None
     schedulers = map(backends.backend_class, backends.schedulers(settings))
     has_readings = any(settings.gmetad or scheduler.lists_cards for scheduler in schedulers)

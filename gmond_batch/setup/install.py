@@ -255,7 +255,7 @@ def _unless_staging(layout: Layout, plan: Plan) -> Iterator[None]:
 
 def _sources(settings: Settings, install: str) -> Iterator[str]:
     """Note a recording, or a backend that another setting implies."""
-    if settings.demo or settings.replay:
+    if settings.is_recorded:
         undo = "--replay=" if settings.replay else "--no-demo"
         yield f"the figures are a recording's, not this cluster's; to end that: {install} {undo}"
     for setting, name in IMPLIES.items():

@@ -27,7 +27,7 @@ _FIX = (
 def local_gmetad(settings: Settings) -> Optional[str]:
     """Return the `gmetad` setting for this host's own gmetad, if a scheduler could use it."""
     # A recording must not be joined with this cluster's readings.
-    if settings.gmetad or settings.demo or settings.replay or not backends.schedulers(settings):
+    if settings.gmetad or settings.is_recorded or not backends.schedulers(settings):
         return None
     port = gmetad.PORT
     with contextlib.suppress(Error):

@@ -80,7 +80,7 @@ def export_records(args: argparse.Namespace, site: ProbeConfig) -> int:
         else:
             export.write(found, form, context, sys.stdout.buffer)
     for lack in found.missing:
-        log.error("%s", f"The export is not complete. {lack.cause} {lack.remedy or ''}".strip())
+        log.error("%s", f"The export is not complete. {lack.text}")
     return 1 if found.missing else 0
 
 
@@ -88,7 +88,7 @@ def _all_or_error(found: Finished, path: str) -> Iterator[Record]:
     """Yield the records, but fail as soon as some are known to be missing."""
     yield from takewhile(lambda _: not found.missing, found)
     if found.missing:
-        causes = " ".join(f"{lack.cause} {lack.remedy or ''}".strip() for lack in found.missing)
+        causes = " ".join(lack.text for lack in found.missing)
         raise Error(f"{path} was not written, as the export is not complete. {causes}")
 
 

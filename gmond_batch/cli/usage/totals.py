@@ -45,7 +45,7 @@ def run(args: argparse.Namespace, site: ProbeConfig, program: str) -> int:
         with export.output_file(Path(args.output)) as file:
             file.write(text.encode())
     for lack in found.missing:
-        complain(f"The totals are not complete. {lack.cause} {lack.remedy or ''}".strip(), program)
+        complain(f"The totals are not complete. {lack.text}", program)
     if args.output and not found.complete:
         complain(f"{args.output} was not written; without -o, what is known is printed", program)
     return 0 if found.complete else 1
