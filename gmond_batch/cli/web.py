@@ -99,7 +99,7 @@ def _ganglia(args: argparse.Namespace, settings: Settings) -> Optional[GangliaWe
     """Find the ganglia-web to link to. A recording's hosts are in none."""
     url = settings.ganglia_url
     with contextlib.suppress(Error):
-        if not (url or settings.demo or settings.replay) and frontend.find(Path("/")):
+        if not (url or settings.is_recorded) and frontend.find(Path("/")):
             url = "/ganglia/" if args.socket else "http://localhost/ganglia/"
     if not url:
         return None
