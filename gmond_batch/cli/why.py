@@ -84,8 +84,7 @@ def _pending(schedulers: Sequence[Backend], args: argparse.Namespace) -> list[Ex
     for backend in schedulers:
         pending = why.about_pending(backend, _owners(args, backend), args.queue)
         # Whoever made a recording is not the one who asks now, and seldom has jobs.
-        is_recorded = backend.settings.demo or backend.settings.replay
-        if is_recorded and not (pending.answers or args.owner or args.me):
+        if backend.settings.is_recorded and not (pending.answers or args.owner or args.me):
             pending = why.about_pending(backend, (), args.queue)
         found.append(pending)
     first = schedulers[0]
