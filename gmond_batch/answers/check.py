@@ -46,7 +46,7 @@ class Rules(NamedTuple):
 
     @classmethod
     def parse(cls, warning: Sequence[str] = (), critical: Sequence[str] = ()) -> Rules:
-        """Any condition that is given replaces all the defaults."""
+        """Parse the conditions of both flags. Any that is given replaces all the defaults."""
         if not warning and not critical:
             parsed = {state: conditions.parse([text]) for state, text in DEFAULTS.items()}
             return cls(parsed, are_defaults=True)
@@ -60,14 +60,17 @@ class Rules(NamedTuple):
 
     @property
     def need_gmetad(self) -> bool:
+        """Whether a condition may name a stat that comes from the nodes' readings."""
         return any(pattern.endswith((*_GMETAD_STATS, "*")) for pattern in self._patterns)
 
     @property
     def need_owners(self) -> bool:
+        """Whether a condition names a user's or an account's stat."""
         return any("_user_" in f"_{p}" or "_account_" in f"_{p}" for p in self._patterns)
 
     @property
     def judge_partial_polls(self) -> bool:
+        """Whether a condition takes the place of the warning about a partial poll."""
         return any(pattern.endswith(_PARTIAL_STATS) for pattern in self._patterns)
 
 
@@ -109,7 +112,7 @@ class CardFault(NamedTuple):
 
 
 class Breach(NamedTuple):
-    """A condition holds."""
+    """A condition that holds, and so raises its state."""
 
     comparison: Comparison
     state: State
@@ -154,7 +157,7 @@ def check(backends: Mapping[str, Backend], outcomes: Sequence[Outcome], rules: R
 
 
 def _state_of_failure(outcome: Outcome, backend: Backend) -> State:
-    """A scheduler that hides its jobs, or whose commands are missing here, may be well."""
+    """A failed poll is CRITICAL, unless the scheduler only hides jobs or has no clients here."""
     hides_jobs = outcome.snapshot and not outcome.snapshot.jobs_outage
     if hides_jobs or not any(map(backend.runner.which, backend.programs())):
         return State.UNKNOWN
@@ -191,7 +194,7 @@ def _compare(
 def _breaches(
     comparisons: Sequence[tuple[State, Comparison]], snapshots: Mapping[str, Snapshot]
 ) -> list[Breach]:
-    """Name each stat once, in its worse state."""
+    """List the conditions that hold. Where both states' do for one stat, only CRITICAL is kept."""
     breaches = {}
     for state, each in sorted(comparisons, key=lambda pair: pair[0]):
         if each.holds:
@@ -202,6 +205,7 @@ def _breaches(
 
 
 def _faults(sample: Sample, snapshot: Snapshot) -> Iterator[CardFault]:
+    """Yield the faulty cards behind a sample of `gpuN_health` or `gpus_faulty`."""
     if sample.level is Level.CARD and sample.stat.key == "health":
         for card in snapshot.cards or ():
             if str(card.index) == sample.subject and card.health_reason:

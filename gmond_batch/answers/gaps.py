@@ -20,8 +20,7 @@ def gaps_of(snapshot: Snapshot) -> tuple[str, ...]:
 def warnings_of(snapshot: Snapshot, settings: Settings) -> tuple[str, ...]:
     """Return the backend's own warnings, the gaps, and a line if gmetad's readings are late."""
     warnings = (*snapshot.warnings, *gaps_of(snapshot))
-    is_live = not (settings.demo or settings.replay)
-    expects_readings = is_live and settings.gmetad and snapshot.nodes is not None
+    expects_readings = settings.gmetad and not settings.is_recorded and snapshot.nodes is not None
     has_failed = GMETAD in snapshot.errors or WASTE in snapshot.errors
     if expects_readings and snapshot.node_cards is None and not has_failed:
         return (*warnings, "gmetad has not answered yet, so faulty and idle cards are not shown")

@@ -51,15 +51,18 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         overview = _overview()
         overview.parse_args(words[:1] or ["--help"])
         overview.error("name a command first")
-    # A poll makes a great many objects, which the default would scan over and over.
+    # A poll makes a great many objects, which the garbage collector would scan over and over.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)  # Or Python would sweep all that was imported, as it exits.
+    atexit.register(gc.freeze)  # This saves a last collection of all objects at the exit.
     parser = parser_of(words[0])
     return guarded(lambda: _command(words[0]).run(_parse(parser, words[1:])))
 
 
 def _parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
-    """Take ids and hosts on both sides of a flag. Only the plain parser reads `--` rightly."""
+    """Parse the words, with ids and hosts allowed on both sides of a flag.
+
+    The plain parser is tried first, since only it reads `--` rightly.
+    """
     args, rest = parser.parse_known_args(words)
     return parser.parse_intermixed_args(words) if rest else args
 
@@ -91,7 +94,10 @@ def make_parser(program: str, description: Optional[str], example: str) -> argpa
 
 
 def guarded(action: Callable[[], int], program: str = PROGRAM) -> int:
-    """The exit status of an action. An expected failure is one line: 2 for bad settings, else 1."""
+    """Run an action and return its exit status.
+
+    An expected failure is printed as one line, and gives 2 for a bad setting and else 1.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

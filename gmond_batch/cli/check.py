@@ -31,9 +31,11 @@ from gmond_batch.views import nagios
 EXAMPLE = """gmond-batch check --backend slurm
 gmond-batch check --warning 'nodes_offline>0,queue_*_wait_oldest>1d' --critical 'nodes_down>10%'"""
 
-#: The seconds that a scheduler gets. gmetad may get as many, and Nagios kills a plugin after 60.
+#: The seconds that a poll may take. gmetad may take as long, and Nagios kills a plugin after 60.
 TIMEOUT = 25
+#: A value for `top_users` and `top_accounts` that publishes everyone.
 _ALL_OWNERS = 10_000
+#: The settings for finding waste that a single poll does not use.
 _UNUSED = ("archive", "gmetad_rate")
 
 

@@ -18,7 +18,7 @@ from gmond_batch.system.text import printable
 
 EXAMPLE = """\
 gmond-batch graphs --install
-gmond-batch graphs web --demo --backend slurm --cluster test
+gmond-batch graphs batch-graphs --demo --backend slurm --cluster test
 gmond-batch graphs dashboards --format grafana"""
 
 #: Besides those that any poll needs, the settings that decide which graphs there are.
@@ -35,13 +35,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_format(parser, "ganglia", "grafana", text="what to write into DIR")
     add("--cluster", metavar="NAME", help="the cluster's name in Ganglia [that in gmond.conf]")
     add("--root", metavar="DIR", help="look for ganglia-web in this tree, not /")
-    add("--dry-run", action="store_true", help="say what would change in ganglia-web, no more")
+    add("--dry-run", action="store_true", help="only say what would change in ganglia-web")
     others = [name for name, setting in SETTINGS.items() if setting.group != GANGLIA]
     options.add_settings(parser, _SHOWN, also=others)
 
 
 def run(args: argparse.Namespace) -> int:
-    _check(args)
+    _check_flags(args)
     result = _act(args)
     for line in result.lines:
         print(printable(line))
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     return 0 if result.is_complete else 1
 
 
-def _check(args: argparse.Namespace) -> None:
+def _check_flags(args: argparse.Namespace) -> None:
     if args.install or args.uninstall:
         if args.format != "ganglia":
             raise SettingError(f"--format {args.format} needs a DIR to write to, and no --install")

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(page, end="", flush=True)
     for lack in report.gaps.missing:
-        complain(f"The report is not complete. {lack.cause} {lack.remedy or ''}".strip())
+        complain(f"The report is not complete. {lack.text}")
     return 1 if report.gaps.missing else 0
 
 

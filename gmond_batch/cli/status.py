@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
 def _polls(
     pollers: Sequence[Poller], focus: Focus, backend: Backend
 ) -> Iterator[Sequence[Outcome]]:
-    """Poll again and again. Only the first round is searched for the names that were typed."""
+    """Poll again and again. The names of queues and owners are checked in the first round."""
     for position, outcomes in enumerate(rounds(pollers)):
         if position == 0:
             _check_names(outcomes, focus, backend)
@@ -126,7 +126,7 @@ def _watch(board: Board, polls: Iterable[Sequence[Outcome]], screen: Screen) -> 
             draw(screen.pen, statuses, console, *console.size) if statuses else Text("Polling...")
         )
 
-    # Unwinding gives the terminal its cursor and its contents back.
+    # Exiting by an exception lets rich give the terminal its cursor and its contents back.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with Live(console=console, get_renderable=current, screen=True, refresh_per_second=1) as live:
         for outcomes in polls:

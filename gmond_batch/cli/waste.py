@@ -77,7 +77,7 @@ def _schedulers(args: argparse.Namespace) -> dict[str, Backend]:
     settings = options.settings_of(args)
     options.leave_root(args.user)
     schedulers = options.chosen_schedulers(settings)
-    # A recording brings its own idle_after, and a flag is there to try another.
+    # A recording has its own idle_after and the like, but a flag still wins over those.
     flags = options.flag_params(args)
     for backend in schedulers.values():
         backend.settings = backend.settings.with_params(
@@ -111,13 +111,17 @@ def _present(
             print(json.dumps(data.now_object(answers)))
         elif answers:
             pen, console, width = screen.pen, screen.console, screen.width
-            texts = [present.draw(pen, *named, console, width, height) for named in answers.items()]
+            texts = [
+                present.draw(pen, name, answer, console, width, height)
+                for name, answer in answers.items()
+            ]
             screen.print(texts, separator="\n\n")
             print(end="\n" if args.watch else "")
         sys.stdout.flush()
         if not args.watch:
             break
-    return int(len(answers) < len(schedulers) or any(a.failures for a in answers.values()))
+    all_answered = len(answers) == len(schedulers)
+    return 0 if all_answered and not any(answer.failures for answer in answers.values()) else 1
 
 
 def _past(
@@ -139,7 +143,10 @@ def _past(
         screen = Screen(_PIPE_WIDTH)
         pen, console, width = screen.pen, screen.console, screen.width
         cut = console.is_interactive and not args.all
-        texts = [past.draw(pen, *named, console, width, cut=cut) for named in answers.items()]
+        texts = [
+            past.draw(pen, name, answer, console, width, cut=cut)
+            for name, answer in answers.items()
+        ]
         screen.print(texts, separator="\n\n")
     sys.stdout.flush()
     if not is_complete:
@@ -150,6 +157,7 @@ def _past(
 def _check_owners(
     outcomes: Sequence[Outcome], owners: Sequence[str], schedulers: Mapping[str, Backend]
 ) -> None:
+    """Refuse an owner, if the polls prove that there is no such user."""
     if all(outcome.ok for outcome in outcomes):
         snapshots = [outcome.snapshot for outcome in outcomes if outcome.snapshot]
         users = {job.user for snapshot in snapshots for job in snapshot.jobs or ()}
@@ -205,15 +213,16 @@ def _print_mails(answer: WasteNow, mentioned: Mentioned) -> None:
 
 
 def _send_mails(answer: WasteNow, mentioned: Mentioned, backend: Backend) -> bool:
-    """Return whether all were sent. A mail that fails is tried again in the next run."""
-    program = next(filter(None, map(Live(backend.settings).which, sendmail.PLACES)), None)
+    """Send the mails, and return whether all went. One that fails is tried in the next run."""
+    runner = Live(backend.settings)
+    program = next((path for place in sendmail.PLACES if (path := runner.which(place))), None)
     if program is None:
         raise CommandError("there is no sendmail; install a mail system, such as msmtp-mta")
     is_whole = True
     for notice in notices(answer, mentioned):
-        text = mail.subject(answer, notice), mail.body(answer, notice)
+        subject, body = mail.subject(answer, notice), mail.body(answer, notice)
         try:
-            message = sendmail.compose(notice.user, *text)
+            message = sendmail.compose(notice.user, subject, body)
             with mentioned.mentioning(notice):
                 sendmail.send(program, notice.user, message, backend.settings.timeout)
         except Error as error:

@@ -14,7 +14,7 @@ from gmond_batch.model import Gpu, Snapshot
 MAX_TEXT = 63
 # No escaping survives both gmond and gmetad.
 _UNSAFE = re.compile(r"""[^ -~]|["'<>&]""")
-#: The bytes in an "MB", of which the old module has two kinds.
+#: The bytes in an "MB", of which Ganglia's NVIDIA module has two kinds.
 MEGABYTE = {"fb_memory": MIB, "mem_total": MIB, "bar1_memory": 10**6, "bar1_max_memory": 10**6}
 _LARGEST = 2**32 - 1
 
@@ -31,7 +31,7 @@ def _constant(key: str, unit: str, meaning: str, series: str) -> Stat:
 
 
 def _clock(key: str, meaning: str, series: str) -> Stat:
-    """Seconds with their fractions, since the head node divides the growth of one by another's."""
+    """Declare seconds with their fractions, which the head node needs to work out a mean use."""
     return _varying(key, "seconds", meaning, series)._replace(type="double", digits=3)
 
 
@@ -49,7 +49,7 @@ HOST_STATS = {stat.key: stat for stat in [
            "watched_seconds"),
 ]}
 
-#: Named `gpu<index>_<key>`. The old module's graphs open the `_report` files by name.
+#: Named `gpu<index>_<key>`. That module's graphs open the `_report` files by name.
 CARD_STATS = {stat.key: stat for stat in [
     _string("type", "Product name"),
     _string("uuid", "UUID"),
@@ -117,7 +117,7 @@ def card_samples(backend: str, snapshot: Snapshot) -> Iterator[Sample]:
 
 
 def _watched(cards: Sequence[Gpu]) -> Optional[Union[float, str]]:
-    """Every card that gives a utilisation carries the same figure."""
+    """Return `gpu_watched_seconds`. Every card that gives a utilisation carries that figure."""
     figures = (card.readings.get("watched_seconds") for card in cards)
     return next((figure for figure in figures if figure is not None), None)
 
@@ -149,7 +149,7 @@ def _samples(
 
 
 def _value(stat: Stat, reading: Union[float, str]) -> tuple[Union[float, str], Optional[float]]:
-    """What Ganglia gets, and the exact number if that differs."""
+    """Return the value that Ganglia gets, and the exact number if that differs."""
     if isinstance(reading, str):
         return _UNSAFE.sub("_", reading[:MAX_TEXT]), None
     exact = reading / MEGABYTE.get(stat.key, 1)

@@ -41,7 +41,8 @@ class Condition(NamedTuple):
     #: Empty, `%`, or a unit of time.
     unit: str
 
-    def names(self, sample: Sample) -> bool:
+    def matches(self, sample: Sample) -> bool:
+        """Whether the pattern matches a sample."""
         # `gpu*_temp` is not about `gpu0_shutdown_temp`.
         key = self.pattern.removeprefix("gpu*_")
         if key != self.pattern and not fnmatchcase(sample.stat.key, key):
@@ -93,8 +94,8 @@ def _seconds_in(unit: str, condition: str) -> float:
 
 
 def compare(condition: Condition, samples: Mapping[str, Sample]) -> Iterator[Comparison]:
-    """Apply a condition to each numeric sample that it names. `samples` is keyed by name."""
-    for sample in filter(condition.names, samples.values()):
+    """Apply a condition to each numeric sample that it matches. `samples` is keyed by name."""
+    for sample in filter(condition.matches, samples.values()):
         if not isinstance(sample.value, str):
             threshold = _threshold(condition, sample, samples)
             if threshold is not None:
@@ -104,6 +105,7 @@ def compare(condition: Condition, samples: Mapping[str, Sample]) -> Iterator[Com
 def _threshold(
     condition: Condition, sample: Sample, samples: Mapping[str, Sample]
 ) -> Optional[float]:
+    """Convert a condition's number to the sample's unit. `None` if a total for `%` is unknown."""
     stat, unit = sample.stat, condition.unit
     if not unit or unit == stat.unit:
         return condition.number

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Optional
 
 #: A card is called unused only if it was seen for this share of the run, and either for this long
-#: or for long enough that `waste` named the run.
+#: or for long enough to count as wasted.
 ENOUGH_COVERAGE = 0.8
 ENOUGH_SECONDS = 600
 
@@ -15,7 +15,8 @@ class CardUse(NamedTuple):
 
     #: The position of the card's node among the run's hosts, sorted by name.
     node: int
-    #: The card's index on its node. `None` for an idle card that was only counted.
+    #: The card's index on its node. `None` if the run held some idle card there, but it is not
+    #: known which.
     index: Optional[int]  # type: ignore[assignment]  # It hides the method of a tuple.
     #: The mean use over `seen_seconds`.
     utilization: Optional[float]
@@ -57,15 +58,15 @@ class RunUse(NamedTuple):
     started: int
     #: When the run was last seen running.
     last_seen: int
-    #: How many cards it held. `cards` lacks those that were never tied to it.
+    #: How many cards it held. `cards` lacks those that could never be matched to it.
     gpus: float
     cards: tuple[CardUse, ...]
     timeline: Timeline
     #: `None` unless it was alone on its nodes for some time.
     nodes: Optional[NodeUse] = None
-    #: The GPU time that `waste` named it for: spells of `idle_after` or more.
+    #: The GPU time that counted as wasted: each time that a card idled for `idle_after` or more.
     gpu_wasted_seconds: float = 0
-    #: The most cards that it was named for at one time.
+    #: The most of its cards that counted as wasted at one time.
     most_gpus_wasted: int = 0
 
     @property
@@ -82,7 +83,10 @@ class RunUse(NamedTuple):
 
     @property
     def gpu_idle_seconds(self) -> Optional[float]:
-        """The least sum over all cards. Counting can prove waste where no card is tied to it."""
+        """The least idle time of all its cards together.
+
+        Waste can be proved by counting a node's cards, even where none is matched to the run.
+        """
         if not self.cards and not self.gpu_wasted_seconds:
             return None
         return max(sum(card.idle_seconds for card in self.cards), self.gpu_wasted_seconds)

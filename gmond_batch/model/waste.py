@@ -9,7 +9,8 @@ from typing import NamedTuple, Optional
 from gmond_batch.model.jobs import Job
 
 #: The keys of `Snapshot.errors` for the parts of a poll that read and judge the nodes' readings.
-PARTS = GMETAD, CARD_NUMBERS, WASTE = "gmetad", "card numbers", "waste"
+GMETAD, CARD_NUMBERS, WASTE = "gmetad", "card numbers", "waste"
+PARTS = (GMETAD, CARD_NUMBERS, WASTE)
 
 
 class IdleJob(NamedTuple):
@@ -47,6 +48,8 @@ class SharedNode(NamedTuple):
 
 
 class LowCpuJob(NamedTuple):
+    """How many of its CPUs a job keeps busy. `Waste.low_cpu` has those that use few."""
+
     job: Job
     hosts: tuple[str, ...]
     cpus_busy: float
@@ -72,6 +75,8 @@ class Doubt(str, Enum):
 
 
 class Unjudged(NamedTuple):
+    """Booked cards of one node of which it cannot be told whether they are wasted."""
+
     host: str
     gpus: float
     doubt: Doubt

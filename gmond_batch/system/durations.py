@@ -42,8 +42,12 @@ def span(seconds: float, *, compact: bool = False) -> str:
         if number or parts:
             parts.append((number, unit))
     if compact:
-        (number, unit), *smaller = parts[:2]
-        return f"{number}{unit[0]}" + "".join(f"{n:02}{name[0]}" for n, name in smaller)
+        number, unit = parts[0]
+        text = f"{number}{unit[0]}"
+        if len(parts) > 1:
+            number, unit = parts[1]
+            text += f"{number:02}{unit[0]}"
+        return text
     return " ".join(f"{number} {unit}" for number, unit in parts[:2] if number)
 
 

@@ -41,6 +41,7 @@ class Moment(NamedTuple):
 
 
 def parse(text: str) -> Optional[Moment]:
+    """Read a moment in any of the forms of `EXAMPLES`, or return `None`."""
     text = text.strip().lower()
     if text == "now":
         return Moment(seconds_ago=0)
@@ -60,7 +61,7 @@ def parse(text: str) -> Optional[Moment]:
 
 
 def typed(text: str) -> Moment:
-    """The `type` of a flag that takes a moment."""
+    """Read a moment, or refuse it. This is an argparse `type`."""
     moment = parse(text)
     if moment is None:
         raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a time such as {EXAMPLES}")

@@ -2,9 +2,9 @@
 
 from typing import Callable
 
-#: Is told what is being done, how much of it is done, and of how much.
+#: A function that takes the name of a task, how much of it is done, and how much there is in all.
 Progress = Callable[[str, int, int], None]
 
 
 def unseen(task: str, done: int, total: int) -> None:
-    """Progress that nobody watches."""
+    """Ignore progress. This is the default where nobody watches."""

@@ -11,12 +11,15 @@ from gmond_batch.system.text import excerpt
 
 #: Where sendmail is. Cron's PATH has neither folder.
 PLACES = ("sendmail", "/usr/sbin/sendmail", "/usr/lib/sendmail")
-#: One mailbox. No list, option, file or program is spelt like this.
+#: The address of one mailbox. sendmail cannot take it for a list, an option, a file or a program.
 _RECIPIENT = re.compile(r"\w[\w.+-]{0,63}(@[A-Za-z0-9][A-Za-z0-9.-]{0,252})?", re.ASCII)
 
 
 def compose(recipient: str, subject: str, body: str) -> EmailMessage:
-    """The mail system adds the sender, and the domain of a bare name. Raises `CommandError`."""
+    """Build a mail. The mail system adds the sender, and the domain of a bare name.
+
+    Raises `CommandError` if the recipient is no mail address.
+    """
     if not _RECIPIENT.fullmatch(recipient):
         raise CommandError(f"the user name {recipient[:80]!r} is no mail address")
     mail = EmailMessage()
@@ -28,7 +31,7 @@ def compose(recipient: str, subject: str, body: str) -> EmailMessage:
 
 
 def send(program: str, recipient: str, mail: EmailMessage, timeout: float) -> None:
-    """Send to a recipient that `compose` took. sendmail reads none from the headers."""
+    """Send a mail to a recipient that `compose` has accepted. The headers add no recipient."""
     argv = [program, "-i", "--", recipient]
     try:
         with failing_to("run", program, CommandError):

@@ -12,6 +12,7 @@ HORIZON = 180 * DAY
 
 
 def figure(number: float) -> str:
+    """Format a number with at most two decimals, as in "1,024" and "2.5"."""
     return f"{number:,.2f}".rstrip("0").rstrip(".")
 
 
@@ -47,4 +48,5 @@ def listed(items: Sequence[str], most: int = 6, word: str = "and") -> str:
 
 
 def sentence(text: str) -> str:
+    """Give a phrase a capital letter and a full stop."""
     return f"{text[:1].upper()}{text[1:]}."

@@ -33,7 +33,7 @@ _PERFORMANCE = {
 }
 _MOST_COMPARED = 30
 _UNITS = {"seconds": "s", "%": "%", "bytes": "B"}
-#: A range says which values are fine, unless it begins with @.
+#: Each comparison as a range of Nagios, which lists the good values, or after an @ the bad ones.
 _RANGES = {
     ">": "{0}",
     ">=": "@{0}:",
@@ -61,7 +61,7 @@ def line(check: Check, remark: str = "") -> str:
     text = ", ".join(texts) or _summary(check.samples)
     if remark:
         text += f" ({remark})"
-    # A bar would start the performance data.
+    # Nagios takes a "|" for the start of the performance data.
     text = printable(text).replace("|", "/")
     data = _performance(check)
     return f"BATCH {check.state.name} - {text}" + (f" | {data}" if data else "")
@@ -118,8 +118,7 @@ def _performance(check: Check) -> str:
         if sample.name in wanted or short_name(sample) in _PERFORMANCE:
             label = sample.name.removeprefix("batch_") if several else short_name(sample)
             value = as_text(sample.value, sample.stat.digits) + _UNITS.get(sample.stat.unit, "")
-            warning, critical = (
-                ranges.get((s, sample.name), "") for s in (State.WARNING, State.CRITICAL)
-            )
+            warning = ranges.get((State.WARNING, sample.name), "")
+            critical = ranges.get((State.CRITICAL, sample.name), "")
             items.append(f"{label}={value};{warning};{critical};0")
     return " ".join(items)

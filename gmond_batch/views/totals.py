@@ -28,7 +28,7 @@ def _span(seconds: float) -> str:
 
 
 class _Column(NamedTuple):
-    #: In two lines.
+    #: A heading has two lines.
     heading: str
     field: str
     write: Callable[[float], str] = "{:,}".format
@@ -60,7 +60,7 @@ _JOBS = (
 
 
 def as_table(totals: Totals, width: int = 80) -> str:
-    """One table if it fits the width, else one of hours and one of jobs. Nothing is ever cut."""
+    """Draw one table if it fits the width, else one of hours and one of jobs. Nothing is cut."""
     hours = _CPUS if totals.total.gpu_hours == 0 else _CPUS + _GPUS
     lines = _table(totals, hours + _JOBS)
     if max(map(len, lines)) > width:

@@ -26,6 +26,8 @@ SCOPE = Scope(limits=True, hosts=True, extras=False, plans=True)
 
 
 class NodeList(NamedTuple):
+    """The chosen nodes of one scheduler."""
+
     backend: str
     version: Optional[str]
     taken: float
@@ -43,7 +45,7 @@ class NodeList(NamedTuple):
     warnings: tuple[str, ...]
 
     def alike(self) -> list[list[NodeReport]]:
-        """Group the nodes that can share a line, since they differ only in name and in detail."""
+        """Group the nodes that can share a line, as a list would show the same of each."""
         groups: defaultdict[tuple[object, ...], list[NodeReport]] = defaultdict(list)
         for node in self.nodes:
             ids = tuple((job.id, job.user) for job in node.jobs or ())
@@ -126,9 +128,10 @@ def _in_queues(
 
 
 def _with_room(
-    nodes: list[Node], everywhere: Sequence[Node], request: Request, warnings: list[str]
+    nodes: list[Node], all_nodes: Sequence[Node], request: Request, warnings: list[str]
 ) -> list[Node]:
-    types = matching_types(request.gpu_type, everywhere) if request.gpu_type else set()
+    """Keep the nodes that have `request` free, and warn of those where that is not known."""
+    types = matching_types(request.gpu_type, all_nodes) if request.gpu_type else set()
     verdicts = [(node, request.is_met(room_on(node), types)) for node in nodes]
     if unjudged := sum(verdict is None for _, verdict in verdicts):
         count = words.count(unjudged, "node")

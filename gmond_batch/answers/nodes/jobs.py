@@ -69,7 +69,8 @@ class JobsByHost:
         self._planned: dict[str, PlannedJob] = {}
         wanted = set(hosts)
         present = []
-        for job in (snapshot.jobs or ()) if self._is_known else ():
+        known_jobs = snapshot.jobs if self._is_known else None
+        for job in known_jobs or ():
             if job.state is not JobState.PENDING:
                 if not wanted.isdisjoint(job.hosts):
                     present.append(job)

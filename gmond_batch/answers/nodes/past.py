@@ -14,7 +14,7 @@ from gmond_batch.model.history import HistoryQuery, KilledBy, Missing, MissingKi
 from gmond_batch.system import durations, words
 
 PERIOD = durations.DAY
-#: The key of the runs whose end the scheduler does not tell.
+#: The key in `Past.counts` of the runs whose end the scheduler does not tell.
 UNTOLD = "unknown"
 _MOST_LISTED = 10
 
@@ -31,6 +31,8 @@ class EndedRun(NamedTuple):
 
 
 class Past(NamedTuple):
+    """The runs that ended on a node since `since`."""
+
     since: int
     #: How many runs ended, by the values of `JobEnd`, or `UNTOLD`.
     counts: Mapping[str, int]

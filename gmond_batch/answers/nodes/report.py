@@ -18,11 +18,11 @@ from gmond_batch.model.nodes import Window
 
 
 class NodeReport(NamedTuple):
-    """One node."""
+    """All that `nodes` shows of one node."""
 
     name: str
     state: NodeState
-    #: Why it is not in service, since when, and by whose hand.
+    #: Why it is not in service, since when, and who took it out.
     reason: str
     since: Optional[int]
     by: str
@@ -55,7 +55,7 @@ class NodeReport(NamedTuple):
     cards_unreadable: bool
     #: Whether job after job fails there. `None` if the ended jobs cannot be seen.
     failing: Optional[bool]
-    #: Only `with_details` fills this.
+    #: How its jobs of the last day ended. It is asked for only where one node is shown in detail.
     past: Optional[Past] = None
 
 
@@ -138,5 +138,5 @@ def _queues_by_host(snapshot: Snapshot) -> Optional[dict[str, list[str]]]:
 def _faulty_gpus(node: Node, published: Optional[NodeCards]) -> Optional[tuple[int, ...]]:
     if published is None:
         return () if node.gpus == 0 else None
-    is_told = published.faulty or any(card.health is not None for card in published.cards)
-    return published.faulty if is_told else None
+    knows_health = published.faulty or any(card.health is not None for card in published.cards)
+    return published.faulty if knows_health else None

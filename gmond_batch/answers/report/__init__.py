@@ -1,6 +1,6 @@
-"""A period's figures for whoever pays for the cluster, against those of the period before.
+"""The answer of `report`: a period's figures, compared with those of the period before.
 
-Each of the two periods is read once, and apart, so that each knows what it lacks.
+Each of the two periods is read once and separately, so that each knows which jobs it lacks.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from gmond_batch.model.history import Missing, MissingKind
 from gmond_batch.system.durations import DAY
 from gmond_batch.system.progress import Progress, unseen
 
-#: Where nothing else shows when the records begin, so long a time without a job may be a gap.
+#: If a period begins with this long a time without a job, the records may begin only after it.
 _LONGEST_SILENCE = 3 * DAY
 
 
@@ -37,6 +37,7 @@ class Gaps(NamedTuple):
         return bool(self.missing or self.records_begin)
 
     def may_cover(self, period: Period) -> bool:
+        """Whether the history may lack all jobs of that period."""
         return bool(self.missing) or period.until <= (self.records_begin or 0)
 
 
@@ -80,7 +81,10 @@ def period_report(
     cut: bool = True,
     progress: Progress = unseen,
 ) -> PeriodReport:
-    """With `cut`, only the largest accounts and users are named. Raises `errors.Error`."""
+    """Read both periods and build the report. Raises `errors.Error`.
+
+    With `cut`, only the largest accounts and users are named.
+    """
     now = int(backend.runner.now())
     period, before = so_far(asked, now)
     books = _Books(backend, period, cluster, progress)
@@ -129,7 +133,7 @@ def period_report(
 
 
 class _Books:
-    """The sums that both periods need. Add all parts of `reading`, and then ask."""
+    """The sums that both periods need. Add each part of `reading` before asking for any sum."""
 
     def __init__(
         self, backend: Backend, period: Period, cluster: Optional[str], progress: Progress
@@ -162,7 +166,7 @@ class _Books:
         return self._fullness.fullness(resource, sizes, gaps.may_cover)
 
     def gaps(self, *, follows_jobs: bool = False) -> Gaps:
-        """`follows_jobs` is whether the records are known to reach back beyond the period."""
+        """Tell what the history lacks. `follows_jobs` is whether earlier jobs are on record."""
         reading, begin = self.reading, None
         is_silent = not self.has_jobs or reading.first_use - reading.since > _LONGEST_SILENCE
         if reading.size_is_on_record:
@@ -175,7 +179,7 @@ class _Books:
 def _read_before(
     backend: Backend, before: Period, cluster: Optional[str], progress: Progress
 ) -> tuple[Optional[_Books], Gaps]:
-    """A failure here costs only the comparison."""
+    """Read the period before. If that fails, the report only lacks its comparison."""
 
     def renamed(_task: str, done: int, total: int) -> None:
         progress("Reading the period before", done, total)

@@ -56,11 +56,14 @@ class Endings(NamedTuple):
 
 
 class EndingTally:
+    """Counts the jobs by how they ended. A job that ran several times counts by its last run."""
+
     def __init__(self) -> None:
         self._jobs = Counter[End]()
         self._cpu_seconds = defaultdict[End, float](float)
         self._requeued = 0
-        #: By job, an end with its CPU seconds, which counts only if no other run follows.
+        #: By job, the end and the CPU seconds of a run that lost its node or was preempted. It ends
+        #: the job only if no other run follows.
         self._interrupted: dict[tuple[str, Optional[str], str], tuple[End, float]] = {}
 
     def add(self, part: Part) -> None:
@@ -91,7 +94,7 @@ class EndingTally:
         self._cpu_seconds[end] += cpu_seconds
 
     def endings(self) -> Endings:
-        """The ends, once all parts have been added."""
+        """Return the counts. Call this once all parts have been added."""
         while self._interrupted:
             self._count(*self._interrupted.popitem()[1])
         total = sum(self._jobs.values())

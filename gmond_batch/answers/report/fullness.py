@@ -30,6 +30,8 @@ class Fill(NamedTuple):
 
 
 class Resource(NamedTuple):
+    """The CPUs, all GPUs, or the GPUs of one type."""
+
     is_gpu: bool
     #: `None` is all GPUs, and an empty name those that have no type.
     gpu_type: Optional[str] = None
@@ -42,6 +44,8 @@ CPUS, ALL_GPUS = Resource(is_gpu=False), Resource(is_gpu=True)
 
 
 class Fullness(NamedTuple):
+    """How full one resource was: in the whole period, on each day and in each week."""
+
     resource: Resource
     whole: Fill
     days: list[Fill]
@@ -83,6 +87,7 @@ class FullnessTally:
                 self._spread(self._gpus[kind], gpus, start, start + seconds)
 
     def _spread(self, days: list[float], amount: float, start: int, end: int) -> None:
+        """Add `amount` times the seconds from `start` to `end` to the days that they fall in."""
         index = bisect_right(self._ends, start)
         while start < end:
             stop = min(self._ends[index], end)
@@ -110,7 +115,7 @@ class FullnessTally:
     def fullness(
         self, resource: Resource, sizes: Sequence[ClusterSize], is_unsure: Callable[[Period], bool]
     ) -> Fullness:
-        """A day without use is unknown, and not empty, if `is_unsure` says so of it."""
+        """Sum up one resource. A time without use is unknown where `is_unsure` says so."""
         seconds = self._seconds(resource)
 
         def fill(indices: Sequence[int]) -> Fill:
@@ -141,6 +146,7 @@ class FullnessTally:
         return sorted((of_cluster | self._gpus.keys()) - {"", UNKNOWN_TYPE})
 
     def _seconds(self, resource: Resource) -> list[float]:
+        """Return, for each day, the CPU seconds or GPU seconds for which a resource was held."""
         if not resource.is_gpu:
             return self._cpus
         counted = [

@@ -1,4 +1,4 @@
-"""Accounts and their users, against the period before."""
+"""Rank accounts and their users by their hours, compared with the period before."""
 
 from __future__ import annotations
 
@@ -20,14 +20,15 @@ class Owner(NamedTuple):
     """An account, a user, the total, or the sum of those that a list leaves out."""
 
     name: str
-    #: Of CPUs or of GPUs. `None` is unknown, and in `before` also a period that is not compared.
+    #: The CPU hours or GPU hours, in this period and in the one before. `None` is unknown, and in
+    #: `before` also a period that is not compared.
     hours: Optional[float]
     before: Optional[float]
-    #: Of the total's hours.
+    #: Its share of the total's hours.
     share: Optional[float]
     #: The part of the hours in which the CPUs or GPUs worked, where that was measured.
     efficiency: Optional[float]
-    #: With GPUs or without.
+    #: All its jobs, with GPUs or without.
     jobs: int
     #: For the sum of those left out, how many they are.
     others: int = 0
@@ -35,7 +36,7 @@ class Owner(NamedTuple):
 
     @property
     def change(self) -> Optional[float]:
-        """A fraction of `before`. It is infinite for what was 0 before."""
+        """How the hours grew, as a fraction of those before. It is infinite if those were 0."""
         if self.hours is None or self.before is None or self.hours == self.before == 0:
             return None
         return self.hours / self.before - 1 if self.before else math.inf
@@ -74,7 +75,7 @@ class UseTally:
 
 
 def ranking(use: Use, before: Optional[Use], *, of_gpus: bool, cut: bool) -> Ranking:
-    """With `cut`, the smallest accounts and users are summed up and not named."""
+    """Rank by CPU hours or GPU hours. With `cut`, the smallest owners are summed, not named."""
 
     def hours_of(row: Row) -> Optional[float]:
         return row.gpu_hours if of_gpus else row.cpu_hours
@@ -88,11 +89,12 @@ def ranking(use: Use, before: Optional[Use], *, of_gpus: bool, cut: bool) -> Ran
         efficiency = row.gpu_utilization if of_gpus else row.cpu_efficiency
         return Owner(name, hours, earlier and hours_of(earlier), share, efficiency, row.jobs)
 
+    def rows_with_use(totals: Totals) -> dict[_Names, Row]:
+        rows = (row for row in totals.rows if row.jobs)
+        return {row.names: row for row in rows if not of_gpus or row.gpu_hours != 0}
+
     def holders(totals: Totals, earlier: Optional[Totals]) -> dict[_Names, Owner]:
-        now, then = (
-            {row.names: row for row in rows if row.jobs and (hours_of(row) != 0 or not of_gpus)}
-            for rows in (totals.rows, earlier.rows if earlier else [])
-        )
+        now, then = rows_with_use(totals), rows_with_use(earlier) if earlier else {}
         return {
             names: owner(names[-1], now.get(names, _NO_USE), earlier and then.get(names, _NO_USE))
             for names in {**now, **then}
@@ -107,7 +109,7 @@ def ranking(use: Use, before: Optional[Use], *, of_gpus: bool, cut: bool) -> Ran
     for names, user in users.items():
         members[names[0]][names] = user
     total = owner("", use.accounts.total, before and before.accounts.total)
-    if not any(members):
+    if not any(account_name for account_name in members):
         return Ranking(_listed(users, named), False, total)
     for names, account in accounts.items():
         accounts[names] = account._replace(users=_listed(members[account.name], named))
@@ -115,7 +117,7 @@ def ranking(use: Use, before: Optional[Use], *, of_gpus: bool, cut: bool) -> Ran
 
 
 def _largest(owners: dict[_Names, Owner], count: int) -> set[_Names]:
-    """Those with the most hours in either period."""
+    """Return the names of the `count` owners with the most hours in either period."""
 
     def order(names: _Names) -> tuple[float, _Names]:
         return -max(owners[names].hours or 0, owners[names].before or 0), names
@@ -124,7 +126,7 @@ def _largest(owners: dict[_Names, Owner], count: int) -> set[_Names]:
 
 
 def _listed(owners: dict[_Names, Owner], named: Collection[_Names]) -> list[Owner]:
-    """The most hours first, and then the sum of those that are not named, if there are several."""
+    """Sort the owners by hours. Those not `named` come last as one sum, if there are several."""
     rest = {names: owner for names, owner in owners.items() if names not in named}
     if len(rest) == 1:
         rest = {}
@@ -146,6 +148,6 @@ def _summed(owners: Collection[Owner]) -> Owner:
 
 
 def _sum(figures: Iterable[Optional[float]]) -> Optional[float]:
-    """Unknown if one of the figures is."""
+    """Add up figures. The sum is unknown if one of them is."""
     total = sum(math.nan if figure is None else figure for figure in figures)
     return None if math.isnan(total) else total

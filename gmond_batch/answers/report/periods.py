@@ -48,7 +48,7 @@ class Period(NamedTuple):
         return (day_after - self.first_day).days
 
     def days(self) -> list[Period]:
-        """Cut it at each local midnight. A day on which clocks change has not 24 hours."""
+        """Cut it at each local midnight. A day on which the clocks change is not 24 hours long."""
         count = (self.last_day - self.first_day).days
         midnights = (midnight(self.first_day + timedelta(days=n + 1)) for n in range(count))
         edges = sorted({self.since, *midnights, self.until})
@@ -69,7 +69,7 @@ def midnight(day: date) -> int:
 
 
 def so_far(asked: Period, now: int) -> tuple[Period, Period]:
-    """What has passed of a period, and as much of the period before it."""
+    """Return the part of a period that has passed, and the same part of the period before."""
     period = Period(asked.since, min(asked.until, now))
     if period.seconds <= 0:
         raise SettingError("that period has not begun yet")

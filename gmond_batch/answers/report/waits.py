@@ -11,7 +11,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.answers.totals import Part, median_and_p90
 
-#: The most CPUs, or GPUs, in each class of size but the last.
+#: The upper ends of the classes of job size. A last class takes all larger jobs.
 _CPU_CLASSES, _GPU_CLASSES = (1, 8, 32, 128, 512), (1, 4, 16)
 
 
@@ -40,6 +40,7 @@ class QueueWaits(NamedTuple):
 
 class WaitTally:
     def __init__(self) -> None:
+        #: The waits by queue, and then by the arguments of `_size`.
         self._waits: dict[str, dict[tuple[bool, int], array[int]]] = defaultdict(
             lambda: defaultdict(lambda: array("L"))
         )
@@ -55,7 +56,7 @@ class WaitTally:
         self._waits[run.queue or ""][size].append(part.wait)
 
     def queues(self) -> list[QueueWaits]:
-        """The queue that started the most jobs comes first."""
+        """Return each queue's waits. The queue that started the most jobs comes first."""
         queues = [
             QueueWaits(
                 name,
@@ -68,6 +69,7 @@ class WaitTally:
 
 
 def _size(of_gpus: bool, index: int) -> Size:
+    """Return the class at `index` in the table of classes. -1 is the jobs of unknown size."""
     if index < 0:
         return Size(of_gpus, 0, None)
     edges = (0, *(_GPU_CLASSES if of_gpus else _CPU_CLASSES))

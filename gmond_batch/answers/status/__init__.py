@@ -52,7 +52,10 @@ def status_of(
     summed: Optional[Sums] = None,
     poll_seconds: float = 0,
 ) -> Status:
-    """Build the status from a Snapshot, and ask the scheduler nothing. `summed` are its sums."""
+    """Build the status from a Snapshot, and ask the scheduler nothing.
+
+    Pass the Snapshot's sums as `summed` if they are at hand.
+    """
     errors = (snapshot.jobs_error,) if snapshot.jobs_error else ()
     status = Status(
         name, snapshot.version, snapshot.taken, errors, warnings_of(snapshot, backend.settings)

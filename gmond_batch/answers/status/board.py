@@ -22,6 +22,8 @@ class _Entry(NamedTuple):
 
 
 class Board:
+    """The latest status of each backend, for one screen or for `--watch`."""
+
     def __init__(
         self,
         backends: Mapping[str, Backend],

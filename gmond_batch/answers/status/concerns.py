@@ -117,7 +117,11 @@ Concern = Union[
 def concerns_of(
     backend: Backend, whole: Snapshot, sums: Sums, shown: Snapshot, poll_seconds: float
 ) -> Iterator[Concern]:
-    """Yield the concerns of the `shown` part, the most urgent first. `sums` are of the `whole`."""
+    """Yield what needs a person, the most urgent first.
+
+    `shown` is the part of the `whole` Snapshot that the user asked about, and `sums` are the sums
+    of the whole.
+    """
     nodes = {node.name: node for node in shown.nodes or ()}
     found = (
         _faulty(backend, whole, nodes),
@@ -199,8 +203,9 @@ def _not_in_service(nodes: Collection[Node]) -> Optional[NodesNotInService]:
 
 
 def _urgency(group: NodeGroup) -> tuple[bool, float, int, int, str]:
+    """A sort key: nodes that are down come first, and then those that left service last."""
     is_down = group.state is NodeState.DOWN
-    # A node that went down by itself often has no time, and is news until someone gives one.
+    # A node that went down by itself often has no time on record, and then counts as the newest.
     untimed = float("inf") if is_down else 0
     latest = untimed if group.latest is None else group.latest
     rank = _WORST_FIRST.index(group.state)

@@ -42,7 +42,7 @@ class Stock(NamedTuple):
 
 
 class Waits(NamedTuple):
-    """The seconds for which the jobs that only lack room have waited."""
+    """For how many seconds the jobs that only lack room have waited."""
 
     median: Optional[float]
     p90: Optional[float]
@@ -50,6 +50,8 @@ class Waits(NamedTuple):
 
 
 class Ended(NamedTuple):
+    """How many jobs ended in the last `within` seconds."""
+
     within: float
     #: By the values of `JobEnd`.
     jobs: Mapping[str, int]
@@ -61,7 +63,7 @@ class Totals(NamedTuple):
     gpus: Optional[Capacity]
     #: The reservations and maintenance windows that withhold CPUs or GPUs now.
     withheld_by: tuple[Window, ...]
-    #: For both, the one that is shortest comes first.
+    #: In both lists, the one in shortest supply comes first.
     gpu_types: tuple[Stock, ...]
     licenses: tuple[Stock, ...]
     memory_total: Optional[float]
@@ -110,9 +112,15 @@ def totals(snapshot: Snapshot, sums: Sums) -> Totals:
     has_gpus = cluster.get("gpus_total") or cluster.get("gpus_pending")
     reserved = waits = None
     if cluster.get("reserved_total"):
-        reserved = Capacity(*(cluster[f"reserved_{part}"] for part in ("total", "used", "free")))
+        reserved = Capacity(
+            cluster["reserved_total"], cluster["reserved_used"], cluster["reserved_free"]
+        )
     if cluster.get("pending_capacity"):
-        waits = Waits(*(cluster.get(f"wait_{name}") for name in Waits._fields))
+        waits = Waits(
+            median=cluster.get("wait_median"),
+            p90=cluster.get("wait_p90"),
+            oldest=cluster.get("wait_oldest"),
+        )
     return Totals(
         cpus=_capacity(cluster, "cpus"),
         gpus=_capacity(cluster, "gpus") if has_gpus else None,
@@ -131,9 +139,10 @@ def totals(snapshot: Snapshot, sums: Sums) -> Totals:
 
 
 def _capacity(values: Values, kind: str) -> Capacity:
+    """Read the stats whose keys begin with `kind`: "cpus", "gpus" or "seats"."""
     free, withheld = values.get(f"{kind}_free"), values.get(f"{kind}_withheld")
     stranded = values.get(f"{kind}_stranded")
-    # The stat counts all that is unbooked as free.
+    # The stats `cpus_free` and `gpus_free` include what is withheld.
     if free is not None:
         free = max(free - (withheld or 0), 0)
         stranded = stranded and min(stranded, free)
@@ -206,7 +215,10 @@ def queues(snapshot: Snapshot, shown: Sums, whole: Sums) -> tuple[QueueLoad, ...
 
 
 def _queue_capacity(own: Values, everyone: Values, kind: str, booked: float) -> Capacity:
-    """`booked` is what all queues together use of this queue's nodes."""
+    """Return a queue's CPUs or GPUs, from the sums of the shown jobs and of everyone's.
+
+    `booked` is what all queues together use of this queue's nodes.
+    """
     figures, used = _capacity(everyone, kind), own.get(f"{kind}_used")
     others = unavailable = None
     if used is not None:
@@ -222,6 +234,7 @@ def _queue_capacity(own: Values, everyone: Values, kind: str, booked: float) -> 
 
 
 def _demand(queue: QueueLoad) -> tuple[bool, float]:
+    """A sort key: whether a queue has jobs, and the CPUs that they use and ask for."""
     cpus = queue.cpus
     used = cpus.used
     if used is None:

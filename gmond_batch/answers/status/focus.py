@@ -36,7 +36,7 @@ class Focus(NamedTuple):
         ended = None if self.queues else snapshot.ended
         return dataclasses.replace(
             snapshot,
-            jobs=snapshot.jobs and [job for job in snapshot.jobs if self._has(job)],
+            jobs=snapshot.jobs and [job for job in snapshot.jobs if self._includes(job)],
             ended=ended and [job for job in ended if job.user in self.owners],
             nodes=nodes,
             gpus=gpus,
@@ -44,15 +44,15 @@ class Focus(NamedTuple):
             waste=self._waste(snapshot.waste),
         )
 
-    def _has(self, job: Job) -> bool:
+    def _includes(self, job: Job) -> bool:
         in_queue = not self.queues or any(name in self.queues for name in job.queues)
         return in_queue and (not self.owners or job.user in self.owners)
 
     def _waste(self, waste: Optional[Waste]) -> Optional[Waste]:
         return waste and dataclasses.replace(
             waste,
-            jobs=tuple(idle for idle in waste.jobs if self._has(idle.job)),
-            shared=tuple(node for node in waste.shared if all(map(self._has, node.jobs))),
+            jobs=tuple(idle for idle in waste.jobs if self._includes(idle.job)),
+            shared=tuple(node for node in waste.shared if all(map(self._includes, node.jobs))),
         )
 
 

@@ -10,7 +10,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Callable, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
 from gmond_batch.answers.totals.reading import Part, Reading, Selection
 from gmond_batch.answers.totals.sums import Sums
@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 GPU_TYPE = "gputype"
-#: What totals can go by. All but the last are fields of a `Run`.
+#: What the runs can be grouped by. All but the last are fields of a `Run`.
 GROUPINGS = ("user", "account", "queue", GPU_TYPE)
 #: The GPU type of the runs of which it is not known whether they had GPUs.
 UNKNOWN_TYPE = "(unknown)"
@@ -52,13 +52,13 @@ class Row(NamedTuple):
     jobs: int
     cpu_hours: Optional[float]
     gpu_hours: Optional[float]
-    #: Of the CPU hours that the cluster had, and of those in the total.
+    #: Its CPU hours as a share of all that the cluster had, and of all that were used.
     share_of_cluster: Optional[float]
     share_of_use: Optional[float]
     cpu_efficiency: Optional[float]
     median_wait_seconds: Optional[float]
     failed: int
-    #: Of the GPU hours that the cluster had. In a row of one GPU type, of that type's.
+    #: Its GPU hours as a share of all that the cluster had, or had of the row's GPU type.
     gpu_share_of_cluster: Optional[float] = None
     gpu_utilization: Optional[float] = None
     memory_efficiency: Optional[float] = None
@@ -89,7 +89,7 @@ class Totals(NamedTuple):
 def total_up(
     backend: Backend, by: Sequence[str], selection: Selection, progress: Progress = unseen
 ) -> Totals:
-    """The totals of a period, which ends now at the latest."""
+    """Add up the runs of a period. A period that reaches into the future ends now."""
     reading, tally = Reading(backend, selection, progress), Tally(by)
     for part in reading:
         tally.add(part)
@@ -97,14 +97,11 @@ def total_up(
 
 
 class Tally:
-    """Adds up parts by `GROUPINGS`. With `names_of`, by any other names that a run is given."""
+    """Adds up the parts of runs into one row for each group. `by` is some of `GROUPINGS`."""
 
-    def __init__(
-        self, by: Sequence[str], names_of: Optional[Callable[[Run], tuple[str, ...]]] = None
-    ) -> None:
+    def __init__(self, by: Sequence[str]) -> None:
         self._by = tuple(by)
-        self._names_of = names_of or self._fields_of
-        self._by_type = GPU_TYPE in by and names_of is None
+        self._by_type = GPU_TYPE in by
         self._groups = defaultdict[tuple[str, ...], Sums](Sums)
         #: A run on two GPU types is in two rows, so their sum is not the total.
         self._gpu_runs = Sums()
@@ -121,7 +118,7 @@ class Tally:
             self._gpu_runs.add(part)
 
     def totals(self, reading: Reading) -> Totals:
-        """The totals, once the reading has given all its parts."""
+        """Return the totals. Call this once all parts of the reading have been added."""
         whole = self._gpu_runs
         if not self._by_type:
             whole = Sums()
@@ -144,7 +141,7 @@ class Tally:
             reading.queues,
         )
 
-    def _fields_of(self, run: Run) -> tuple[str, ...]:
+    def _names_of(self, run: Run) -> tuple[str, ...]:
         return tuple([getattr(run, by) or "" for by in self._by])
 
     def _row(
@@ -182,6 +179,7 @@ class Tally:
 
 
 def _gpu_use_note(whole: Sums) -> Iterator[str]:
+    """Yield a note if the GPUs' use was measured for only a part of their hours."""
     seen = ratio(whole.gpu_utilization.weight, whole.gpu_seconds)
     if seen and seen < ENOUGH_COVERAGE:
         share = f"{seen:.0%}" if seen >= 0.01 else "under 1%"
@@ -207,7 +205,7 @@ def gpu_types_of(part: Part) -> Iterator[tuple[str, float]]:
 
 
 def gpus_in(size: ClusterSize, kind: Optional[str]) -> float:
-    """The cluster's GPUs of a type, or with `None` all of them. NaN if that is not known."""
+    """Count the cluster's GPUs of a type, or all of them for `None`. NaN is not known."""
     if size.gpus is None:
         return math.nan
     if kind is None:
@@ -217,6 +215,6 @@ def gpus_in(size: ClusterSize, kind: Optional[str]) -> float:
 
 
 def ratio(part: float, whole: float) -> Optional[float]:
-    """`None` if the whole is 0, or if either is NaN."""
+    """Divide, or return `None` if the whole is 0 or either number is NaN."""
     quotient = part / whole if whole else math.nan
     return None if math.isnan(quotient) else quotient

@@ -24,7 +24,7 @@ _MAY_RUN_AGAIN = (KilledBy.NODE, KilledBy.PREEMPTION)
 
 
 class Selection(NamedTuple):
-    """A period, from `since` up to `until`, and filters for its runs. An empty one passes all."""
+    """A period, from `since` up to `until`, and filters for its runs. An empty filter is off."""
 
     since: int
     until: int
@@ -35,7 +35,7 @@ class Selection(NamedTuple):
 
 
 class Part(NamedTuple):
-    """What of a run lies in the period."""
+    """The part of a run that lies within the period."""
 
     run: Run
     #: For how long it held its CPUs, and its GPUs. A suspended job keeps only the GPUs.
@@ -54,7 +54,10 @@ class Part(NamedTuple):
 
 
 class Reading:
-    """Iterate once for the `Part`s. Only then are `missing`, `notes` and `sizes` whole."""
+    """Reads a period's history. Iterate it once to get the `Part` of each run.
+
+    `missing`, `notes` and `sizes` are complete only after that.
+    """
 
     def __init__(self, backend: Backend, selection: Selection, progress: Progress = unseen) -> None:
         self.since = selection.since
@@ -102,7 +105,7 @@ class Reading:
 
     @cached_property
     def sizes(self) -> list[ClusterSize]:
-        """The cluster within the period, oldest first. Empty if that is not known."""
+        """The cluster's sizes within the period, oldest first. Empty if they are not known."""
         sizes = self._history.sizes
         if sizes is None:
             return self._present_size()
@@ -135,7 +138,8 @@ class Reading:
     def _part(self, run: Run, archived: Optional[RunUse]) -> Optional[Part]:
         since, until, started = self.since, self.until, run.started
         end = until if run.ended is None else run.ended
-        if end < since or (end if started is None else started) >= until:
+        beginning = end if started is None else started
+        if end < since or beginning >= until:
             return None
         failed = end < until and run.end is JobEnd.FAILED
         is_first, has_failed = self._recall(run, failed)
@@ -151,7 +155,14 @@ class Reading:
         eligible = run.eligible or run.submitted
         wait = max(started - eligible, 0) if is_first and eligible and started >= since else None
         return Part(
-            run, seconds, overlap, is_first, wait, end < until, archived, failed and not has_failed
+            run,
+            seconds=seconds,
+            seconds_with_pauses=overlap,
+            is_first=is_first,
+            wait=wait,
+            ended=end < until,
+            archived=archived,
+            is_first_failure=failed and not has_failed,
         )
 
     def _recall(self, run: Run, failed: bool) -> tuple[bool, bool]:
@@ -166,6 +177,7 @@ class Reading:
         return is_first, has_failed
 
     def _present_size(self) -> list[ClusterSize]:
+        """Poll for today's size, which stands in where the scheduler keeps no record of it."""
         title = self._backend.title
         try:
             nodes = self._backend.poll(Scope(jobs=False, extras=False)).nodes

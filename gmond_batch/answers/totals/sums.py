@@ -33,9 +33,11 @@ class Mean:
 
 
 class Sums:
+    """The running sums of one group of runs."""
+
     def __init__(self) -> None:
         self.jobs = self.failed = self.gave_up = 0
-        #: Each is NaN once a run has held an unknown number.
+        #: Each becomes NaN once a run has held an unknown number of CPUs or GPUs.
         self.cpu_seconds = self.gpu_seconds = 0.0
         self.cpu_efficiency, self.memory_efficiency, self.gpu_utilization = Mean(), Mean(), Mean()
         self.waits = array("L")
@@ -73,8 +75,9 @@ class Sums:
         run = part.run
         cpus, wall, spent = run.cpus, run.wall_seconds, run.cpu_seconds
         # A run with more CPU time than it had booked says nothing of how well it used its booking.
-        if cpus and wall and spent is not None:  # noqa: SIM102
-            if spent <= _MOST_EFFICIENCY * cpus * (wall + _ROUNDING_SECONDS):
+        if cpus and wall and spent is not None:
+            booked = cpus * (wall + _ROUNDING_SECONDS)
+            if spent <= _MOST_EFFICIENCY * booked:
                 self.cpu_efficiency.add(min(spent / (cpus * wall), 1), cpus * seconds)
         if run.memory_asked and run.memory_peak:
             share = min(run.memory_peak / run.memory_asked, 1)

@@ -26,7 +26,10 @@ class Notice(NamedTuple):
 
 
 def notices(answer: WasteNow, mentioned: Container[Job]) -> list[Notice]:
-    """Only a job that is proved to waste is named, and never a shared node's candidate."""
+    """Return a notice for each user with a job that wastes GPUs and has not been mentioned.
+
+    A job that is only a suspect on a shared node is never named.
+    """
     by_user = defaultdict(list)
     for idle in answer.waste.jobs:
         if idle.job not in mentioned:
@@ -41,7 +44,7 @@ class Mentioned:
     """
 
     def __init__(self, settings: Settings, backend_name: str) -> None:
-        # A recording lacks the live jobs, so it would make them forgotten.
+        # A recording has its own file: it lacks the live jobs, which would then be forgotten.
         kind = "notified-replay" if settings.replay else "notified"
         self._state, self._name = State(settings), f"{kind}-{backend_name}"
         self._keys = self._load()
@@ -51,7 +54,10 @@ class Mentioned:
 
     @contextlib.contextmanager
     def updating(self, listed: Iterable[Job]) -> Iterator[None]:
-        """Keep other runs out. `listed` must be all the scheduler's jobs. Raises `Error`."""
+        """Lock out other `waste --notify` runs, and forget the jobs that are no longer `listed`.
+
+        `listed` must be all the scheduler's jobs. Raises `Error`.
+        """
         folder = self._state.folder
         with contextlib.ExitStack() as stack:
             with failing_to("write", folder):
@@ -70,7 +76,10 @@ class Mentioned:
 
     @contextlib.contextmanager
     def mentioning(self, notice: Notice) -> Iterator[None]:
-        """Note the jobs before the mail goes, so that a full disk cannot make it go again."""
+        """Save a notice's jobs as mentioned while its mail is sent, and undo that if it fails.
+
+        They are saved first, so that a full disk cannot make the mail go again and again.
+        """
         keys = {_key(idle.job) for idle in notice.jobs}
         self._keys |= keys
         try:

@@ -110,20 +110,20 @@ class WasteTally:
         sums.add(unused, held)
         if sums.is_among_worst(unused):
             name = label(run, self._backend.task_id)
-            sums.add_to_worst(WastefulRun(name, run.started, _known(unused, held), held))
+            sums.add_to_worst(WastefulRun(name, run.started, _with_known_zero(unused, held), held))
 
     def waste(self) -> WasteSince:
-        """The waste, once the reading has given all its parts."""
+        """Return the waste. Call this once all parts of the reading have been added."""
         reading, whole, users = self._reading, _Sums(), []
         for name, sums in self._users.items():
             whole.add(sums.unused, sums.held)
-            unused = _known(sums.unused, sums.held)
+            unused = _with_known_zero(sums.unused, sums.held)
             users.append(UserWaste(name, unused, sums.held, tuple(sums.worst)))
         return WasteSince(
             since=reading.since,
             until=reading.until,
             users=tuple(sorted(users, key=lambda user: (user.unused.rank, user.name))),
-            unused=_known(whole.unused, whole.held),
+            unused=_with_known_zero(whole.unused, whole.held),
             held=whole.held,
             has_archive=lookup(self._backend, []).exists,
             missing=tuple(reading.missing),
@@ -151,8 +151,8 @@ class _Sums:
         self.worst = sorted([*self.worst, run], key=lambda r: r.unused.rank)[:WORST_JOBS]
 
 
-def _known(unused: Unused, held: Held) -> Unused:
-    """Whoever held no GPU has wasted none, with or without an archive."""
+def _with_known_zero(unused: Unused, held: Held) -> Unused:
+    """Set the idle GPU-hours to 0 where no GPU was held: that needs no archive."""
     return unused if held.gpu_hours or held.runs_of_unknown_gpus else unused._replace(gpu_hours=0)
 
 
@@ -186,7 +186,7 @@ def _idle_gpu_hours(part: Part, since: int, until: int) -> tuple[Optional[float]
 
 
 def _unused_cpu_hours(part: Part) -> Optional[float]:
-    """All of a run's CPU time is taken to lie within the period."""
+    """The CPU-hours that were surely unused, even if all CPU time fell within the period."""
     run = part.run
     if not run.cpus or run.cpu_seconds is None or run.measurement.partial:
         return None
@@ -207,4 +207,5 @@ def _unused_memory(part: Part) -> Optional[float]:
 
 
 def _known_sum(one: Optional[float], other: Optional[float]) -> Optional[float]:
+    """Add two figures. The sum is unknown only if both are."""
     return other if one is None else one + (other or 0)

@@ -47,7 +47,7 @@ class WasteNow(NamedTuple):
     no_cards: Optional[NoCards]
     #: Each source that failed, with why.
     failures: tuple[tuple[str, str], ...]
-    #: `Backend.task_id`.
+    #: How the scheduler spells the id of an array's task, such as "{id}_{task}".
     task_id: str
 
     def label(self, job: Job) -> str:
@@ -58,18 +58,18 @@ class WasteNow(NamedTuple):
 def waste_now(
     backend: Backend, snapshot: Snapshot, owners: Sequence[str] = (), *, measure: bool = False
 ) -> WasteNow:
-    """Answer from a poll with `SCOPE`. Only `measure` asks for more: jobs' own CPU time."""
+    """Build the answer from a poll with `SCOPE`.
+
+    With `measure`, the scheduler is also asked for the CPU time of running jobs.
+    """
     jobs = [job for job in snapshot.jobs or () if not owners or job.user in owners]
     waste = snapshot.waste or without_readings(snapshot, backend.settings)
     if owners:
         waste = of_owners(waste, jobs, owners)
     failures = [(part, why) for part, why in snapshot.errors.items() if part in PARTS]
     no_cards = None if waste.cards_read or failures else _why_no_cards(backend, snapshot)
-    running = [
-        tenant
-        for tenant in bookings.tenants(dataclasses.replace(snapshot, jobs=jobs), snapshot.taken, {})
-        if tenant.job.state is JobState.RUNNING
-    ]
+    tenants = bookings.tenants(dataclasses.replace(snapshot, jobs=jobs), snapshot.taken, {})
+    running = [tenant for tenant in tenants if tenant.job.state is JobState.RUNNING]
     old = [tenant for tenant in running if tenant.age >= waste.idle_after and tenant.job.cpus]
     if measure:
         try:
@@ -135,17 +135,19 @@ def _is_young(tenant: Tenant, idle_after: float) -> bool:
 
 
 def _gpus_used(snapshot: Snapshot, own: Optional[Sequence[Job]]) -> Optional[float]:
+    """Count the GPUs that the `own` jobs hold, or for `None` those booked in all."""
     booked = [node.gpus_used for node in snapshot.nodes or () if node.gpus_used is not None]
     if own is None and booked:
         return sum(booked)
-    started = [job for job in (snapshot.jobs if own is None else own) or () if job.cause is None]
+    jobs = snapshot.jobs if own is None else own
+    started = [job for job in jobs or () if job.cause is None]
     if any(job.gpus is None for job in started):
         return None
     return sum((job.gpus or 0) * job.tasks for job in started)
 
 
 def _with_measured(waste: Waste, old: Sequence[Tenant], backend: Backend) -> Waste:
-    """Judge by their own CPU time the jobs that no figure covers, or only a low sample."""
+    """Ask for the CPU time of the jobs that have no figure, or only one low sample."""
     sampled = {run_of(low.job): low for low in waste.low_cpu if not low.whole_run}
     cleared = waste.cpu_judged - sampled.keys()
     wanted = [tenant for tenant in old if run_of(tenant.job) not in cleared]

@@ -44,16 +44,19 @@ def compute(subject: Subject) -> Found:
 
 
 def _faulty(snapshot: Snapshot) -> Optional[int]:
-    """0 is claimed only if gmetad was read whole, and some card tells its health."""
+    """Count the faulty cards. It is 0 only if gmetad was read whole and some card has a health."""
     nodes = (snapshot.node_cards or {}).values()
     if count := sum(len(node.faulty) for node in nodes):
         return count
-    is_told = any(card.health is not None for node in nodes for card in node.cards)
-    return 0 if is_told and GMETAD not in snapshot.errors else None
+    knows_health = any(card.health is not None for node in nodes for card in node.cards)
+    return 0 if knows_health and GMETAD not in snapshot.errors else None
 
 
 def _part(waste: Waste, subject: Subject) -> Optional[float]:
-    """A shared node's idle cards count only for the queue or the owner that all its jobs have."""
+    """Count the wasted GPUs of a queue, a user or an account.
+
+    A shared node's idle cards count only if all its jobs belong to that one.
+    """
     if not waste.cards_read:
         return None
     belongs, name = _BELONGS[subject.level], subject.name

@@ -60,7 +60,7 @@ def _node(node: NodeReport, backend: str) -> dict[str, Any]:
 
 
 def _reservations(windows: Optional[Sequence[Window]]) -> Optional[list[dict[str, Any]]]:
-    """A window's list of hosts is left out, as it would be repeated for each of them."""
+    """List the windows without their hosts, which would be repeated for each node."""
     if windows is None:
         return None
     return [

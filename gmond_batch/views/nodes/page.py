@@ -102,6 +102,7 @@ def _memory(node: NodeReport) -> str:
 def _split(
     total: Optional[float], used: Optional[float], free: Optional[float], withheld: Optional[float]
 ) -> str:
+    """As in "16: 8 used, 6 free, 2 withheld"."""
     parts = [f"{number(used)} used", f"{number(free)} free"]
     if withheld:
         parts.append(f"{number(withheld)} withheld")
@@ -113,7 +114,7 @@ def _split(
 
 
 def _jobs(pen: Pen, jobs: Sequence[NodeJob], now: float) -> Listing:
-    """A column that says nothing about any of these jobs is left out."""
+    """Draw the table of a node's jobs, without the columns that are blank for all of them."""
     columns = [
         (Column("", "word"), [job.id for job in jobs]),
         (Column("User", "word"), [job.user for job in jobs]),
@@ -135,7 +136,7 @@ def _ends(past: Past) -> str:
     counts = ", ".join(
         f"{n} {ENDS.get(end, 'in an unknown way')}" for end, n in past.counts.items()
     )
-    gaps = " ".join(f"{gap.cause} {gap.remedy or ''}".rstrip() for gap in past.missing)
+    gaps = " ".join(gap.text for gap in past.missing)
     if not gaps:
         return f"in the last day: {counts or 'no job'}"
     return f"in the last day, at least: {counts}. {gaps}" if counts else f"not known. {gaps}"

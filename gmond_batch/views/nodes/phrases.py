@@ -70,7 +70,7 @@ def empty_in_full(node: NodeReport, now: float) -> str:
 
 
 def free_until(node: NodeReport, now: float, knows_plans: bool, *, brief: bool = False) -> str:
-    """Say what is planned next on a node, as in "17:30, maintenance disks", or `brief`ly when."""
+    """Say what is planned next on a node, as in "17:30, maintenance disks", or only when."""
     if node.free_until is None:
         return "no plan shown" if knows_plans else UNKNOWN
     moment = clock_time(node.free_until, now)

@@ -58,7 +58,7 @@ def draw(
 def _table(
     pen: Pen, answer: NodeList, console: Console, width: Optional[int], whole: bool, *, brief: bool
 ) -> list[Text]:
-    """With `brief`, "Free until" gives the time alone."""
+    """Draw the heading and the rows. With `brief`, "Free until" gives the time alone."""
     rows = list(_rows(pen, answer, stacked=width is not None, whole=whole, brief=brief))
     headings = {key: Text(key, "bold") for key in rows[0]}
     headings[_HOSTS] = Text(counted(len(answer.nodes), "node"), "bold")
@@ -122,6 +122,7 @@ def _host_lines(pen: Pen, names: Sequence[str]) -> list[Text]:
 
 
 def _with_notes(lead: Text, notes: Text, console: Console, width: Optional[int]) -> list[Text]:
+    """Put the last column beside the others, or below them if too little room is left."""
     if width is None or lead.cell_len + notes.cell_len <= width:
         return [lead.append_text(notes)]
     if width - lead.cell_len >= _LEAST_NOTES:

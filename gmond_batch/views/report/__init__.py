@@ -25,7 +25,7 @@ _MOST_WASTERS = 10
 def as_html(
     report: PeriodReport, title: Optional[str] = None, *, cut: bool = True, is_demo: bool = False
 ) -> str:
-    """The page is in ASCII, so that it reads the same whatever charset a mail declares."""
+    """Draw the page in ASCII, so that it reads the same whatever charset a mail declares."""
     environment = Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
@@ -58,7 +58,7 @@ def as_html(
 
 
 def _inert(value: Any) -> Any:
-    """Spell out control characters, such as those that turn the direction of writing."""
+    """Prepare a value for the page: "?" for `None`, and control characters spelt out."""
     if value is None:
         return phrases.UNKNOWN
     return printable(value) if type(value) is str else value

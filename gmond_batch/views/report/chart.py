@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 from gmond_batch.answers.report.fullness import Fill, Fullness
 from gmond_batch.views.report import phrases
 
-#: In pixels.
+#: The height of a full column, in pixels.
 HEIGHT = 72
 #: The most days for which each has its date, its figure, and a column of its own.
 _MOST_DATED, _MOST_NUMBERED, _MOST_COLUMNS = 10, 32, 92
@@ -52,7 +52,9 @@ def of(fullness: Fullness) -> Chart:
         value = fill.share if shows_shares else fill.mean
         if value is None:
             return Column(None, phrases.UNKNOWN, f"{when}: not known")
-        height = max(round(HEIGHT * min(value / (1 if shows_shares else highest), 1)), value > 0)
+        fraction = min(value if shows_shares else value / highest, 1)
+        # Any use at all gets a pixel.
+        height = max(round(HEIGHT * fraction), 1) if value > 0 else 0
         figure = phrases.percent(value) if shows_shares else phrases.hours(value)
         return Column(height, figure.removesuffix("%"), f"{when}: {figure}")
 
@@ -70,4 +72,6 @@ def _axis(days: Sequence[date], is_weekly: bool) -> list[tuple[str, int]]:
     else:
         form = "%b" if len(days) <= 54 else "%Y"
         labels = [(name, len(list(run))) for name, run in groupby(f"{day:{form}}" for day in days)]
-    return [(name if span * 15 >= len(days) and span > 1 else "", span) for name, span in labels]
+    # A label needs two columns, and a fifteenth of the chart's width.
+    narrowest = max(len(days) / 15, 2)
+    return [(name if span >= narrowest else "", span) for name, span in labels]

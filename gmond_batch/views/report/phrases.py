@@ -40,7 +40,7 @@ def hours(figure: Optional[float]) -> str:
 
 
 def percent(share: Optional[float]) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Format a share. Nothing is rounded to 0% or to 100%."""
     if share is None:
         return UNKNOWN
     if 0 < share <= 0.005:
@@ -49,6 +49,7 @@ def percent(share: Optional[float]) -> str:
 
 
 def change(fraction: Optional[float]) -> str:
+    """Format a change against the period before, as in "▲ 12%", "same" or "new"."""
     if fraction is None:
         return ""
     if math.isinf(fraction):
@@ -80,7 +81,9 @@ def period(span: Period) -> str:
         return day(first)
     if first.year != last.year:
         return f"{day(first)} to {day(last)}"
-    return f"{first.day}{f' {first:%b}' if first.month != last.month else ''} to {day(last)}"
+    if first.month != last.month:
+        return f"{first.day} {first:%b} to {day(last)}"
+    return f"{first.day} to {day(last)}"
 
 
 def before(report: PeriodReport) -> str:

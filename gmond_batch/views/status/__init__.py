@@ -21,12 +21,13 @@ _NARROWEST, _WIDEST = 50, 100
 #: The lines that a table takes besides its rows: a blank one and its heading.
 _OVERHEAD = 2
 
-#: A page's number, and that of one of its listings or `None` for its minor totals.
+#: A part that competes for room: the index of a page, and that of one of its listings, or `None`
+#: for its minor totals.
 _Part = tuple[int, Optional[int]]
 
 
 class _Claim(NamedTuple):
-    """A row's wish for room. Rows of one need take turns, so no listing crowds out another."""
+    """The lines that one row needs. Rows of equal `need` take turns, so no table is crowded out."""
 
     need: Need
     turn: int
@@ -54,6 +55,7 @@ def draw(
 def _lines(
     pen: Pen, pages: Sequence[Page], console: Console, width: int, shares: Optional[Counter[_Part]]
 ) -> list[Text]:
+    """Draw the pages. `shares` has the number of rows that each part gets, or is `None` for all."""
     lines: list[Text] = []
     for number, page in enumerate(pages):
         above: list[Text] = []
@@ -80,7 +82,8 @@ def _share_out(pages: Sequence[Page], console: Console, width: int, height: int)
     """Decide how many rows each part gets."""
     room, claims = height - (len(pages) - 1), []
     for number, page in enumerate(pages):
-        brief, full = (len(page.summary(console, width, brief=b)) for b in (True, False))
+        brief = len(page.summary(console, width, brief=True))
+        full = len(page.summary(console, width, brief=False))
         room -= len(page.top(console, width)) + brief
         claims.append(_Claim(Need.USEFUL, 0, (number, None), full - brief))
         for position, listing in enumerate(page.listings):

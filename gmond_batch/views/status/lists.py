@@ -101,7 +101,7 @@ def _share_of(pen: Pen, used: Optional[float], total: Optional[float]) -> Text:
 
 
 def _used(figures: Optional[Capacity]) -> Text:
-    """A queue without GPUs gets a blank, which is not the same as an unknown figure."""
+    """Draw "used/total". A queue without GPUs gets a blank, and an unknown figure a "?"."""
     if figures is None:
         return Text()
     used = _figure(figures.used, Colour.WORKING)
@@ -136,7 +136,7 @@ def users(pen: Pen, loads: Sequence[OwnerLoad], cluster_cpus: Optional[float]) -
 
 
 def accounts(pen: Pen, loads: Sequence[OwnerLoad]) -> Listing:
-    """List the accounts that have a fair share. Of other ones, the table of users tells as much."""
+    """Draw the accounts that have a fair share. Without one, the table of users says as much."""
     rows = []
     for account in loads:
         if account.share_allowed is not None and account.share_used is not None:

@@ -30,7 +30,7 @@ _STRAIN = {
     "cycle_backfill": "backfill took {}s",
     "server_duty": "busy {}% of the time",
 }
-#: Unless all is wanted: the most lines of one kind, and the most characters of a host list.
+#: On a screen that is cut to fit: the most alerts of one kind, and the width of a host list.
 _MOST_LINES, _HOSTS_WIDTH = 3, 40
 #: Broken jobs get this many characters for their ids and reasons, or else only this many ids.
 _BROKEN_WIDTH, _BROKEN_IDS = 110, 6
@@ -45,12 +45,13 @@ class Alert(NamedTuple):
 
 
 def alerts(concern: Concern, now: float, *, whole: bool) -> Iterator[Alert]:
-    """Word a concern. `NodesNotInService` gives nothing, since it is drawn as a table."""
+    """Put a concern into words. `NodesNotInService` gives none, since it is drawn as a table."""
     most = None if whole else _MOST_LINES
     if isinstance(concern, FaultyGpus):
-        for node in concern.nodes[:most]:
+        shown = concern.nodes[:most]
+        for node in shown:
             yield Alert("Faulty", _faulty(node), command=_pasteable(node.drain_command))
-        if rest := concern.nodes[len(concern.nodes[:most]) :]:
+        if rest := concern.nodes[len(shown) :]:
             yield Alert("Faulty", f"also {host_list([node.host for node in rest], whole=whole)}")
     elif isinstance(concern, FailingNodes):
         command = _pasteable(concern.drain_command)

@@ -30,11 +30,13 @@ _MOST_KINDS, _MOST_WINDOWS = 4, 2
 
 
 class Line(NamedTuple):
+    """One line of the totals: its label, its total, its parts in words, and their bar."""
+
     label: str
     amount: str
     parts: Text
     shares: Shares = ()
-    #: Whether it gives way on a full screen.
+    #: Whether it is left out when the screen is full.
     minor: bool = False
 
 

@@ -11,7 +11,10 @@ from gmond_batch.views.terminal.pen import Pen
 
 
 def lines(pen: Pen, names: Sequence[str], width: int, *, whole: bool) -> list[Text]:
-    """Fold hosts into lines that can each be pasted. Unless `whole`, one line counts the rest."""
+    """Fold hosts into lines that can each be pasted.
+
+    Unless `whole`, there is only one line, which ends in the number of hosts that did not fit.
+    """
     if whole or pen.foreign(fold(names)).cell_len <= width:
         return [text for text, _ in _pieces(pen, names, width)]
     room = width - len(f" +{len(names)}")

@@ -48,11 +48,13 @@ class Row(NamedTuple):
 
 
 class Listing(NamedTuple):
+    """A table. Its first rows are the most important, as the others may not fit on the screen."""
+
     #: The thing that is listed, in the singular. With the count, it heads the first column.
     noun: str
     columns: Sequence[Column]
     rows: Sequence[Row]
-    #: The most rows that are worth a screen's space.
+    #: The most rows to show on a screen that is cut to fit, even if it has room for more.
     enough: Optional[int] = None
 
     @property
@@ -84,13 +86,19 @@ class Listing(NamedTuple):
         return lines
 
     def _count(self, shown: Sequence[Row]) -> str:
-        some, every = (sum(row.things for row in rows) for rows in (shown, self.rows))
+        """Head the first column, as in "4 queues", or "12 of 100 queues" if rows are left out."""
+        some = sum(row.things for row in shown)
+        every = sum(row.things for row in self.rows)
         first, space, rest = self.noun.partition(" ")
         text = counted(every, first) + space + rest
         return text if some == every else f"{some} of {text}"
 
     def _widths(self, table: Sequence[Sequence[Text]], width: int) -> tuple[dict[int, int], int]:
-        """The width of each column that is kept, and of the gap between them."""
+        """Return the width of each column that is kept, and that of the gap between them.
+
+        A table that is too wide first narrows its gaps, then drops its bars if the names would get
+        too short, and then cuts its names and at last its hosts.
+        """
         kinds = [column.kind for column in self.columns]
         widths = {i: max(cells[i].cell_len for cells in table) for i in range(len(kinds))}
         widths = {i: cells for i, cells in widths.items() if cells}
@@ -105,7 +113,7 @@ class Listing(NamedTuple):
         widths.update({i: min(widths[i], width) for i in names})
         for shrinking in (names, [i for i in widths if kinds[i] == "hosts"]):
             for _ in range(excess(gap) if shrinking else 0):
-                widest = max(shrinking, key=widths.__getitem__)
+                widest = max(shrinking, key=lambda i: widths[i])
                 if widths[widest] > _LEAST:
                     widths[widest] -= 1
         return widths, gap

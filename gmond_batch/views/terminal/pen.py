@@ -87,7 +87,7 @@ class Pen(NamedTuple):
     unicode: bool
 
     def foreign(self, text: str, look: str = "") -> Text:
-        """Escape text that someone else chose, before its width is measured."""
+        """Escape text from outside, such as a job's name, before its width is measured."""
         text = printable(text)
         return Text(
             text if self.unicode else text.encode("ascii", "backslashreplace").decode(), look

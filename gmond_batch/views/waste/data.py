@@ -14,11 +14,12 @@ from gmond_batch.views.waste.present import notes
 
 
 def now_object(answers: Mapping[str, WasteNow]) -> dict[str, Any]:
+    """Return the object of `waste`."""
     wastes = [answer.waste for answer in answers.values()]
-    whole: dict[str, Any] = {"idle_after": _plain(wastes[0].idle_after)}
+    whole: dict[str, Any] = {"idle_after": _rounded(wastes[0].idle_after)}
     for key in ("gpus_wasted", "gpus_unjudged", "cpus_wasted"):
         known = [value for waste in wastes if (value := getattr(waste, key)) is not None]
-        whole[key] = _plain(sum(known)) if known else None
+        whole[key] = _rounded(sum(known)) if known else None
     for name, answer in answers.items():
         for key, entries in _lists(answer).items():
             whole.setdefault(key, []).extend({**entry, "backend": name} for entry in entries)
@@ -27,7 +28,7 @@ def now_object(answers: Mapping[str, WasteNow]) -> dict[str, Any]:
 
 
 def since_object(answers: Mapping[str, WasteSince]) -> dict[str, Any]:
-    """No figure is rounded. A user has an entry for each scheduler."""
+    """Return the object of `waste --since`, unrounded. A user has an entry for each scheduler."""
     users = [(name, user) for name, answer in answers.items() for user in answer.users]
     users.sort(key=lambda entry: entry[1].unused.rank)
     return {
@@ -69,10 +70,10 @@ def _lists(answer: WasteNow) -> Mapping[str, list[dict[str, Any]]]:
             {
                 **who(idle.job),
                 "hosts": idle.hosts,
-                "gpus": _plain(idle.gpus),
-                "gpus_wasted": _plain(idle.gpus_wasted),
+                "gpus": _rounded(idle.gpus),
+                "gpus_wasted": _rounded(idle.gpus_wasted),
                 "idle_seconds": int(idle.idle_seconds),
-                "gpu_hours": _plain(idle.gpu_seconds / HOUR),
+                "gpu_hours": _rounded(idle.gpu_seconds / HOUR),
                 "holds_memory": idle.holds_memory,
             }
             for idle in waste.jobs
@@ -80,8 +81,8 @@ def _lists(answer: WasteNow) -> Mapping[str, list[dict[str, Any]]]:
         "shared_nodes": [
             {
                 "host": node.host,
-                "gpus": _plain(node.gpus),
-                "gpus_wasted": _plain(node.gpus_wasted),
+                "gpus": _rounded(node.gpus),
+                "gpus_wasted": _rounded(node.gpus_wasted),
                 "idle_seconds": int(node.idle_seconds),
                 "candidates": [who(job) for job in node.jobs],
                 "why": node.why,
@@ -93,18 +94,18 @@ def _lists(answer: WasteNow) -> Mapping[str, list[dict[str, Any]]]:
                 **who(low.job),
                 "hosts": low.hosts,
                 "cpus": low.job.cpus,
-                "cpus_busy": _plain(low.cpus_busy),
+                "cpus_busy": _rounded(low.cpus_busy),
                 "whole_run": low.whole_run,
             }
             for low in waste.low_cpu
         ],
         "unjudged": [
-            {"host": entry.host, "gpus": _plain(entry.gpus), "why": entry.doubt.value}
+            {"host": entry.host, "gpus": _rounded(entry.gpus), "why": entry.doubt.value}
             for entry in waste.unjudged
         ],
     }
 
 
-def _plain(value: float) -> float:
-    """To three places, and a whole number without any."""
+def _rounded(value: float) -> float:
+    """Round to three places, and give a whole number as an `int`."""
     return int(value) if value == int(value) else round(value, 3)

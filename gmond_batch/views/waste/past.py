@@ -61,7 +61,7 @@ def not_seen(answer: WasteSince) -> Iterator[str]:
     """Say in whole sentences what the figures leave out."""
     held = answer.held
     for lack in answer.missing:
-        yield " ".join(filter(None, [lack.cause, lack.remedy]))
+        yield lack.text
     yield from answer.failures
     if held.gpu_hours and not answer.has_archive:
         yield (

@@ -14,6 +14,7 @@ from gmond_batch.answers.waste.present import NoCards, WasteNow
 from gmond_batch.metrics.stat import Colour
 from gmond_batch.model import Job
 from gmond_batch.model.waste import Doubt, Unjudged
+from gmond_batch.system.durations import HOUR
 from gmond_batch.views.terminal.listing import Column, Listing, Row
 from gmond_batch.views.terminal.pen import Pen, counted, duration, number, style, tinted
 from gmond_batch.views.terminal.screen import hanging
@@ -39,7 +40,7 @@ _NO_CARDS = {
 def draw(
     pen: Pen, name: str, answer: WasteNow, console: Console, width: int, height: Optional[int]
 ) -> Text:
-    """With a `height`, the lists are cut to fit it, and the worst rows stay."""
+    """Draw the screen. With a `height`, the lists are cut to fit it, and the worst rows stay."""
     width = min(max(width, _NARROWEST), _WIDEST)
 
     head = [line for text in _head(pen, name, answer) for line in text.wrap(console, width)]
@@ -74,8 +75,8 @@ def headlines(answer: WasteNow) -> Iterator[str]:
     """Sum up the waste of GPUs and of CPUs, as far as each is known."""
     waste = answer.waste
     if waste.gpus_wasted is not None and answer.gpus_used:
-        hours = sum(idle.gpu_seconds for idle in waste.jobs) / 3600
-        hours += sum(node.gpus_wasted * node.idle_seconds for node in waste.shared) / 3600
+        hours = sum(idle.gpu_seconds for idle in waste.jobs) / HOUR
+        hours += sum(node.gpus_wasted * node.idle_seconds for node in waste.shared) / HOUR
         lost = f": {hours:.1f} GPU-hours lost" if waste.gpus_wasted else ""
         yield (
             f"{number(waste.gpus_wasted)} of {number(answer.gpus_used)} booked GPUs were found "
@@ -98,7 +99,7 @@ def _idle_jobs(pen: Pen, answer: WasteNow) -> Listing:
                 tinted(number(idle.gpus_wasted), Colour.BROKEN, idle.gpus_wasted),
                 Text(duration(idle.idle_seconds)),
                 Text(MEMORY[idle.holds_memory]),
-                Text(f"{idle.gpu_seconds / 3600:.1f}"),
+                Text(f"{idle.gpu_seconds / HOUR:.1f}"),
             ]
         )
         for idle in answer.waste.jobs
@@ -142,10 +143,11 @@ def _low_cpu(pen: Pen, answer: WasteNow) -> Listing:
 
 
 def _who(pen: Pen, answer: WasteNow, job: Job, hosts: Sequence[str]) -> list[Text]:
-    return [pen.foreign(text) for text in (answer.label(job), job.user, _some(hosts))]
+    return [pen.foreign(text) for text in (answer.label(job), job.user, _first_hosts(hosts))]
 
 
-def _some(hosts: Sequence[str], most: Optional[int] = _MOST_HOSTS) -> str:
+def _first_hosts(hosts: Sequence[str], most: Optional[int] = _MOST_HOSTS) -> str:
+    """Join the first `most` hosts, and count the rest."""
     more = len(hosts) - len(hosts[:most])
     return " ".join(hosts[:most]) + (f" +{more}" if more else "")
 
@@ -175,11 +177,11 @@ def reasons_unjudged(answer: WasteNow, most_hosts: Optional[int]) -> Iterator[st
         by_doubt[entry.doubt].append(entry)
     for doubt, entries in by_doubt.items():
         gpus = counted(sum(entry.gpus for entry in entries), "GPU")
-        hosts = _some([entry.host for entry in entries], most_hosts)
+        hosts = _first_hosts([entry.host for entry in entries], most_hosts)
         advice = f"; {_ADVICE[doubt]}" if doubt in _ADVICE else ""
         yield f"{gpus} on {hosts}: {doubt.value}{advice}"
     for why in dict.fromkeys(node.why for node in waste.shared):
-        hosts = _some([node.host for node in waste.shared if node.why == why], most_hosts)
+        hosts = _first_hosts([node.host for node in waste.shared if node.why == why], most_hosts)
         yield f"which job it is on {hosts}: {why}"
     if answer.cpu_jobs_unjudged:
         jobs = counted(answer.cpu_jobs_unjudged, "job")
