@@ -22,7 +22,7 @@ class Watch(NamedTuple):
 
 
 class IdleClock:
-    """Counts only time that it has watched: a card that goes unsampled starts again from 0."""
+    """Keeps each card's idle time. A card that goes unsampled for too long starts again from 0."""
 
     def __init__(self, longest_gap: float) -> None:
         self.cards: dict[str, Watch] = {}
@@ -41,7 +41,7 @@ class IdleClock:
 
 
 class BusyClock:
-    """Sums utilisation times time for the cards of one host."""
+    """Keeps the busy seconds of one host's cards. A second at 50% adds half a second."""
 
     def __init__(self, longest_gap: float) -> None:
         self.seconds: dict[str, float] = {}
@@ -64,5 +64,8 @@ class BusyClock:
 
 
 def longest_gap(refresh_rate: float) -> float:
-    """The longest time between two samples that is no gap: a failed poll, and then a slow one."""
+    """The most time between two samples that still counts as watched.
+
+    It allows for a failed poll, and then a slow one.
+    """
     return 3 * refresh_rate + 60

@@ -53,7 +53,7 @@ def _by(level: Level, key: str, title: str, unit: str, shape: Shape = Shape.STAC
 
 
 def _top(level: Level) -> list[Chart]:
-    """Only the largest users or accounts are published, so a line shows how much is left out."""
+    """The charts by user or account. Only the largest are published, so a line shows the whole."""
 
     def chart(key: str, title: str, unit: str) -> Chart:
         whole = _trace(key, Shape.DASHES, "Whole cluster", Colour.SET_ASIDE)

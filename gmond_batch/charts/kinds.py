@@ -8,7 +8,7 @@ from typing import NamedTuple, Optional
 
 from gmond_batch.metrics.stat import Level
 
-#: For queues, users or accounts that share a chart. None is a `Colour`, as those stand for states.
+#: The colours of queues, users or accounts that share a chart. No state has one of these.
 SUBJECT_COLOURS = ("1B2A6B", "00958F", "8C564B", "F7A1CF", "A5A51F", "222222", "FFC9A3", "5E2A84")
 
 
@@ -45,7 +45,8 @@ class Trace(NamedTuple):
 
 class Chart(NamedTuple):
     name: str
-    #: The title and the labels pass through a shell: letters, digits, spaces and `,._-` only.
+    #: ganglia-web passes the title and the labels through a shell, so they may hold only letters,
+    #: digits, spaces and `,._-`.
     title: str
     unit: str
     traces: Sequence[Trace]

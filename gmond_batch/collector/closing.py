@@ -13,7 +13,7 @@ from gmond_batch.metrics.stat import Level, Sample
 from gmond_batch.poller import Outcome
 
 #: The zeros are published for this many seconds, which is four of gmetad's usual polls.
-LASTS = 60
+ZERO_SECONDS = 60
 
 
 class ClosingZeros:
@@ -28,6 +28,7 @@ class ClosingZeros:
         self._last_with_zeros: Optional[Outcome] = None
 
     def note(self, published: Iterable[Sample]) -> None:
+        """Remember the published figures of users and accounts, which may later need a 0."""
         for sample in published:
             # A fair share, which only accounts have, does not go with the jobs.
             if sample.level in (Level.USER, Level.ACCOUNT) and Level.USER in sample.stat.levels:
@@ -35,7 +36,7 @@ class ClosingZeros:
                 self._zero_since.pop(sample.name, None)
 
     def added_to(self, outcome: Optional[Outcome]) -> Optional[Outcome]:
-        """The outcome with the zeros among its samples. The same poll gives the same object."""
+        """Add the zeros to an outcome's samples. The same poll gives the same object."""
         if outcome is None or outcome.samples is None:
             return outcome
         if outcome is not self._last:
@@ -55,10 +56,10 @@ class ClosingZeros:
         for name, sample in list(self._open.items()):
             owners = with_jobs[sample.level]
             if owners and sample.level not in published:
-                del self._open[name]  # An earlier collector had the setting, and we do not.
+                del self._open[name]  # Only an earlier collector had top_users or top_accounts set.
             elif sample.subject in owners:
                 self._zero_since.pop(name, None)
-            elif outcome.ended - self._zero_since.setdefault(name, outcome.ended) <= LASTS:
+            elif outcome.ended - self._zero_since.setdefault(name, outcome.ended) <= ZERO_SECONDS:
                 zeros.append(sample._replace(value=0, exact=None))
             else:
                 del self._open[name], self._zero_since[name]

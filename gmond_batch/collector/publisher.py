@@ -81,7 +81,7 @@ class Publisher:
         self._first_poll_due = 0.0
 
     def step(self, timeout: float, also: Optional[int] = None) -> bool:
-        """Wait for something to tell, and tell it. Returns whether the file `also` can be read."""
+        """Wait until there is news, and publish it. Returns whether the file `also` is readable."""
         next_due = min(self._due.values(), default=float("inf"))
         outcomes, readable = self._loop.wait(min(timeout, next_due - self._clock()), also)
         polled = {outcome.backend for outcome in outcomes}
@@ -120,6 +120,7 @@ class Publisher:
     def _unknown(
         self, backend: str, health: Sequence[Sample], standing: Optional[Outcome]
     ) -> Sequence[Sample]:
+        """Return the samples that need a NaN, and save the names that have been published."""
         remembered = self._remembered.get(backend)
         if remembered is None:
             return ()

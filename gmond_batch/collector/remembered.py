@@ -65,13 +65,13 @@ class RememberedNames:
             self._saved, self._saved_at = set(self._samples), now
 
     def _still_there(self, missing: Sequence[Sample], standing: Outcome) -> list[Sample]:
-        """Of the samples that a poll lacks, those whose subject still exists."""
+        """Of the samples that a poll lacks, keep those whose subject still exists."""
         listed = {(sample.level, sample.subject) for sample in standing.samples or ()}
         if standing.error or standing.errors:
             # A queue, user or licence is gone only if the poll lists others, and not that one.
             levels = {level for level, _ in listed}
             return [s for s in missing if s.level not in levels or (s.level, s.subject) in listed]
-        # An earlier collector may have had other settings. Ours have not changed.
+        # An earlier collector may have had other settings, so only our own names count as lost.
         ours = [sample for sample in missing if sample.name not in self._inherited]
         lost = {sample.stat.key for sample in ours if sample.level is Level.CLUSTER}
         return [s for s in ours if s.stat.key in lost and (s.level, s.subject) in listed]

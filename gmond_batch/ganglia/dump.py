@@ -42,7 +42,7 @@ class MetricValue(NamedTuple):
     text: str
     #: The seconds since the value arrived (TN), or `None` if the XML does not tell.
     age: Optional[int]
-    #: The sender's longest interval, and the value's lifetime. 0 is none.
+    #: The most seconds between two values (TMAX), and before a value expires (DMAX). 0 is no limit.
     tmax: int
     dmax: int
 
@@ -57,8 +57,10 @@ class GangliaHost(NamedTuple):
 
 
 class Dump(NamedTuple):
+    """What one reading of the XML gave."""
+
     hosts: list[GangliaHost]
-    #: Why it ends early. The hosts that came whole before that stand.
+    #: Why the XML ends early. The hosts that arrived whole before that are still valid.
     failure: Optional[Error] = None
     #: The names of its clusters, those without hosts too.
     clusters: frozenset[str] = frozenset()

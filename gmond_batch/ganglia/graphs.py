@@ -29,7 +29,7 @@ REPORTS, VIEWS = "graph.d", "views"
 RENDERER = "gmond_batch.php"
 #: The renderer's files, each after those that it needs.
 _RENDERER_FILES = ("gmond_batch_read.php", "gmond_batch_export.php", RENDERER)
-#: In every file of ours.
+#: Every file that we write holds this text, which tells it from the site's own.
 MARK = "Written by gmond-batch graphs"
 _LONGEST_LABEL = 20
 
@@ -57,9 +57,9 @@ class Report(NamedTuple):
     #: The title and the series' labels pass through a shell: letters, digits, spaces and `,._-`.
     title: str
     unit: str
-    #: For ganglia-web, should it draw the JSON file by itself.
+    #: What ganglia-web draws if it gets the JSON file without the PHP file.
     series: Sequence[Series]
-    #: For the renderer, with names as the scheduler spells them.
+    #: What our PHP renderer draws. It has the names as the scheduler spells them.
     drawing: Optional[Mapping[str, object]] = None
     on_main_page: bool = False
 
@@ -74,7 +74,7 @@ class View(NamedTuple):
 def all_views(
     backend: str, snapshot: Snapshot, summed: Sums, cluster: str, settings: Settings
 ) -> list[View]:
-    """A view for each section of which the backend has anything to show."""
+    """Return a view for each section of which the backend has anything to show."""
     if snapshot.cards is not None:
         found = [_cards(backend, cluster)]
     else:
@@ -84,7 +84,7 @@ def all_views(
 
 
 def _origin(backend: str, snapshot: Snapshot, settings: Settings) -> str:
-    """Two polls are of one scheduler if they ask in the same way and find the same first node."""
+    """Make a fingerprint of the scheduler, from how it is asked and from its first node."""
     nodes = sorted(node.name for node in snapshot.nodes or ())
     if settings.replay:
         # One folder may hold the recordings of several clusters in turn, so all nodes must match.
@@ -93,7 +93,7 @@ def _origin(backend: str, snapshot: Snapshot, settings: Settings) -> str:
 
 
 def files(view: View, cluster: str) -> Iterator[tuple[str, bytes]]:
-    """The path and content of each of its reports, and then of the view."""
+    """Yield the path and the content of each report of a view, and then of the view itself."""
     for report in view.reports:
         series = [
             {"metric": metric, "label": label, "color": colour, "type": shape, "line_width": "2"}
@@ -194,6 +194,7 @@ class _Source:
                 yield self._report(chart, subject)
 
     def _has(self, chart: Chart, known: Collection[str]) -> bool:
+        """Whether a chart is worth drawing, given the stats that are `known`."""
         if chart.unit == "GPUs" and not self._cluster.get("gpus_total"):
             return False
         if not chart.optional:
@@ -223,7 +224,11 @@ class _Source:
         )
 
     def _comparison(self, chart: Chart) -> Report:
-        """The renderer chooses the subjects anew for each period. `series` has those of now."""
+        """Make the report that compares queues, users or accounts.
+
+        The renderer chooses the busiest anew for each period. `series` has those that are the
+        busiest now.
+        """
         subjects = self._subjects[chart.level]
 
         def size(name: str) -> float:
@@ -283,7 +288,7 @@ def _series(prefix: str, trace: Trace) -> Series:
 
 
 def _drawing(chart: Chart, about: str, prefix: str, publisher: str) -> dict[str, object]:
-    """Without a `publisher`, the renderer reads the sums over all hosts."""
+    """Describe a chart for the renderer. Without a `publisher`, it reads the cluster's sums."""
     traces = [_trace(prefix, trace) for trace in chart.traces]
     title = f"{printable(about)} {chart.title}"
     return {"title": title, "publisher": publisher, "digits": chart.digits, "traces": traces}
@@ -307,7 +312,7 @@ def _label(subject: str) -> str:
 
 
 def _identifier(name: str) -> str:
-    """A report's name is also that of a PHP function. Distinct names stay distinct."""
+    """Make a name fit for a report, and so for a PHP function. Distinct names stay distinct."""
     if name.isidentifier():
         return name
     return f"{re.sub(r'[.-]', '_', name)}_{_digest(name)}"

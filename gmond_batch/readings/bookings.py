@@ -11,7 +11,7 @@ from gmond_batch.model.history import Run
 
 
 class Tenant(NamedTuple):
-    """A job that has started. Tenants are told apart by `key`, as a job is slow to hash."""
+    """A job that has started. `key` is its position in the list, as a whole job is slow to hash."""
 
     key: int
     job: Job
@@ -31,7 +31,7 @@ class Holding(NamedTuple):
 
 
 def unique_id(job: Union[Job, Run]) -> str:
-    """A job's id, after the server that numbered it where each counts its own, as schedds do."""
+    """A job's id, preceded by its server's name where each server numbers its own jobs."""
     server, mark, _ = (job.serial or "").rpartition("#")
     return f"{server}{mark}{job.id}"
 
@@ -60,6 +60,7 @@ def _age(job: Job, now: float, suspended: Mapping[str, float]) -> float:
 
 
 def by_node(started: Iterable[Tenant]) -> dict[str, list[Tenant]]:
+    """Group started jobs by the nodes that they are on."""
     found = defaultdict(list)
     for tenant in started:
         for host in tenant.hosts:
@@ -93,7 +94,7 @@ def holdings(started: Sequence[Tenant], nodes: Iterable[Node]) -> dict[str, list
 
 
 def _fill_in_counts(found: Mapping[str, list[Holding]], booked: Mapping[str, float]) -> None:
-    """Where one holder's count is missing, it has what the others leave of the node's booking."""
+    """Where only one holder's count on a node is missing, give it the rest of the booking."""
     guesses = []
     totals: defaultdict[int, float] = defaultdict(float)
     for host, held in found.items():

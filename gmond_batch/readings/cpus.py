@@ -11,12 +11,16 @@ from gmond_batch.readings import bookings
 from gmond_batch.readings.bookings import Tenant
 from gmond_batch.readings.readings import Readings
 
-#: A job that uses less than this share of its CPUs is listed. One thread a core can read as 0.5.
+#: A job that uses less than this share of its CPUs is listed. It is under 0.5, which is what a job
+#: shows that runs one thread on each two-thread core.
 LOW = 0.4
 
 
 def cpus_wasted(nodes: Sequence[Node], readings: Readings) -> Optional[float]:
-    """Sum over the nodes with a fresh reading. Unknown if CPUs are booked and no node has one."""
+    """Sum the booked CPUs that are not busy, over the nodes with a fresh reading.
+
+    The sum is unknown if CPUs are booked and no such node has a reading.
+    """
     busy, booked = _busy(readings), [node for node in nodes if node.cpus_used]
     unused = [max(node.cpus_used - busy[node.name], 0) for node in booked if node.name in busy]
     if not readings.from_ganglia or (booked and not unused):
@@ -62,7 +66,8 @@ def by_scheduler(tenant: Tenant, use: Optional[CpuUse], idle_after: float) -> Op
         return None
     busy = use.cpu_time / use.wall_time
     # The scheduler misses ranks that were started by ssh, and then sees only the first host's.
-    if busy < LOW * job.cpus <= busy * len(tenant.hosts):
+    low = LOW * job.cpus
+    if busy < low and busy * len(tenant.hosts) >= low:
         return None
     return LowCpuJob(job, tenant.hosts, busy, whole_run=True)
 
@@ -70,6 +75,7 @@ def by_scheduler(tenant: Tenant, use: Optional[CpuUse], idle_after: float) -> Op
 def _by_gmond(
     tenant: Tenant, on_node: Mapping[str, Sequence[Tenant]], busy: Mapping[str, float]
 ) -> Optional[LowCpuJob]:
+    """A job's use by its nodes' last sample, if it is alone on them."""
     hosts = tenant.hosts
     if not hosts or any(len(on_node[host]) > 1 or host not in busy for host in hosts):
         return None

@@ -14,6 +14,8 @@ from gmond_batch.system.clock import pause
 
 
 class Download:
+    """One reading of gmetad, which begins when this is made."""
+
     def __init__(self, settings: Settings, taken: float, began: float) -> None:
         #: When it began: the time of day, and on the caller's own clock.
         self.taken, self.began = taken, began
@@ -24,7 +26,7 @@ class Download:
         self._thread.start()
 
     def wait(self, seconds: float) -> None:
-        # Not `join`, which most Pythons time by the wall clock.
+        # `Thread.join` is not used, since most Pythons time it by the wall clock, which can step.
         deadline = time.monotonic() + seconds
         while self._thread.is_alive() and time.monotonic() < deadline:
             pause(0.02)

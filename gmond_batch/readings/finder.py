@@ -1,4 +1,7 @@
-"""Add the nodes' readings to a poll: read gmetad when it is due, and keep the verdict between."""
+"""Add the nodes' readings, and the waste that they show, to a poll.
+
+gmetad is read only once in `gmetad_rate`. The polls in between get the last verdict.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ from gmond_batch.readings.remembered import Remembered
 from gmond_batch.system import accounts
 from gmond_batch.system.state import State
 
-#: A dump that fails within so many seconds was refused.
+#: A reading of gmetad that fails within so many seconds was refused, and is tried again soon.
 _AT_ONCE = 1.0
 
 
@@ -68,13 +71,13 @@ class Finder:
         if backend.per_host or scope.narrow:
             return backend.poll(scope)
         reply = backend.runner.kept(recorded.REPLY)
-        dumping = bool(self._settings.gmetad) and self._clock() >= self._next_dump
-        if scope.jobs and (dumping or reply or self._archives_listed_cards()):
+        reads_gmetad = bool(self._settings.gmetad) and self._clock() >= self._next_dump
+        if scope.jobs and (reads_gmetad or reply or self._archives_listed_cards()):
             scope = scope._replace(hosts=True, usage=True)
         snapshot = backend.poll(scope)
         if snapshot.nodes is None:
             return snapshot
-        self._finding.get(snapshot, reply, dumping)
+        self._finding.get(snapshot, reply, reads_gmetad)
         errors = {**snapshot.errors, **self._errors, **self.keeper.errors}
         if self._finding.error:
             self._waste = self._cards = None
@@ -90,12 +93,13 @@ class Finder:
         )
 
     def _archives_listed_cards(self) -> bool:
-        """Without gmetad every poll has readings, and the archive takes one each `gmetad_rate`."""
+        """Whether the archive is due for the readings in the scheduler's own list of nodes."""
         is_source = self._backend.lists_cards and not self._settings.gmetad
         return self.saves and is_source and self._clock() >= self._next_archiving
 
-    def _find(self, snapshot: Snapshot, reply: Optional[bytes], dumping: bool) -> None:
-        found = recorded.decode(reply) if reply else self._read(snapshot, dumping)
+    def _find(self, snapshot: Snapshot, reply: Optional[bytes], reads_gmetad: bool) -> None:
+        """Get new readings if there are any, and otherwise drop the ended jobs from the verdict."""
+        found = recorded.decode(reply) if reply else self._read(snapshot, reads_gmetad)
         if self.saves and self._remembered is not None:
             self.keeper.note_poll(snapshot)
         if found is None:
@@ -107,6 +111,7 @@ class Finder:
             self._save(remembered)
 
     def _take(self, snapshot: Snapshot, found: Readings) -> None:
+        """Judge new readings, and pass them on to the archive."""
         self._backend.runner.keep(recorded.REPLY, lambda: recorded.encode(found))
         self._errors = {GMETAD: found.error} if found.error else {}
         self._cards = faults.node_cards(snapshot.nodes or (), found)
@@ -125,7 +130,7 @@ class Finder:
         else:
             self._waste = self._judge(snapshot, found, self._locate)
 
-    def _read(self, snapshot: Snapshot, dumping: bool) -> Optional[Readings]:
+    def _read(self, snapshot: Snapshot, reads_gmetad: bool) -> Optional[Readings]:
         """New readings, if there are any."""
         if not self._settings.gmetad and not self._backend.lists_cards:
             return None
@@ -134,7 +139,7 @@ class Finder:
         if snapshot.jobs is not None:
             self._remembered.note_suspended(snapshot.jobs, snapshot.taken)
         listed = sources.listed(snapshot, self._remembered)
-        download = self._finished_download(snapshot.taken) if dumping else None
+        download = self._finished_download(snapshot.taken) if reads_gmetad else None
         if download is None and (self._settings.gmetad or not listed):
             return None
         dump, taken = (download.dump, download.taken) if download else (None, snapshot.taken)
@@ -142,7 +147,8 @@ class Finder:
         return sources.joined(nodes, listed, dump, self._remembered, taken, self._backend)
 
     def _finished_download(self, now: float) -> Optional[Download]:
-        # One that has waited through an outage of the scheduler is of no use.
+        """Start a download if none runs, and return it once it has ended."""
+        # A download that has lain unused through an outage of the scheduler is too old.
         if not self._download or self._clock() - self._download.began > self._lifetime:
             self._download = Download(self._settings, now, self._clock())
             self._download.wait(self._patience)
@@ -176,7 +182,7 @@ class Finder:
     def _load(self) -> Remembered:
         """Load this user's state, or for a command typed by root that of the collector's user."""
         remembered, settings = Remembered(self._poll_gap, self._lifetime), self._settings
-        if not settings.replay and not settings.demo:
+        if not settings.is_recorded:
             with contextlib.suppress(Error):
                 name = self._state_name
                 own = State(settings).load(name)
@@ -186,8 +192,8 @@ class Finder:
         return remembered
 
     def _save(self, remembered: Remembered) -> None:
-        """A failure costs only other commands and a restart, and the collector reports it."""
-        if not self._settings.replay and not self._settings.demo:
+        """Save the state. A failure is ignored here, since the publisher reports that folder's."""
+        if not self._settings.is_recorded:
             with contextlib.suppress(Error):
                 State(self._settings).save(self._state_name, remembered.as_data())
 

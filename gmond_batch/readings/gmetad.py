@@ -15,7 +15,7 @@ from gmond_batch.readings.hosts import HostReading, Matches
 from gmond_batch.settings import Settings, split_address
 
 PORT = 8651
-#: The most that one dump may take. A shorter `timeout` counts too.
+#: The most time that one reading may take, unless `timeout` is shorter.
 SECONDS = 30
 
 

@@ -32,11 +32,11 @@ def idle_cards(
     settings: Settings,
     locate: Locate,
 ) -> IdleCards:
-    """Find the idle cards. `locate` is called once at most, for the nodes that counting leaves."""
+    """Find the idle cards. `locate` is called at most once, where counting cannot tell whose."""
     booked = [node for node in nodes if node.gpus_used]
     verdicts = _verdicts(booked, tenants, readings, settings)
-    open_nodes = [node for node in booked if verdicts[node.name].needs_numbers]
-    if suspects := _suspects(open_nodes, tenants, settings.idle_after):
+    undecided = [node for node in booked if verdicts[node.name].needs_numbers]
+    if suspects := _suspects(undecided, tenants, settings.idle_after):
         located = locate([tenant.job for tenant in suspects])
         placed = {t.key: t._replace(placements=located.get(t.job)) for t in suspects}
         tenants = [placed.get(tenant.key, tenant) for tenant in tenants]

@@ -21,7 +21,7 @@ class HostReading(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """Each node's name is in one of the two."""
+    """The host of each node that has one, and for each other node why it has none."""
 
     hosts: dict[str, HostReading]
     doubts: dict[str, Doubt]
@@ -74,7 +74,7 @@ def _pair(rule: _Rule, nodes: list[Node], left: dict[int, HostReading], found: M
 
 
 def _rules(suffix: str, our_clusters: Container[str], repeated: Container[str]) -> list[_Rule]:
-    """The surest first: the name, an alias, the address, and a name without its domain."""
+    """List the rules, the surest first: the name, an alias, the address, the short name."""
 
     def exact_name(host: HostReading) -> str:
         name = _whole(host.name)
@@ -114,16 +114,18 @@ def _names(node: Node) -> list[str]:
 
 
 def _whole(name: str) -> str:
+    """Normalise a name, and keep its domain."""
     return name.lower().rstrip(".")
 
 
 def _short(name: str, suffix: str) -> str:
+    """Normalise a name, and take off its domain and `host_suffix`. An address stays as it is."""
     is_address = ":" in name or name.replace(".", "").isdigit()
     return name if is_address else name.lower().partition(".")[0].removesuffix(suffix)
 
 
 def _without_old_addresses(hosts: Sequence[HostReading]) -> list[HostReading]:
-    """gmond keeps a host that has changed its address twice, the old one with nothing fresh."""
+    """Drop the stale twin of a host whose address has changed, which gmond goes on listing."""
 
     def is_fresh(host: HostReading) -> bool:
         reading = host.reading

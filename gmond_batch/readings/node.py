@@ -38,10 +38,12 @@ class Finding(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """What was found on one node."""
+
     findings: Sequence[Finding] = ()
     shared: Optional[SharedNode] = None
     unjudged: Sequence[Unjudged] = ()
-    #: Whether to know which job has which card would tell more.
+    #: Whether more could be said if the scheduler told which job has which card.
     needs_numbers: bool = False
     #: Whether a card is busy that, by the scheduler's numbers, nobody holds.
     unbooked_busy: bool = False
@@ -59,7 +61,7 @@ def judge(
 
 
 def is_miscounted(node: Node, reading: NodeReading) -> bool:
-    """Whether the scheduler and the node, which has some card's reading, count differently."""
+    """Whether the scheduler and the node count its cards differently. It needs a card's reading."""
     if reading.card_count not in (None, node.gpus):
         return True
     return reading.cards[-1].number >= (node.gpus or 0)
@@ -80,6 +82,7 @@ class _NodeJudge:
         self._booked = min(node.gpus_used or 0, self._total)
         self._reading, self._held = reading, held
         self._idle_after, self._order = idle_after, order
+        #: The holders that have run for long enough to waste anything.
         self._old = [holding for holding in held if holding.tenant.age >= idle_after]
         #: The idle cards, the most recently used first.
         self._idle = sorted(filter(self._is_idle, reading.cards), key=attrgetter("idle_for"))
@@ -90,20 +93,20 @@ class _NodeJudge:
         findings = self._by_count()
         unclaimed = self._booked - self._claimed(self._held)
         quiet = sum(card.busy is False for card in self._reading.cards)
-        # Counting leaves the node open if more booked cards may be idle than it has tied to jobs.
-        is_open = min(self._booked - self._total + quiet, len(self._idle)) > _gpus(findings)
+        # Counting has not settled the node if more booked cards may be idle than it blamed on jobs.
+        is_unsettled = min(self._booked - self._total + quiet, len(self._idle)) > _gpus(findings)
         numbers = numbering(self._reading, self._total, self._held, self._order)
         shared, ownerless = None, 0.0
         if numbers.distrust:
             shared, ownerless = self._shared(findings, numbers.distrust), unclaimed - self._not_idle
-        elif is_open:
+        elif is_unsettled:
             findings = self._by_number(numbers.cards)
         wasted = _gpus(findings) + (shared.gpus_wasted if shared else 0)
         return Verdict(
             findings,
             shared,
             self._unjudged(self._maybe_booked(numbers), self._booked - wasted, ownerless),
-            needs_numbers=is_open and numbers.distrust == NOT_TOLD,
+            needs_numbers=is_unsettled and numbers.distrust == NOT_TOLD,
             unbooked_busy=numbers.unbooked_busy,
         )
 
@@ -122,6 +125,7 @@ class _NodeJudge:
         return min(known, self._booked)
 
     def _by_count(self) -> list[Finding]:
+        """Find each job's idle cards by counting alone, as the top of this file describes."""
         findings, left = [], self._booked - self._not_idle
         for holding in self._old:
             # The replies of a poll are not of one instant, so jobs may claim more than is booked.
@@ -145,6 +149,7 @@ class _NodeJudge:
         return True if holding.count(True) > self._booked - gpus else None
 
     def _shared(self, findings: Sequence[Finding], why: str) -> Optional[SharedNode]:
+        """Report the idle cards that counting proves booked, but cannot blame on one job."""
         gpus = self._claimed(self._old) - self._not_idle - _gpus(findings)
         if gpus <= 0:
             return None
@@ -155,7 +160,7 @@ class _NodeJudge:
     # By number
 
     def _by_number(self, numbered: Mapping[int, CardReading]) -> list[Finding]:
-        """An idle card that jobs share is divided among them."""
+        """Find each job's idle cards by their numbers. A card that jobs share is divided up."""
         sharers = Counter(number for holding in self._old for number in set(holding.cards or ()))
         findings = []
         for tenant, _, numbers in self._old:

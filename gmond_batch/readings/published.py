@@ -60,7 +60,7 @@ def _split(name: str) -> tuple[Optional[int], str]:
 
 
 def _memory_used(total: Optional[float], texts: Mapping[str, str]) -> Optional[float]:
-    """The file cache counts as free."""
+    """Work out a host's used memory. The file cache counts as free."""
     parts = [_number(texts, f"mem_{part}", _KIB) for part in ("free", "cached", "buffers")]
     if not total or None in parts:
         return None
@@ -70,7 +70,7 @@ def _memory_used(total: Optional[float], texts: Mapping[str, str]) -> Optional[f
 def _card(
     host: GangliaHost, index: int, texts: Mapping[str, str], watched: Optional[float]
 ) -> Optional[CardReading]:
-    """`None` if the host has only texts or NaN left of the card, as after its collector stopped."""
+    """Build a card's reading. `None` if only texts or NaN are left, as after a collector's stop."""
     if all(_number(texts, key) is None for key in texts):
         return None
     utilization, idle = _number(texts, "util"), _number(texts, "idle_seconds")
@@ -78,7 +78,7 @@ def _card(
     if utilization is not None:
         engines = (_number(texts, key) or 0 for key in ("encoder_util", "decoder_util"))
         load = max(utilization, *engines)
-        # The node's clock knows about processes. The figures travel apart, so one may be newer.
+        # Within the noise, the node's idle time decides, since the node also sees the processes.
         busy = load >= NOISE or (load > 0 and not idle)
         if (seconds := _number(texts, "busy_seconds")) is not None:
             count = BusyCount(seconds, host.metrics[f"gpu{index}_busy_seconds"].age or 0, watched)

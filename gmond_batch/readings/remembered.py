@@ -22,14 +22,15 @@ DISTRUST = 86400
 class Remembered:
     def __init__(self, poll_gap: float, dump_gap: float) -> None:
         """The arguments are the longest gaps between two polls, and between two dumps."""
-        #: The idle clocks of the cards that the scheduler lists, and of Ganglia's that have none.
+        #: The idle clocks of the cards that the scheduler lists, and of those in Ganglia whose
+        #: nodes publish no idle time.
         self.listed = IdleClock(poll_gap)
         self.dumped = IdleClock(dump_gap)
-        #: By node, for the cards that the scheduler lists. These are not saved.
+        #: By node, the busy time of the cards that the scheduler lists. It is not saved.
         self.busy_clocks: defaultdict[str, BusyClock] = defaultdict(lambda: BusyClock(poll_gap))
         #: When each node last had a busy card that was not booked.
         self._misnumbered: dict[str, float] = {}
-        #: When each run of a job was last seen suspended. Its cards were idle then, and blameless.
+        #: When each run of a job was last seen suspended. Idle time before that is no waste.
         self.suspended: dict[str, float] = {}
         #: The nodes that fitted several hosts of the last whole dump.
         self.ambiguous: set[str] = set()
@@ -69,7 +70,7 @@ class Remembered:
 def timed(
     readings: Mapping[str, NodeReading], clock: IdleClock, now: float
 ) -> dict[str, NodeReading]:
-    """Sample the cards that have a utilisation and no clock, and give them that of `clock`."""
+    """Give an idle time from `clock` to each card that has a utilisation, but none of its own."""
     busy = {
         f"{node}/{card.number}": card.busy
         for node, reading in readings.items()

@@ -101,13 +101,19 @@ def _follows_index(order: Optional[DeviceOrder], reading: NodeReading) -> bool:
     )
 
 
-def _better(dumped: Optional[NodeReading], own: Optional[NodeReading]) -> Optional[NodeReading]:
-    """A node's own clock is best. Then comes the scheduler's list, which is sampled more often."""
-    if dumped is None or own is None:
-        return dumped or own
+def _better(
+    dumped: Optional[NodeReading], from_list: Optional[NodeReading]
+) -> Optional[NodeReading]:
+    """Choose between a node's reading in Ganglia and that in the scheduler's list of nodes.
+
+    Ganglia's wins if the node keeps its own idle time. Otherwise the scheduler's is better, as it
+    is sampled more often.
+    """
+    if dumped is None or from_list is None:
+        return dumped or from_list
     if any(card.idle_seconds is not None and card.watched is None for card in dumped.cards):
         return dumped
     # A card that gives no utilisation, as under MIG, may still tell its health.
     if any(card.health is not None for card in dumped.cards):
         return dumped
-    return dumped._replace(cards=own.cards, card_count=None, listed=True)
+    return dumped._replace(cards=from_list.cards, card_count=None, listed=True)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gmond_batch.collector.closing import LASTS, ClosingZeros
+from gmond_batch.collector.closing import ZERO_SECONDS, ClosingZeros
 from gmond_batch.collector.log import Log
 from gmond_batch.collector.loop import Loop
 from gmond_batch.collector.publisher import Publisher
@@ -60,9 +60,9 @@ def test_the_largest_by_cpus_and_the_largest_by_gpus_are_published(level):
 
 @pytest.mark.parametrize("level", ["user", "account"])
 def test_one_whose_jobs_have_gone_ends_with_a_0(closing, level):
-    for at in (30, 30 + LASTS):
+    for at in (30, 30 + ZERO_SECONDS):
         assert gpus(closing.added_to(polled("bob", at=at)), level) == {"ann": 0, "bob": 1, "cat": 0}
-    assert gpus(closing.added_to(polled("bob", at=31 + LASTS)), level) == {"bob": 1}
+    assert gpus(closing.added_to(polled("bob", at=31 + ZERO_SECONDS)), level) == {"bob": 1}
 
 
 def test_a_poll_gives_one_outcome_and_a_share_is_never_zeroed(closing):

@@ -130,7 +130,7 @@ def _busy(cards: list[report.ListedCard]) -> dict[str, bool]:
 
 
 def _document(result: Result) -> bytes:
-    """The XML of a run that went well. Errors come on either stream, even amid the XML."""
+    """Return the XML, or raise if nvidia-smi failed. Its errors may stand amid the XML."""
     output = report.without_process_names(result.stdout)
     if lost := _LOST.search(output) or _LOST.search(result.stderr):
         raise CommandError(f"a card is lost: nvidia-smi says: {excerpt(lost[0])}")

@@ -89,7 +89,7 @@ _CAPPED = "clocks_event_reasons_counters/clocks_event_reasons_counters_sw_power_
 
 
 class ListedCard(NamedTuple):
-    #: On the PCI bus.
+    #: Its address on the PCI bus.
     address: str
     gpu: Gpu
     #: The seconds for which the power limit has slowed it since the driver was loaded.
@@ -159,11 +159,13 @@ def _text(parent: Element, path: str) -> Optional[str]:
 
 
 def _word(parent: Element, form: re.Pattern[str], *paths: str) -> Optional[str]:
+    """Return the text of the first path that has the expected form."""
     texts = (_text(parent, path) for path in paths)
     return next((text for text in texts if text and form.fullmatch(text)), None)
 
 
 def _number(parent: Element, unit: str, *paths: str) -> Optional[float]:
+    """Return the number of the first path that has one in the expected unit."""
     for path in paths:
         match = _NUMBER.fullmatch(_text(parent, path) or "")
         if match and match[2] == unit:

@@ -35,7 +35,7 @@ Placements = tuple[Placement, ...]
 
 
 class Locator:
-    """A job keeps its cards while it runs, so each is asked about once."""
+    """Asks which cards running jobs hold. A job keeps its cards, so each is asked about once."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -56,7 +56,7 @@ class Locator:
         return {runs[run]: placements for run, placements in self._known.items()}
 
     def _show(self, name: str, *serial: str) -> dict[str, list[str]]:
-        """The lists of resources under each id."""
+        """Ask for one job or for all, and return the lists of resources under each id."""
         argv = ["scontrol", "--all", "--local", "--details", "--oneliner", "show", "job", *serial]
         found = defaultdict(list)
         try:
@@ -72,7 +72,7 @@ class Locator:
 
 
 def redact(reply: bytes) -> bytes:
-    """Only the ids and the resources, since the rest holds command lines and comments."""
+    """Keep only the ids and the resources, since the rest holds command lines and comments."""
     try:
         return "".join(f"JobId={n} {resources}\n" for n, resources in _records([reply])).encode()
     except Error:
@@ -123,13 +123,13 @@ def _gpus(gres: str) -> tuple[int, Optional[tuple[int, ...]]]:
 
 
 def _count(details: str, remark: str) -> int:
-    """Of cards that have no device files, and so no numbers."""
+    """Count cards that have no device files, and so no numbers."""
     text = (remark if remark.startswith("CNT:") else details).rpartition(":")[2]
     return natural(text) if text.isdigit() else 1
 
 
 def _numbers(remark: str) -> Optional[list[int]]:
-    """The cards of `IDX:0-1,3`, or those with shares in use of `0/4,3/4`."""
+    """Read the card numbers of `IDX:0-1,3`, or those with shares in use from `0/4,3/4`."""
     if remark in ("IDX:", "IDX:N/A"):
         return []
     if remark.startswith("IDX:"):

@@ -29,7 +29,10 @@ _Line = dict[str, str]
 def device_orders(
     runner: Runner, site: Config, nodes: Sequence[Node]
 ) -> Optional[dict[str, DeviceOrder]]:
-    """`None` for a recording that lacks the file. A node whose order is not proved is left out."""
+    """Read gres.conf, and return the card order of each node for which it proves one.
+
+    The result is `None` for a recording that lacks the file.
+    """
     files = filter(None, [runner.variable("SLURM_CONF"), site.get("SLURM_CONF")])
     for folder in dict.fromkeys([*map(os.path.dirname, files), _CACHE]):
         try:
@@ -80,7 +83,7 @@ def _order(node: Node, lines: Sequence[_Line], version: str) -> Optional[DeviceO
     # slurmd gathers the cards by type, in the order in which slurm.conf names the types.
     types = [line.get("type", "").lower() for line in cards]
     ranks = {kind.name.lower(): rank for rank, kind in enumerate(node.gpu_types)}
-    is_gathered = ranks.keys() >= set(types) and types == sorted(types, key=ranks.__getitem__)
+    is_gathered = ranks.keys() >= set(types) and types == sorted(types, key=lambda t: ranks[t])
     if len(set(types)) > 1 and not is_gathered:
         return None
     minors = [_MINOR.fullmatch(file) for line in cards for file in hostlist.expand(line["file"])]

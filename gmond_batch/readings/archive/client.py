@@ -18,7 +18,7 @@ _MOST_BYTES = 32 * limits.MIB
 
 
 def find(url: str, backend: str, keys: Sequence[RunKey], timeout: float) -> dict[RunKey, Stored]:
-    """Raises `errors.Error`. No proxy is used and no redirect followed."""
+    """Fetch the runs' records, or raise `errors.Error`. No proxy or redirect is followed."""
     host, port = _address(url)
     found = {}
     for batch in _batches(keys):

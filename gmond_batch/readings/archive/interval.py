@@ -111,7 +111,7 @@ class Interval:
         sums.note_idle(min(card.idle_for, tenant.age), now)
         if growth:
             sums.seen += growth.seconds
-            # What a card that was only counted reads is noise.
+            # A card without an index is an idle stand-in, so what it reads is noise.
             sums.busy += 0 if sums.index is None else growth.busy
         age = card.busy_count.age if card.busy_count else 0
         if sums.index is not None and tenant.age > self._lag + age:
@@ -135,7 +135,10 @@ class Interval:
     def _counted(
         self, record: RunRecord, position: int, host: str, tie: Tie
     ) -> list[tuple[CardSums, CardReading]]:
-        """The only job on a node's cards has those that work, and idle ones for the rest."""
+        """Pair sums with cards, for the only job on a node whose card numbers are not trusted.
+
+        The cards that work must be the job's. Idle ones stand in for the rest of its cards.
+        """
         tenant = tie.holding.tenant
         growths = [self._growth(host, card, tenant) for card in tie.cards]
         if host not in self._quiet_nodes or None in growths:
@@ -161,7 +164,10 @@ class Interval:
         return own + list(zip((sums for sums in slots if sums.index is None), others))
 
     def _growth(self, host: str, card: CardReading, tenant: Tenant) -> Optional[_Growth]:
-        """`None` unless both samples fall within the run, and the count went on between them."""
+        """Return how a card's busy time grew since the earlier readings.
+
+        It is `None` unless both samples fall within the run, and the count went on between them.
+        """
         earlier, second = self._earlier.get(host), card.busy_count
         if earlier is None or second is None:
             return None
@@ -216,7 +222,7 @@ def _worked(card: CardReading, growth: _Growth) -> bool:
 def _sums(
     record: RunRecord, known: Mapping[tuple[int, Optional[int]], CardSums], node: int, index: int
 ) -> CardSums:
-    """The sums of a card, which may so far have been only counted."""
+    """Find or add a card's sums. They may be those of a card whose index was not known so far."""
     if sums := known.get((node, index)):
         return sums
     sums = next((each for each in record.cards if each.node == node and each.index is None), None)

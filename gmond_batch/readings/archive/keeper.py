@@ -78,7 +78,7 @@ class Keeper:
             self.is_on = True
 
     def jobs_to_locate(self, snapshot: Snapshot, readings: Readings) -> list[Job]:
-        """The jobs whose cards must be asked for: those on read nodes that no job has whole."""
+        """List the jobs whose card numbers are needed, as none has all cards of their node."""
         tenants = bookings.tenants(snapshot, readings.taken, readings.suspended)
         on_node, jobs = bookings.by_node(tenants), {}
         for node in snapshot.nodes or ():
@@ -147,15 +147,19 @@ class Keeper:
         return records
 
     def _save(self, now: float) -> None:
-        """What cannot be written stays in memory, and goes with the next write."""
+        """Write the records. If that fails they stay in memory, and go with the next write."""
         assert self._store
         for key, record in self._running.items():
             if record.cards or record.wasted or record.alone_seconds:
                 self._unsaved[key] = record
-        for key in list(self._unsaved)[: -(_MOST_UNSAVED + len(self._running))]:
+        excess = len(self._unsaved) - _MOST_UNSAVED - len(self._running)
+        for key in list(self._unsaved)[: max(excess, 0)]:
             del self._unsaved[key]
-        runs = self._unsaved.items()
-        self._store.save(((k, k.started + int(r.last_seen), r.pack()) for k, r in runs), now)
+        runs = (
+            (key, key.started + int(record.last_seen), record.pack())
+            for key, record in self._unsaved.items()
+        )
+        self._store.save(runs, now)
         self._unsaved = {}
 
     def _hides_jobs(self) -> bool:

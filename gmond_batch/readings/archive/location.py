@@ -19,6 +19,6 @@ def file_of(settings: Settings) -> Optional[Path]:
     if is_url(settings) or settings.archive.lower() in ("off", "no", "none"):
         return None
     # This site's archive says nothing about a recorded cluster.
-    if (settings.replay or settings.demo) and settings.archive == DEFAULT:
+    if settings.is_recorded and settings.archive == DEFAULT:
         return None
     return Path(settings.archive)

@@ -59,7 +59,7 @@ def lookup(backend: Backend, runs: Iterable[Union[Run, Job]]) -> Archived:
 
 
 def _find(backend: Backend, keys: Sequence[RunKey]) -> Optional[dict[RunKey, Stored]]:
-    """`None` if there is no archive."""
+    """Fetch the runs' records, or return `None` if there is no archive."""
     settings, name = backend.settings, backend.name
     path = location.file_of(settings)
     if reply := backend.runner.kept(REPLY):

@@ -44,7 +44,7 @@ class CardSums:
 
 
 class RunRecord:
-    """Times are seconds from the run's start."""
+    """The running sums of one run. Times are seconds from its start."""
 
     def __init__(self, started: int, step: float) -> None:
         self.started = started
@@ -52,7 +52,7 @@ class RunRecord:
         self.gpus = 0.0
         self.cards: list[CardSums] = []
         self.wasted = 0.0
-        #: Until when the waste of its most idle card has been counted, of the second, and so on.
+        #: For each wasted card, the longest idle first: until when its waste has been counted.
         self.wasted_until: list[float] = []
         # Its nodes, while it was alone on them.
         self.alone_seconds = self.cpu_seconds = 0.0
@@ -144,7 +144,7 @@ class RunRecord:
 
 
 def unpack(started: int, packed: bytes) -> RunRecord:
-    """Raises `ReplyError` for a record that is damaged."""
+    """Read the bytes that `RunRecord.pack` wrote. Raises `ReplyError` if they are damaged."""
     body = packed[_CHECKSUM.size :]
     try:
         if _CHECKSUM.unpack_from(packed)[0] != zlib.crc32(body):

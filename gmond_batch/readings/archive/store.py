@@ -17,8 +17,9 @@ from gmond_batch.model import Job
 from gmond_batch.model.history import Run
 from gmond_batch.readings.archive.record import FORMAT
 from gmond_batch.readings.bookings import unique_id
+from gmond_batch.system.durations import DAY
 
-KEPT_SECONDS = 400 * 86400
+KEPT_SECONDS = 400 * DAY
 #: The scheduler's history may put a start this many seconds from where its list of jobs had it.
 START_SLACK = 30
 #: "gmba", in SQLite's header.
@@ -53,7 +54,7 @@ class RunKey(NamedTuple):
 
     @classmethod
     def of(cls, job_id: str, task: Optional[str], started: int) -> RunKey:
-        """An id that is more than numbers, such as one with a host's name, becomes its digest."""
+        """Make a run's key. An id with more than numbers, such as a host's name, is hashed."""
         whole = f"{job_id}_{task}" if task else job_id
         if not _NUMERIC.fullmatch(whole):
             whole = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:20]
@@ -80,7 +81,7 @@ def find(path: Path, backend: str, keys: Iterable[RunKey]) -> dict[RunKey, Store
 
 
 def damage(path: Path) -> Optional[str]:
-    """Check the whole file without writing it. One that is missing or closed shows no damage."""
+    """Check the whole file, and describe any damage. A missing or unreadable file has none."""
     try:
         with _connected(path, "read", "ro") as connection:
             if not _is_new(connection, path):
@@ -93,7 +94,7 @@ def damage(path: Path) -> Optional[str]:
 
 
 class Store:
-    """One scheduler's way to write the file. Every method raises `Error`."""
+    """Writes one scheduler's runs to the file. Every method may raise `Error`."""
 
     def __init__(self, path: Path, backend: str) -> None:
         self._path, self._backend = path, backend
@@ -132,7 +133,7 @@ class Store:
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        """Check the whole file first, unless it is as we left it: damage is never added to."""
+        """Connect for writing. A file that has changed is checked first, so damage never grows."""
         self._create()
         is_unchanged = self._fingerprint() == self._checked
         if is_unchanged and self._damage:
@@ -150,7 +151,7 @@ class Store:
         self._checked, self._damage = self._fingerprint(), None
 
     def _create(self) -> None:
-        """A new file is private until the scheduler is known to hide nothing."""
+        """Create the file if it is missing. It is private until nothing is known to be hidden."""
         with failing_to("write", self._path), contextlib.suppress(FileExistsError):
             os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _PRIVATE))
 
@@ -218,7 +219,7 @@ def _check(connection: sqlite3.Connection) -> None:
 def _find(
     connection: sqlite3.Connection, backend: str, keys: Iterable[RunKey], slack: int
 ) -> dict[RunKey, Stored]:
-    """Each query locks the file only while it runs, so a long list never keeps the writer out."""
+    """Look up each run with a query of its own, so that a long list never locks the writer out."""
     found = {}
     for key in keys:
         asked = {"backend": backend, "id": key.id, "started": key.started, "slack": slack}

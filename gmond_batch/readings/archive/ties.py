@@ -22,6 +22,7 @@ class Tie(NamedTuple):
 
 
 def ties(node: Node, reading: NodeReading, held: Sequence[Holding], order: str) -> list[Tie]:
+    """Match a node's cards to its jobs. `order` is the `card_order` setting."""
     if not reading.cards or not held or is_miscounted(node, reading):
         return []
     total = int(node.gpus or 0)
@@ -42,7 +43,7 @@ def ties(node: Node, reading: NodeReading, held: Sequence[Holding], order: str) 
 
 
 def _by_number(numbers: numbering.Numbering, held: Sequence[Holding]) -> list[Tie]:
-    """A card that jobs share, or may share, counts for none of them."""
+    """Match cards by their numbers. A card that jobs share, or may share, counts for none."""
     booked = [number for holding in held for number in holding.cards or ()]
     return [
         Tie(

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Optional
 
 MOST_POINTS = 120
-#: A point is one byte: a share in steps of 1/250, or this.
+#: A point is one byte: a share in steps of 1/250, or this value for a step that was not seen.
 UNSEEN = 255
 _WHOLE = 250
 
 
 class Points:
-    """The last point is still open: its exact mean and its weight let it take more samples."""
+    """One figure's timeline. The last point also has its exact mean and weight, to take more."""
 
     __slots__ = ("last_mean", "last_weight", "points")
 
@@ -48,11 +48,11 @@ class Points:
         self.last_weight /= 2
 
     def shares(self, length: int) -> tuple[Optional[float], ...]:
-        """`length` points, or none at all if none was seen."""
+        """Return `length` shares, or none at all if no step was seen."""
         padded = self.points.ljust(length, bytes([UNSEEN])) if self.points else b""
         return tuple(None if point == UNSEEN else min(point / _WHOLE, 1) for point in padded)
 
 
 def _byte(share: float) -> int:
-    """Any use at all stays above 0."""
+    """Turn a share into a point. Any use at all stays above 0."""
     return min(max(round(share * _WHOLE), 1), _WHOLE) if share > 0 else 0

@@ -13,7 +13,7 @@ from gmond_batch.readings.archive.record import FORMAT
 from gmond_batch.readings.archive.store import RunKey, Stored
 
 PATH = "/archive"
-#: The most runs in one request, and what keeps it under the port's limit of 8 kB.
+#: The most runs in one request, and the most bytes, which keep it under the port's limit of 8 kB.
 MOST_RUNS = 400
 MOST_QUERY_BYTES = 6500
 _RUN = re.compile(r"([0-9a-f_.+]{1,41})-([0-9]{1,12})")
@@ -25,7 +25,7 @@ def query(backend: str, keys: Sequence[RunKey]) -> str:
 
 
 def parse_query(text: str) -> tuple[str, list[RunKey]]:
-    """Raises `ValueError` with what is wrong."""
+    """Read the backend and the runs of a query. Raises `ValueError` with what is wrong."""
     fields = parse_qs(text)
     named = ",".join(fields.get("runs", ())).split(",")
     if len(named) > MOST_RUNS:

@@ -17,7 +17,7 @@ def backup_of(path: Path) -> Path:
 
 
 def content_of(path: Path) -> Optional[bytes]:
-    """A file's bytes: `None` if there is nothing, and no bytes if it is no plain, small file."""
+    """Read a file. `None` if it is missing, and no bytes if it is not a small, regular file."""
     if not os.path.lexists(path):
         return None
     try:

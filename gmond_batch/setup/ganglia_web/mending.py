@@ -54,6 +54,7 @@ def unmended(web: Frontend) -> list[Unmended]:
 
 
 def make(web: Frontend, plan: Plan) -> None:
+    """Plan the edits that are lacking, with a backup of each file."""
     found = unmended(web)
     plan.faults += [file.refusal() for file in found if not file.is_debians]
     mendable = [file for file in found if file.is_debians]
@@ -70,6 +71,7 @@ def make(web: Frontend, plan: Plan) -> None:
 
 
 def undo(web: Frontend, plan: Plan) -> None:
+    """Plan to put the backups back."""
     for shipped in FILES:
         path = web.home / shipped.name
         backup = backup_of(path)

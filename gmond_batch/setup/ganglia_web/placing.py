@@ -20,6 +20,7 @@ _REPORT = re.compile(r"\bbatch_\w+_report\b")
 
 
 def place(web: Frontend, views: Sequence[graphs.View], cluster: str, plan: Plan) -> None:
+    """Plan to write the views and their reports, and to put the overview on the main page."""
     folders = {graphs.REPORTS: web.reports, graphs.VIEWS: web.views}
     wanted = {}
     for name, content in graphs.all_files(views, cluster).items():
