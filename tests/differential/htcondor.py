@@ -32,7 +32,7 @@ REQUESTS = {
     "accounting_group": (0.15, ["capped", "proj1"]),
     "+WallMinutes": (0.15, [10, 20000]),
     "hold": (0.08, ["true"]),
-    "deferral_time": (0.05, [4_000_000_000]),
+    "deferral_time": (0.08, [4_000_000_000, 1_700_000_000]),
     "requirements": (
         0.35,
         [
@@ -114,6 +114,11 @@ class Site(judge.Site):
             for word in ("Machine", "WINDOWS", "RequireGPUs")
         )
 
+    def has_missed_its_time(self, job):
+        schedd, number = job.split("#")
+        is_past = "DeferralTime + DeferralWindow < time()"
+        return "true" in self.lab.run("condor_q", "-name", schedd, number, "-af", is_past).stdout
+
     def attribute(self, job, name):
         schedd, number = job.split("#")
         return self.lab.run("condor_q", "-name", schedd, "-allusers", number, "-af:r", name).stdout
@@ -158,6 +163,8 @@ class Site(judge.Site):
                 faults.append(f"{command} failed: {done.stdout}{done.stderr}")
         if "5" in self.attribute(job, "JobStatus"):
             faults.append("it is still on hold")
+        if self.has_missed_its_time(job):
+            faults.append("its deferral_window is still closed")
         return faults
 
 

@@ -47,7 +47,7 @@ _FINISHED_FACTORY = ("2", "3")
 _JOB_COLUMNS = (
     *("cluster", "proc", "owner", "status", "universe", "account", "name"),
     *("cpus", "gpus", "memory", "cpus_held", "gpus_held", "memory_held", "slot"),
-    *("submitted", "changed", "started", "deferred", "hold_code", "releases", "reason"),
+    *("submitted", "changed", "started", "deferred", "too_late", "hold_code", "releases", "reason"),
     *("nodes", "time_limit", "limits", "autocluster", "copy", "original", "flocked"),
 )
 _FACTORY_COLUMNS = (
@@ -66,6 +66,8 @@ class Facts(NamedTuple):
     #: Whether its own `periodic_release` will end its hold.
     releases: bool = False
     not_before: Optional[int] = None
+    #: The end of its `deferral_window`, from which on it matches no slot.
+    too_late: Optional[int] = None
     is_parallel: bool = False
     #: The schedd's number for the jobs that are alike in all that matching looks at.
     autocluster: str = ""
@@ -90,7 +92,7 @@ class PoolJobs:
         self.copies: dict[str, str] = {}
         #: The machines of this pool on which jobs run.
         self.busy_machines: set[str] = set()
-        self._now = now
+        self.now = now
         self._births = births
         self._facts: dict[Optional[str], Facts] = {}
         #: By serial, where a job says that its copy is. And the serials of the router's copies, by
@@ -111,8 +113,8 @@ class PoolJobs:
         for schedd, row in tables.queue_rows(reply, _JOB_COLUMNS, tally):
             cluster, proc, owner, status, universe, account, name = row[:7]
             cpus, gpus, memory, cpus_held, gpus_held, memory_held, slot = row[7:14]
-            submitted, changed, started, deferred, hold_code, releases, said = row[14:21]
-            nodes, time_limit, limits, autocluster, copy, original, flocked = row[21:]
+            submitted, changed, started, deferred, too_late, hold_code, releases, said = row[14:22]
+            nodes, time_limit, limits, autocluster, copy, original, flocked = row[22:]
             if status in _ENDED:
                 continue
             serial = f"{schedd}#{cluster}.{proc}"
@@ -128,11 +130,11 @@ class PoolJobs:
             if state is JobState.PENDING:
                 # An evicted job keeps its provisioned amounts, so only its request counts.
                 size = sizes[universe, cpus, gpus, memory, nodes]
-                is_deferred = (numbers[deferred] or 0) > self._now
+                is_deferred = (numbers[deferred] or 0) > self.now
                 cause, reason = _why(status, hold_code, texts[said], is_deferred)
                 eligible = max(times[schedd, changed] or 0, queued or 0) or None
                 self._facts[serial] = facts_from[
-                    status, universe, limits, hold_code, releases, deferred, autocluster
+                    status, universe, limits, hold_code, releases, deferred, too_late, autocluster
                 ]
             else:
                 held = cpus_held or cpus, gpus_held or gpus, memory_held or memory
@@ -205,12 +207,13 @@ class PoolJobs:
 
 
 def _facts(values: tuple[str, ...]) -> Facts:
-    status, universe, limits, hold_code, releases, deferred, autocluster = values
+    status, universe, limits, hold_code, releases, deferred, too_late, autocluster = values
     return Facts(
         limits=text(limits) or "",
         hold_code=hold_code if status == _HELD_STATUS else None,
         releases=releases == "1",
         not_before=whole_number(deferred),
+        too_late=whole_number(too_late),
         is_parallel=universe == _PARALLEL,
         autocluster=autocluster if autocluster.isdigit() else "",
     )

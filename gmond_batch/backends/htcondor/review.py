@@ -98,6 +98,10 @@ class Review:
             return False
         return facts.releases or job.serial in self._released[job.queues[0]]
 
+    def is_too_late(self, job: Job) -> bool:
+        end = self.listing.facts_of(job).too_late
+        return end is not None and end <= self.listing.now
+
     def can_grow(self, schedd: str) -> bool:
         return self._is_elastic or not self._configuration.keeps_its_jobs(schedd)
 
@@ -136,9 +140,8 @@ class Review:
             if job.cause is Cause.BROKEN or not self.needs_a_match(job):
                 continue
             causes = by_limits[self._limited_by(job)]
-            if Cause.BROKEN in causes or (
-                too_large[shapes.Size.of(job)] and not self.can_grow(job.queues[0])
-            ):
+            never_fits = too_large[shapes.Size.of(job)] and not self.can_grow(job.queues[0])
+            if Cause.BROKEN in causes or never_fits or self.is_too_late(job):
                 found[position] = job._replace(cause=Cause.BROKEN)
             elif causes and job.cause is Cause.CAPACITY:
                 found[position] = job._replace(cause=Cause.POLICY)

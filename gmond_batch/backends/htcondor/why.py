@@ -31,6 +31,7 @@ _REQUEST_COLUMNS = (
     *(f"real({name})" for name in requirements.CARD_BOUNDS),
 )
 _MOST_NAMED = 3
+_MONTH = 30 * 86400
 _REQUIRE_GPUS = "its require_gpus"
 
 _Hosts = Sequence[tuple[Slot, Host]]
@@ -56,6 +57,8 @@ class Inquiry:
         if not self._review.needs_a_match(job):
             rest = () if found else ("what its schedd, or the site that it goes to, demands",)
             return Evidence(findings=tuple(found), unweighed=rest)
+        if self._review.is_too_late(job):
+            found.append(self._missed_start())
         limits = self._review.limits_on(job)
         found += [each for each in limits if not found or each.cause is Cause.BROKEN]
         matched = self._matching()
@@ -67,6 +70,8 @@ class Inquiry:
             found += _mismatch(analysed)
             weighed = set(map(_in_words, analysed.unmet))
             unweighed = tuple(phrase for phrase in unweighed if phrase not in weighed)
+        if self._facts.too_late and job.cause is not Cause.HELD:
+            unweighed += ("whether its deferral_window lasts that long",)
         if self._review.may_not_be_offered(job):
             unweighed += ("its owner's other jobs, which its schedd may offer instead",)
         # The negotiator marks only one of several alike jobs, and the mark may be old.
@@ -129,6 +134,18 @@ class Inquiry:
             yield Finding(
                 Cause.HELD, meaning, (text,), wait="for that time", until=facts.not_before
             )
+
+    def _missed_start(self) -> Finding:
+        end = words.moment(self._facts.too_late or 0, self._now)
+        window = str(int(self._now - (self._facts.not_before or 0)) + _MONTH)
+        widen = ("condor_qedit", "-name", self._schedd, JOBS, "DeferralWindow", window)
+        return Finding(
+            Cause.BROKEN,
+            "it has missed its start time",
+            (f"It had to start by {end}, when its deferral_window closed.",),
+            (Remedy("Let it start late", widen),),
+            proof=Proof.SCHEDULER,
+        )
 
     def _matching(self) -> Evidence:
         """Weigh the job's size against the slots of the machines that meet its requirements."""

@@ -103,6 +103,14 @@ def test_a_hold_that_a_periodic_release_ends_is_not_broken(pool):
     assert [causes[job] for job in jobs] == ["broken", "held", "held"]
 
 
+def test_a_job_that_missed_its_time_starts_once_the_advice_is_followed(pool):
+    job = pool.submit("head", "user1", deferral_time=1_700_000_000)
+    pool.shows({"pending_broken": 1})
+    (command,) = why(pool, f"head.lab#{job}")["commands"]
+    pool.lab.run("sh", "-c", command, user="user1")
+    pool.shows({"jobs_running": 1})
+
+
 def test_a_schedd_that_runs_all_that_it_may(pool):
     job = pool.submit("sub2", "user1", count=4)
     pool.shows({"jobs_running": 2, "pending_policy": 2})
