@@ -51,6 +51,21 @@ class Causes:
         return self._causes.get((run.id, run.task, run.indices, run.user)) if is_pending else None
 
 
+def servers(listed: Iterable[Job], task_id: str) -> dict[tuple[str, str], str]:
+    """Return the server that numbered each job, where several count on their own, as schedds do.
+
+    A running job is found by its id and a host, and a broken one by its id and an empty text.
+    """
+    found = {}
+    for job in listed:
+        if server := (job.serial or "").rpartition("#")[0]:
+            label = task_id.format(id=job.id, task=job.task) if job.task else job.id
+            found.update({(label, host): server for host in job.hosts})
+            if job.cause is Cause.BROKEN:
+                found[job.id, ""] = server
+    return found
+
+
 def narrowed(snapshot: Snapshot, wanted: JobFilter, *, only_waiting: bool) -> Snapshot:
     """Drop the jobs of a poll that cannot be listed, which spares making a record of each."""
     jobs = snapshot.jobs

@@ -13,6 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
 from gmond_batch.answers.job import ending
+from gmond_batch.answers.job.record import server_of
 from gmond_batch.metrics.catalogue import COLOURS
 from gmond_batch.metrics.stat import Colour
 from gmond_batch.metrics.topics.gpus import ANY
@@ -57,6 +58,7 @@ def install(environment: Environment) -> None:
         kind_of=lambda concern: data.KINDS[type(concern)],
         phrases=phrases,
         sentences=sentences,
+        server_of=server_of,
         shapes=shapes,
         total_words=totals,
         waste_words=present,

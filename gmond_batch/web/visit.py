@@ -10,6 +10,7 @@ from typing import Callable, Optional, TypeVar
 from flask import g
 from werkzeug.exceptions import Forbidden
 
+from gmond_batch.answers import sifting
 from gmond_batch.answers.nodes import NodeList, Request, nodes_of
 from gmond_batch.answers.status import Status, status_of
 from gmond_batch.backends import Backend
@@ -99,6 +100,13 @@ class Visit:
         return self._poll.answers.get(
             (self.sight, "names"), lambda: frozenset(n.name for n in self.snapshot().nodes or ())
         )
+
+    def server_of(self, job_id: str, host: str) -> str:
+        """Return the server of a job on this host, or with no host of a broken job, or nothing."""
+        servers = self.work_out(
+            "servers", lambda backend: sifting.servers(self.snapshot().jobs or (), backend.task_id)
+        )
+        return servers.get((job_id, host), "")
 
     def host_graphs(self, node: str, since: float, until: Optional[float] = None) -> Optional[str]:
         """Return the address of a node's graphs for a period, if ganglia-web's is known."""

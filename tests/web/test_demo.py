@@ -72,3 +72,17 @@ def test_each_part_of_a_bar_has_a_word():
     assert set(queues.xpath(".//rect/@class")) == set(queues.xpath(".//li/@class"))
     [memory] = page(visitor.get("/node/node005")).xpath("//*[@id='memory']/ul")
     assert words(memory) == "0 MiB used 0 MiB free 62.5 GiB withheld"
+
+
+def test_a_link_tells_apart_the_jobs_of_two_schedds_that_have_one_id():
+    visitor = visitor_of("htcondor", "admin1")
+
+    def summaries(url, label):
+        links = page(visitor.get(url)).xpath("//main//a[. = $id]/@href", id=label)
+        jobs = [page(visitor.get(link)) for link in links if link.startswith("/job/")]
+        return " ".join(words(job.get_element_by_id("summary")) for job in jobs)
+
+    assert "It asks for 64 CPUs" in summaries("/", "4")
+    assert "broken" in summaries("/jobs?state=broken", "4.0")
+    for url in ("/nodes", "/node/gpu1.lab", "/jobs?state=running"):
+        assert "is running on gpu1.lab" in summaries(url, "4.0")

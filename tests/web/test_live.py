@@ -139,6 +139,8 @@ def test_behind_apache(scene, browser):
         assert (is_shown(browser, scene.holder), is_shown(browser, scene.secret)) == (True, False)
         arrive(browser, "admin1")
         assert is_shown(browser, scene.secret)
+        browser.search(f"gpu#{scene.holder}")  # A link to a job of HTCondor has this form.
+        assert browser.text("h1") == f"Job {scene.holder} running"
 
 
 def test_behind_apache_with_private_data(scene, browser):
