@@ -83,7 +83,7 @@ class GridEngine(Backend):
         return Privacy() if is_public else Privacy(history=True, setting="common/accounting's mode")
 
     def drain_command(self, host: str, reason: str) -> list[str]:
-        """Grid Engine keeps no reason."""
+        """Disable all of a host's queue instances. Grid Engine keeps no reason for that."""
         return ["qmod", "-d", f"*@{host}"]
 
     def history(self, query: HistoryQuery) -> History:
@@ -171,11 +171,17 @@ class GridEngine(Backend):
         return Inquiry(self.runner, self._command, self._review, job, snapshot).evidence()
 
     def likeness(self, job: Job, snapshot: Snapshot) -> Hashable:
-        """The tasks of an array share its requests, but each can have a hold or an error."""
+        """Group an array's tasks that simply wait.
+
+        The tasks of an array share its requests, but each can have a hold or an error.
+        """
         return job.id, job.reason == "qw" or (job.task, job.indices)
 
     def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
-        """A command on a whole array would also act on the tasks that have another answer."""
+        """Name only the tasks that an answer is about, unless that is all of them.
+
+        A command on a whole array would also act on the tasks that have another answer.
+        """
         if whole or records[0].reason == "qw":
             return [records[0].id]
         spans = [span for job in records for span in (job.task or job.indices or "").split(",")]
@@ -251,7 +257,10 @@ class GridEngine(Backend):
         return dataclasses.replace(snapshot, queues=listed, version=version)
 
     def _unless_filtered(self, snapshot: Snapshot, found: Sequence[hosts.ExecHost]) -> Snapshot:
-        """An sge_qstat file adds options to every qstat and none to qhost, so compare the two."""
+        """Drop the jobs and the queues if an sge_qstat file hides a queue from qstat.
+
+        An sge_qstat file adds options to every qstat and none to qhost, so compare the two.
+        """
         unlisted = {instance.queue for host in found for instance in host.instances}
         unlisted -= {queue.name for queue in snapshot.queues}
         if not unlisted:
@@ -270,7 +279,7 @@ class GridEngine(Backend):
         return Command(name, [self._program(program), *arguments], self._env)
 
     def _program(self, name: str) -> str:
-        """Prefer the cell's own binaries: qmaster refuses a client of another version."""
+        """Find a program, in the cell's own `bin` first: qmaster refuses another version's."""
         if self.settings.sgeroot and not self.settings.qstat and not self.settings.path:
             machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine, "")
             root = glob.escape(self.settings.sgeroot)
@@ -280,6 +289,6 @@ class GridEngine(Backend):
         return name
 
     def _common(self, name: str) -> str:
-        """Return the path of a file in the cell's `common`. Debian's wrappers have this root."""
+        """Return the path of a file in the cell's `common`. The default root is Debian's."""
         root = self.settings.sgeroot or self.runner.variable("SGE_ROOT") or "/var/lib/gridengine"
         return f"{root}/{self.runner.variable('SGE_CELL') or 'default'}/common/{name}"

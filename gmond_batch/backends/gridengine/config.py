@@ -82,7 +82,7 @@ class HostLimits(NamedTuple):
 
 
 def number(text: str) -> float:
-    """An amount as people may type it: a small suffix is decimal, a capital one binary."""
+    """Read an amount such as `4k` or `4K`. A small suffix is decimal, and a capital one binary."""
     if text.upper() in ("FALSE", "TRUE"):  # `-l gpu` is `gpu=TRUE`.
         return int(text.upper() == "TRUE")
     match = _NUMBER.fullmatch(_QUALIFIER.sub("", text).strip())
@@ -101,7 +101,7 @@ def signed(text: str) -> float:
 
 
 def requested(text: str) -> float:
-    """A job's amount of a consumable. Of an RSMAP it may ask for several kinds: `1(a*)&2(b*)`."""
+    """Read a job's amount of a consumable. Of an RSMAP it may ask for several: `1(a*)&2(b*)`."""
     return sum(map(number, _BRACKETS.sub("", text).split("&")))
 
 

@@ -20,7 +20,7 @@ class Left(NamedTuple):
     """The GPUs that a job could get in a queue instance: the least that any level has left."""
 
     amount: float
-    #: Whether that is the instance's own figure. If not, its own is hidden.
+    #: Whether that is what the instance itself has left. If not, a tighter level hides its figure.
     is_own: bool
 
 
@@ -136,6 +136,7 @@ def with_global(snapshot: Snapshot, total: float, left: float) -> Snapshot:
 
 
 def _sum(amounts: Iterable[Optional[float]]) -> Optional[float]:
+    """Add up amounts. The sum is unknown if one of them is."""
     total: float = 0
     for amount in amounts:
         if amount is None:

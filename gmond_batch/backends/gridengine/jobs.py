@@ -49,7 +49,7 @@ _PREDECESSOR = re.compile("<(?:ad_)?predecessor_jobs>([0-9]+)")
 
 
 class Reshaped(ReplyError):
-    """The rows are not one for each job."""
+    """qstat does not print one row for each job, as under `-f` or `-g t` in an sge_qstat file."""
 
 
 def parse(
@@ -63,9 +63,9 @@ def parse(
     in_full: Optional[str] = None,
     asks: Optional[Asks] = None,
 ) -> list[Job]:
-    """With `brief`, only the job of the number `in_full` gets its name, time limit and memory.
+    """Read `qstat -r -xml` as jobs, and note the pending jobs' requests in `asks`.
 
-    The pending jobs' requests are noted in `asks`.
+    With `brief`, only the job of the number `in_full` gets its name, time limit and memory.
     """
     rows = markup(pieces, "job_info", "job_list", "qstat")
     usual = _Reader(queues, hosts, gpu, asks, brief)
@@ -270,7 +270,7 @@ def _state(letters: str) -> tuple[JobState, Optional[Cause], str]:
 
 
 def _reason(letters: str, row: str) -> str:
-    """A dependency has the letters of a hold, so the jobs that it waits for are added."""
+    """Return a pending job's state letters. For a dependency, add the jobs that it waits for."""
     awaited = _PREDECESSOR.findall(row) if "h" in letters else ()
     return f"{letters} (predecessor_jobs {','.join(awaited)})" if awaited else letters
 
@@ -286,5 +286,5 @@ def _instance(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def xml_time(text: Optional[str]) -> Optional[int]:
-    """qstat runs with TZ=UTC. Newer versions add fractions of a second."""
+    """Read a time of qstat, which runs with TZ=UTC. Newer versions add fractions of a second."""
     return int(datetime.fromisoformat(text[:19] + "+00:00").timestamp()) if text else None

@@ -42,7 +42,7 @@ def read(show: Callable[[str, str], bytes], queues: Sequence[Queue]) -> list[Que
 
 
 def copied(source: Optional[Queue], queue: Queue) -> Queue:
-    """A queue with the limits that `read` gave an earlier copy of it, if there is one."""
+    """Give a queue the limits and the settings that were read earlier for `source`."""
     if source is None:
         return queue
     return dataclasses.replace(queue, limits=source.limits, attributes=source.attributes)
@@ -96,5 +96,5 @@ def _span(
 
 
 def _own(text: str) -> str:
-    """The keyword that a value may be, without the exceptions for some hosts."""
+    """Return a setting's general value in lower case, without its exceptions for some hosts."""
     return text.partition(",")[0].lower()

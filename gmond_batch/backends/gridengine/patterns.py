@@ -11,7 +11,7 @@ _TOKEN = re.compile(r"[()!&|]|(?:\[[^\]]*\]|[^()!&|\s])+")
 
 
 def admits(queue: Queue, request: str) -> bool:
-    """A request is `queue` or `queue@host`. Either may be a pattern."""
+    """Whether a queue fits a request, which is `queue` or `queue@host`, each maybe a pattern."""
     name, _, host = request.partition("@")
     if not matches(queue.name, name or "*"):
         return False
@@ -22,6 +22,7 @@ def admits(queue: Queue, request: str) -> bool:
 
 
 def matches(name: str, pattern: str) -> bool:
+    """Whether a name fits a pattern such as `a*|(b*&!b1)`."""
     # Whether an earlier alternative matched, whether this one does so far, and a pending `!`.
     earlier, current, negated = False, True, False
     outer: list[tuple[bool, bool, bool]] = []

@@ -32,7 +32,7 @@ class Complexes(NamedTuple):
 
 
 class Configuration:
-    """`command(name, *arguments)` makes a command of qconf."""
+    """Caches what qconf says. `command(name, *arguments)` makes a command of qconf."""
 
     def __init__(self, backend: Backend, command: Callable[..., Command]) -> None:
         self._runner = backend.runner
@@ -50,7 +50,7 @@ class Configuration:
         #: The consumable that the hosts were last read for, and the queues.
         self._hosts_gpu: Optional[Consumable] = None
         self._queues_gpu: Optional[Consumable] = None
-        #: The surprises that a fresh look did not remove, such as a reservation's.
+        #: The disagreements that asking qconf again did not remove, such as a reservation's.
         self._explained: _Surprises = set()
         #: The hosts that qconf would not show at the last reading.
         self._refused: list[str] = []
@@ -94,7 +94,7 @@ class Configuration:
         return self._rules.get(queues, max_age=RETRY if is_new else None)
 
     def with_limits(self, queues: Sequence[Queue]) -> list[Queue]:
-        """The queues. Their `limits` stay `None` if those cannot be read."""
+        """Add their limits to the queues. Those stay `None` if they cannot be read."""
         is_new = any(queue.name not in (self._limits.value or {}) for queue in queues)
         known = self._limits.get(queues, max_age=0 if is_new else None) or {}
         return [limits.copied(known.get(queue.name), queue) for queue in queues]

@@ -42,7 +42,9 @@ def parse(pieces: Iterable[bytes], hosts: Sequence[ExecHost], tally: Tally) -> l
 
 
 def _slots(text: str) -> int:
-    """A queue whose slots were lowered under its jobs has fewer than none available.
+    """Read a count of slots, with 0 for a negative one.
+
+    A queue whose slots were lowered under its jobs has fewer than none available.
 
     Open Cluster Scheduler 9.1 prints that as an unsigned number, such as 4294967288.
     """

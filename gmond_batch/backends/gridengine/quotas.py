@@ -226,7 +226,10 @@ def _whom(quota: Quota) -> str:
 
 
 def _is_of(quota: Quota, use: Use) -> bool:
-    """A rule for `{*}` is listed once for each match. qquota may drop a host's domain."""
+    """Whether a line of qquota is about this quota.
+
+    A rule for `{*}` is listed once for each match. qquota may drop a host's domain.
+    """
     return all(
         owner == use.filters[name] or owner.startswith(f"{use.filters[name]}.")
         for name, owner in quota.owners.items()

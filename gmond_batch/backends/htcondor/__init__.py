@@ -132,7 +132,10 @@ class HtCondor(Backend):
         return Inquiry(self.runner, self._review, job, snapshot.taken).evidence()
 
     def likeness(self, job: Job, snapshot: Snapshot) -> Optional[Hashable]:
-        """The schedd gives one number to the jobs that are alike in all that matching looks at."""
+        """Group the jobs that have one autocluster.
+
+        The schedd gives one number to the jobs that are alike in all that matching looks at.
+        """
         facts = self._review.listing.facts_of(job) if self._review else None
         if facts is None or not facts.autocluster or not job.cpus:
             return None
@@ -145,7 +148,7 @@ class HtCondor(Backend):
         return "HTCondor takes users by their priority, which condor_userprio shows."
 
     def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
-        """A factory has no name but that of its whole cluster."""
+        """Spell the jobs' ids. A factory's unmade jobs go by the number of their cluster."""
         if (whole and len(records) > 1) or any(map(jobs.is_unmade, records)):
             return [records[0].id]
         return [f"{job.id}.{job.task}" for job in records]
@@ -178,7 +181,10 @@ class HtCondor(Backend):
         schedds: Sequence[daemons.Daemon],
         tallies: Mapping[str, Tally],
     ) -> Optional[Error]:
-        """Fill the listing. Return why it is not whole: condor_q lists the schedds that answer."""
+        """Fill the listing, and return why it is not whole, if it is not.
+
+        condor_q lists the jobs of the schedds that answer, even if others fail.
+        """
         if not schedds:
             return ReplyError(f"the collector knows no schedd; {_RESTARTED}")
         try:
@@ -194,7 +200,9 @@ class HtCondor(Backend):
         return None
 
     def _factories_of(self, schedd: str, tally: Tally) -> list[Job]:
-        """`-global` skips a schedd that lists no job, which may be dead or have a factory.
+        """Ask one schedd for its factories.
+
+        `-global` skips a schedd that lists no job, which may be dead or have a factory.
 
         So does condor_q with several names, hence a process for each.
         """

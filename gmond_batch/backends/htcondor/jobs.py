@@ -107,7 +107,10 @@ class PoolJobs:
         return self.facts_of(job).limits
 
     def add_jobs(self, reply: Reply, tally: Tally) -> None:
-        """No value makes a row unreadable: enough such rows from one user would cost the poll."""
+        """Read the jobs of condor_q's reply.
+
+        No value makes a row unreadable: enough such rows from one user would cost the poll.
+        """
         sizes, numbers, texts, hosts_of = Memo(_size), Memo(whole_number), Memo(text), Memo(_hosts)
         times, facts_from = Memo(self._time), Memo(_facts)
         for schedd, row in tables.queue_rows(reply, _JOB_COLUMNS, tally):
@@ -201,7 +204,7 @@ class PoolJobs:
                 self.copies[serial] = copy
 
     def _time(self, given: tuple[str, str]) -> Optional[int]:
-        """A user can edit a job's times. One from before its queue was made is not believed."""
+        """Read a job's time. Users can edit it, so one from before its queue began is dropped."""
         time = whole_number(given[1])
         return time if time and time >= (self._births.get(given[0]) or 0) else None
 
@@ -227,7 +230,7 @@ def parse_factories(reply: Reply, tally: Tally) -> Iterator[Job]:
 
 
 def is_unmade(job: Job) -> bool:
-    """Whether a record stands for jobs that a factory has yet to make: its serial has no proc."""
+    """Whether a record stands for jobs that a factory has yet to make. Its serial has no "."."""
     return "." not in (job.serial or "").rpartition("#")[2]
 
 
@@ -289,7 +292,10 @@ def _why(
 
 
 def _size(values: tuple[str, ...]) -> _Size:
-    """A request that depends on the machine has no value: it counts as 1 CPU and no GPU."""
+    """Work out a job's size from its universe, CPUs, GPUs, memory and number of machines.
+
+    A request that depends on the machine has no value: it counts as 1 CPU and no GPU.
+    """
     universe, (cpus, gpus, megabytes, machine_count) = values[0], map(number, values[1:])
     if universe in _SLOTLESS:
         return _Size(0, 0, None, None)

@@ -169,7 +169,7 @@ class OpenPbs(Backend):
         return why.evidence(case, reserved or ())
 
     def job_names(self, records: Sequence[Job], whole: bool) -> list[str]:
-        """Holds and limits belong to a whole array."""
+        """Name the job, or its whole array, since holds and limits belong to that."""
         number = records[0].id
         return [f"{number}[]" if number in self._arrays else number]
 
@@ -219,7 +219,7 @@ def _qstat(name: str, *arguments: str) -> Command:
 
 
 def _is_reservation(queue: Record) -> bool:
-    """The name is not enough: a site may call a queue M60. A reservation's lists its users."""
+    """Whether a queue is a reservation's. Its name alone is no proof: a site may call one M60."""
     marks = {"acl_user_enable", "acl_users", "resources_available.ncpus"}
     return bool(re.fullmatch(r"[RSM][0-9]+", queue.name) and marks & queue.attributes.keys())
 

@@ -42,7 +42,7 @@ HELD: causes.Table = [
 
 
 class Reader:
-    """With `with_usage`, running jobs get their `placements` and `cpu_use`."""
+    """Reads qstat's records as jobs. With `with_usage`, it adds `placements` and `cpu_use`."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Reader:
     ) -> None:
         #: The numbers of the arrays.
         self.arrays: set[str] = set()
-        #: How many the jobs are in the server's totals, where an array stands for its queued part.
+        #: How many jobs these are by the server's count, which has one for an array's queued part.
         self.entries = 0
         self.review = Review(shapes.Ask.of)
         self.times = optional(times.epoch)
@@ -102,7 +102,10 @@ class Reader:
             self._add_array(number, values)
 
     def _add_array(self, number: str, values: Mapping[str, str]) -> None:
-        """The array's own state says only whether its queued subjobs are held."""
+        """Add a job for each state of an array's subjobs.
+
+        The array's own state says only whether its queued subjobs are held.
+        """
         counts = self._array_counts[values["array_state_count"]]
         # Held and waiting subjobs are in no column.
         submitted = self._array_sizes[values.get("array_indices_submitted")]
@@ -177,7 +180,10 @@ class Reader:
         )
 
     def _planned_start(self, estimate: Optional[str]) -> Optional[int]:
-        """An estimate stays after its time, and lies years ahead behind a job without walltime."""
+        """Read the scheduler's estimate of a start, if it can still be believed.
+
+        An estimate stays after its time, and lies years ahead behind a job without walltime.
+        """
         start = self.times[estimate]
         return start if start and self._now < start < self._now + HORIZON else None
 
@@ -189,7 +195,10 @@ class Reader:
         return tuple(dict.fromkeys(self._host_of.get(name, name) for name in names))
 
     def _placements(self, exec_vnode: str) -> tuple[Placement, ...]:
-        """The node's cgroup hook picks the cards, so the server knows only how many."""
+        """Count a job's GPUs on each host.
+
+        The node's cgroup hook picks the cards, so the server knows only how many.
+        """
         resource = self._gpu_key.partition(".")[2]
         gpus: dict[str, int] = {}
         for share in exec_vnode.split("+"):

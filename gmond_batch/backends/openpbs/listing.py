@@ -49,6 +49,8 @@ _DETAILS = (
 
 
 class Format:
+    """Reads `qstat -f -w`, and picks only the attributes that are needed."""
+
     def __init__(
         self, gpu_resource: str, *, with_details: bool = True, only: Sequence[str] = ()
     ) -> None:
@@ -78,7 +80,7 @@ class Format:
             yield from self._records(rest)
 
     def redact(self, reply: bytes) -> bytes:
-        """Only what `records` reads: a command line may run over lines of any shape."""
+        """Keep only what `records` reads, since a command line may run over lines of any shape."""
         if not reply.strip():
             return reply
         if not reply.lstrip().startswith(_HEADING.encode()):

@@ -77,7 +77,10 @@ def vnode(record: Record, gpu_resource: str) -> Vnode:
 
 
 def hosts(vnodes: Iterable[Vnode], *, in_utc: bool = False) -> list[Node]:
-    """Without `in_utc` the zone of the vnodes' times is not known, and they are left out."""
+    """Join the vnodes of each host into one node.
+
+    Without `in_utc` the zone of the vnodes' times is not known, and they are left out.
+    """
     grouped = defaultdict(list)
     for each in vnodes:
         grouped[each.host].append(each)

@@ -38,7 +38,10 @@ class _Run(NamedTuple):
 
 
 class Subjobs:
-    """`ask` gives the records of some subjobs by their full ids, and for `7[]` all of an array."""
+    """Remembers what the server has said of running and suspended subjobs.
+
+    `ask` gives the records of some subjobs by their full ids, and for `7[]` all of an array.
+    """
 
     def __init__(
         self, ask: Callable[[Sequence[str]], Iterable[Record]], clock: Callable[[], float]
@@ -58,7 +61,7 @@ class Subjobs:
         each_running: bool = True,
         with_usage: bool = False,
     ) -> list[Job]:
-        """The jobs, with suspended subjobs apart. With `each_running`, so is each that runs."""
+        """Give suspended subjobs their own record, and with `each_running` each running one."""
         if not reader.arrays:
             return list(jobs)
         placed = {k: v for k, v in _placed(vnodes).items() if job_id(k)[0] in reader.arrays}
@@ -93,6 +96,7 @@ class Subjobs:
         reader: Reader,
         with_usage: bool,
     ) -> None:
+        """Ask the server about new subjobs, and about arrays that may have suspended ones."""
         # One that has moved was requeued, and has a new start.
         self._known = {
             name: run
@@ -157,7 +161,10 @@ def _absent(jobs: Iterable[Job], placed: Iterable[str], reader: Reader) -> Count
 
 
 def _each_subjob(array: Job, runs: dict[str, _Run]) -> Iterator[Job]:
-    """The array's own count stands, since the nodes were asked at another instant."""
+    """Yield a job for each running subjob of an array.
+
+    The array's own count stands, since the nodes were asked at another instant.
+    """
     for index in sorted(runs, key=int)[: array.tasks]:
         run = runs[index]
         yield array._replace(

@@ -26,14 +26,14 @@ class Causes:
         self._comments = Memo(partial(from_comment, table))
 
     def of(self, queue_name: str, comment: Optional[str], *, throttled: bool = False) -> Cause:
-        """The cause for a job in state Q. `throttled` is by its array's own limit."""
+        """Return the cause for a job in state Q. `throttled` means that its array's limit binds."""
         cause = self._comments[comment] or Cause.CAPACITY
         if cause is Cause.CAPACITY and (throttled or queue_name in self._idle_queues):
             return Cause.POLICY
         return cause
 
     def reason(self, job: Mapping[str, str]) -> Optional[str]:
-        """A pending job's comment. Without one, the attribute that holds it back says most."""
+        """Return a pending job's comment, or else the attribute that holds it back."""
         comment = self._reasons[job.get("comment")]
         # A job that is held keeps the scheduler's last comment, which then no longer applies.
         if job["job_state"] not in ("H", "W") or (comment and not comment.startswith("Not Run")):

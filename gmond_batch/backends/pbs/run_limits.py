@@ -167,7 +167,11 @@ def _rules(settings: Mapping[str, str], queue: Optional[str]) -> Iterator[_Rule]
 
 
 def _allowance(rule: _Rule, name: Optional[str], is_blamed: bool) -> Optional[str]:
-    """An entry that names the owner overrides the generic one, so an unknown owner has neither."""
+    """Return the amount that a rule allows an owner, if it is known.
+
+    An entry that names the owner overrides the generic one, so for an unknown owner neither is
+    sure.
+    """
     if name in rule.entries:
         return rule.entries[name or ""]
     if name is None and not is_blamed and rule.entries.keys() - {"PBS_GENERIC", "PBS_ALL"}:
@@ -182,6 +186,7 @@ def _whom(kind: str, name: Optional[str]) -> str:
 
 
 def _is_blamed(rule: _Rule, comment: str) -> bool:
+    """Whether the scheduler's comment blames this rule."""
     said = set(re.findall(r"[\w-]+", comment.replace("per-", "")))
     kind = next((letter for letter, word in _KINDS.items() if word in said), "o")
     return (

@@ -1,4 +1,4 @@
-"""The server's own record, and what it tells about a job list that came with exit status 0."""
+"""The server's own record, and whether its counts show that a list of jobs is incomplete."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def host(server: Record) -> str:
 
 
 def privacy(read_server: Callable[[], Record]) -> Privacy:
-    """Tell what the server hides. Its lists of who may ask at all are not ours to apply."""
+    """Tell what the server hides. With a list of users who may ask at all, that is everything."""
     try:
         server = read_server()
     except Error:
@@ -62,7 +62,7 @@ def _hides_jobs(server: Record) -> bool:
 
 
 def node_list(reply: Reply, listed: Iterable[Record]) -> Iterator[Record]:
-    """The records of pbsnodes's reply. It takes a server without nodes for an error."""
+    """Yield the records of pbsnodes, which reports a server without nodes as an error."""
     empty = True
     try:
         for record in listed:
@@ -77,7 +77,10 @@ def node_list(reply: Reply, listed: Iterable[Record]) -> Iterator[Record]:
 
 
 def check_queues(queues: Sequence[Record], server: Record) -> None:
-    """No output is also how qstat says that there is no queue, but then there is no job either."""
+    """Refuse an empty list of queues if the server has jobs.
+
+    qstat prints nothing both for a server without queues and for a reply that was lost.
+    """
     if not queues and _total(server):
         raise ReplyError("qstat listed no queue, although the server has jobs")
 
@@ -133,13 +136,13 @@ def _state_count(record: Record) -> str:
 
 
 def _unfinished(record: Record) -> int:
-    """Both counters can drift, so this is the lesser."""
+    """Count unfinished jobs by the lesser of two counters, since both can drift."""
     total = _total(record)
     by_state = sum(map(int, _UNFINISHED.findall(_state_count(record))))
     return by_state if total is None else min(by_state, total)
 
 
 def _total(record: Record) -> Optional[int]:
-    """This includes finished jobs."""
+    """Read `total_jobs`, which includes finished jobs."""
     text = record.attributes.get("total_jobs", "")
     return int(text) if re.fullmatch("[0-9]{1,12}", text) else None

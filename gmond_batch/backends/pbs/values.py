@@ -39,7 +39,7 @@ def integer(text: str) -> int:
 
 
 def epoch(text: Optional[str]) -> Optional[int]:
-    """A time in seconds, or `None` if it is absent or unreadable. Few jobs share one."""
+    """Read a time in epoch seconds, or return `None` if it is absent or unreadable."""
     return int(text) if text and text.isdecimal() and len(text) <= 11 else None
 
 
@@ -73,5 +73,5 @@ def cpu_use(job: Mapping[str, str]) -> Optional[CpuUse]:
 
 
 def optional(parse: Callable[[str], V]) -> Memo[Optional[str], Optional[V]]:
-    """`or_none`, once for each distinct text."""
+    """Cache `or_none(parse, text)` for each distinct text."""
     return Memo(partial(or_none, parse))

@@ -139,7 +139,7 @@ class Reader:
 
 
 def is_beyond_array_limit(task: Optional[str], job: Mapping[str, str]) -> bool:
-    """Beyond an array's `%N` limit the hold is "l", or before Torque 6 has no type."""
+    """Whether its array's `%N` holds a job. That hold is "l", or before Torque 6 has no type."""
     return bool(task) and job["job_state"] == "H" and job.get("Hold_Types", "") in ("l", "")
 
 

@@ -43,7 +43,7 @@ class Bridged:
         return self._part("queues")
 
     def jobs(self, *, with_usage: bool = True) -> Iterator[Record]:
-        """The bridge always prints the jobs' usage."""
+        """Yield the jobs, always with their usage, since the bridge prints that anyway."""
         return self._part("jobs")
 
     def job(self, job_id: str) -> Iterator[Record]:
