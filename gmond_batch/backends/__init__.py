@@ -58,11 +58,12 @@ def telltales() -> str:
 
 def recordings(settings: Settings) -> Optional[dict[str, recording.Recording]]:
     """Open the recordings that the settings name. Return `None` if they name none."""
-    if not settings.replay and not settings.demo:
+    if not settings.is_recorded:
         return None
     found = recording.find(Path(settings.replay) if settings.replay else recording.DEMO)
-    for name in found.keys() - BACKENDS.keys():
-        raise SettingError(f"the recording is of {name!r}, which is no backend of this release")
+    for name in found:
+        if name not in BACKENDS:
+            raise SettingError(f"the recording is of {name!r}, which is no backend of this release")
     for name in settings.backends:
         if name not in found:
             raise SettingError(f"the recording has no {name}, only {', '.join(found)}")
@@ -95,7 +96,8 @@ def in_use(settings: Settings) -> dict[str, str]:
     runner = Live(settings)
     standings = {name: probes.standing(name, runner) for name in found}
     configured = [name for name in found if standings[name] is not probes.Standing.NOT_CONFIGURED]
-    return {name: found[name] for name in sorted(configured or found, key=standings.__getitem__)}
+    in_order = sorted(configured or found, key=lambda name: standings[name])
+    return {name: found[name] for name in in_order}
 
 
 def with_detected(settings: Settings, tell: Callable[[str], None]) -> Settings:

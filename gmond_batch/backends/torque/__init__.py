@@ -113,7 +113,7 @@ class Torque(Backend):
         return why.evidence(case, has_maui=self.settings.reads_maui)
 
     def likeness(self, job: Job, snapshot: Snapshot) -> Hashable:
-        """The elements of an array share its request."""
+        """Group the elements of an array, which share its request."""
         return job.id, job.queues, job.cpus, job.gpus, job.memory, job.node_count
 
     def _cluster(self, snapshot: Snapshot) -> shapes.Cluster:

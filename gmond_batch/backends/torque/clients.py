@@ -25,7 +25,7 @@ _MEMBER = re.compile(f"<([^>/]{{1,200}})>([^{END}]*)")
 
 
 class Clients:
-    """`running` ends the commands whose replies are not read to their end."""
+    """Asks through qstat and pbsnodes. `running` ends each command that is not read to its end."""
 
     def __init__(self, runner: Runner, host: str, running: ExitStack) -> None:
         self._runner = runner
@@ -94,7 +94,7 @@ def job_records(pieces: Iterable[bytes], *, with_usage: bool = True) -> Iterator
 # Alike jobs, such as an array's, come in a row. A larger cache would only cost memory.
 @lru_cache(maxsize=256)
 def _members(group: str, inside: str) -> list[tuple[str, str]]:
-    """Each under a name such as "Resource_List.mem"."""
+    """List a group's resources, each under a name such as "Resource_List.mem"."""
     return _MEMBER.findall(inside.replace("<", f"<{group}."))
 
 
