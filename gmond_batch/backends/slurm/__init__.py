@@ -161,7 +161,7 @@ class Slurm(Backend):
         return remedies.job_names(records, whole, self._listed.jobs)
 
     def _explainer(self, snapshot: Snapshot) -> Explainer:
-        """The answers about the jobs of one Snapshot share their queries."""
+        """Return the one explainer of a Snapshot, so that its answers share their queries."""
         from gmond_batch.backends.slurm.why import explainer, inquiry  # Not for a collector.
 
         if self._explaining is None or self._explaining.snapshot is not snapshot:
@@ -274,7 +274,10 @@ class Slurm(Backend):
         return broken.mark(listing, site, accounting, snapshot.taken)
 
     def _with_reservations(self, snapshot: Snapshot, scope: Scope) -> Snapshot:
-        """Most polls ask only while some node is reserved, and seldom while that stays so."""
+        """Add the reservations, and what they withhold of each node.
+
+        Most polls ask only while some node is reserved, and seldom while that stays so.
+        """
         nodes = snapshot.nodes or ()
         withheld = {node.name for node in nodes if node.withheld}
         changed, self._withheld_hosts = withheld != self._withheld_hosts, withheld
@@ -387,6 +390,9 @@ class Slurm(Backend):
 
 
 def _unlisted_partitions(queues: Sequence[Queue], listed: Sequence[Job]) -> list[Queue]:
-    """sinfo lists nodes, so a partition with none shows only through its jobs."""
+    """Make a queue for each partition that jobs name and that is not listed.
+
+    sinfo lists nodes, so a partition with none shows only through its jobs.
+    """
     named = {name for names in set(map(attrgetter("queues"), listed)) for name in names}
     return [Queue(name, nodes=()) for name in sorted(named - {queue.name for queue in queues})]

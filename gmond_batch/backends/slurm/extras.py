@@ -132,7 +132,7 @@ def _whole(layers: Sequence[_Layer]) -> Optional[License]:
 
 
 def parse_shares(text: str) -> dict[str, Share]:
-    """The accounts' rows. `root` is the whole cluster, and has no share of it."""
+    """Read each account's share. `root` is the whole cluster, so it is left out."""
     return {
         account: Share(100 * float(allowed), 100 * float(used))
         for allowed, used, account in _SHARE.findall(text)

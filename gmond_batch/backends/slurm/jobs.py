@@ -133,7 +133,10 @@ class _Profile(NamedTuple):
 
 
 def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> Listing:
-    """The poll `began` at that time, and found the nodes of `in_service` in service."""
+    """Read squeue's table.
+
+    `began` is when the poll began, and `in_service` has the nodes that it found in service.
+    """
     separator, fields = table.layout(reply, REQUIRED)
     common = tuple(field for field in fields if field not in NEWER_FIELDS)
     detailed = common != BRIEF_FIELDS
@@ -362,7 +365,10 @@ def _time_limit(text: Optional[str]) -> Optional[int]:
 
 @lru_cache(maxsize=1024)
 def _ending(state: str, exit_code: Optional[str]) -> str:
-    """24.11 prints `3:0`, the exit status and the signal. 22.05 prints the wait status, 768."""
+    """Say how a job ended, as in "FAILED, exit status 3".
+
+    24.11 prints `3:0`, the exit status and the signal. 22.05 prints the wait status, 768.
+    """
     match = re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,3}))?", exit_code or "")
     if state != "FAILED" or not match:
         return state

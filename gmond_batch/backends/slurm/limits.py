@@ -118,5 +118,5 @@ def _number(text: Optional[str], unit: int = 1) -> Optional[int]:
 
 
 def _without_count(text: str) -> str:
-    """A QOS's name is followed by its id, and a limit by what is used of it: `20(3)`."""
+    """Drop the brackets after a QOS's name, or after a limit, as in `20(3)`."""
     return re.sub(r"\([\d.]+\)$", "", text)

@@ -59,7 +59,10 @@ class MachineReader:
         return _with_unlisted(machine, partitions, {*listed, *kept})
 
     def _scontrol_is_beside_sinfo(self) -> bool:
-        """A site that has wrapped sinfo, as with a cache, wants it to be used."""
+        """Whether both programs are in one folder.
+
+        A site that has wrapped sinfo, as with a cache, wants it to be used.
+        """
         control, info = self._runner.which("scontrol"), self._runner.which("sinfo")
         return bool(control and info and os.path.dirname(control) == os.path.dirname(info))
 
@@ -99,7 +102,7 @@ class MachineReader:
 
 
 def _with_unlisted(machine: Machine, partitions: Partitions, listed: set[str]) -> Machine:
-    """The size of a partition whose nodes are all hidden is unknown, not 0."""
+    """Add the partitions whose nodes are all hidden. Their size is unknown, not 0."""
     queues = {queue.name: queue for queue in machine.cluster.queues}
     incomplete = [
         n for n, p in partitions.items() if not listed.issuperset(node_records.hosts_of(p))

@@ -123,7 +123,7 @@ class Listing:
         if not listed:
             raise ValueError("no node is listed")
         queues = [
-            nodes.queue(name, partitions[name]["State"], tuple(filter(listed.__contains__, hosts)))
+            nodes.queue(name, partitions[name]["State"], tuple(h for h in hosts if h in listed))
             for name, hosts in members.items()
         ]
         return nodes.cluster(listed, queues)
@@ -169,7 +169,7 @@ class Listing:
         )
 
     def _reason(self, record: _Record) -> tuple[str, Optional[int], str]:
-        """Of `Reason=first line [user@time]        second line`: its text, time and author."""
+        """Read the text, time and author of `Reason=first line [user@time]        second line`."""
         text = record.head + record.tail
         last_fields, found, reason = text.partition(" CfgTRES=")[2].partition(" Reason=")
         if not found or _AFTER_REASON.search(last_fields):

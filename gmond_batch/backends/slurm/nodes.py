@@ -103,7 +103,7 @@ def queue(name: str, state: str, hosts: Optional[tuple[str, ...]]) -> Queue:
 
 
 def checked(node: Listed) -> Optional[Listed]:
-    """Raises `ValueError` for a node that cannot be read. A FUTURE one counts nowhere."""
+    """Return the node, or `None` for a FUTURE one. Raises `ValueError` if it cannot be read."""
     gpus.of_node(node.gres or "", node.gres_used or "", True)
     return None if "future" in state_flags(node.state) else node
 

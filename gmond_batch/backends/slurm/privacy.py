@@ -70,7 +70,7 @@ class HiddenJobs:
         self._health = health
 
     def notice(self, max_age: Optional[float] = None) -> Optional[JobsHidden]:
-        """That Slurm is set up to hide jobs from this user. An operator sees them all the same."""
+        """Return an error if Slurm is set up to hide jobs. An operator sees them all the same."""
         user, config = self._runner.user, self._config.get(self._runner, max_age=max_age)
         if user == "root" or not config or not config.lists("PrivateData", "jobs"):
             return None
@@ -81,7 +81,7 @@ class HiddenJobs:
         return any(job.user != user for job in _all_jobs(listing))
 
     def proof(self, listing: Listing, cpus_booked: int, *, ask_sdiag: bool) -> Optional[Error]:
-        """The error, if a list without other users' jobs is known to be incomplete."""
+        """Return an error if a list without other users' jobs is known to be incomplete."""
         user = self._runner.user
         if only_own_jobs(listing.jobs, user, cpus_booked=cpus_booked):
             notice = self.notice(_DOUBTED_CONFIG_AGE)

@@ -70,7 +70,7 @@ _LONGEST = 2000
 
 
 def cause(state: str, reason: str, in_service: Container[str] = ()) -> Cause:
-    """`in_service` has the names of the nodes that are in service."""
+    """Return a pending job's cause. `in_service` has the names of the nodes in service."""
     if reason.startswith(_UNAVAILABLE):
         _, reason = _split_hosts(reason.removeprefix(_UNAVAILABLE), in_service)
     if _matches(_BROKEN, reason):
@@ -118,7 +118,10 @@ def keeps_plan(reason: str, hosts: Iterable[str], in_service: Container[str]) ->
 
 
 def _matches(patterns: tuple[str, ...], reason: str) -> bool:
-    """A partly held array has a merged reason, with commas between its parts."""
+    """Whether any part of a reason begins with one of the patterns.
+
+    A partly held array has a merged reason, with commas between its parts.
+    """
     return bool(re.search(f"(?:^|,)(?:{'|'.join(patterns)})", reason[:_LONGEST]))
 
 

@@ -55,7 +55,10 @@ def records(text: str, first_key: str, second_key: str) -> dict[str, Record]:
 
 
 def _pairs(text: str) -> dict[str, str]:
-    """A value may hold spaces. Free texts come early in a record, so the last of a key counts."""
+    """Read `Key=value` pairs.
+
+    A value may hold spaces. Free texts come early in a record, so the last of a key counts.
+    """
     # A QOS goes on with limits for each account and user, under the same keys.
     own = text.partition(" Account Limits")[0].rstrip()
     return {key: value for key, _, value in (p.partition("=") for p in _NEXT_KEY.split(own))}

@@ -74,7 +74,10 @@ def rows(reply: Reply, required: Sequence[str] = ()) -> Iterator[dict[str, str]]
 
 
 def heads_and_tails(reply: Reply, own: int) -> Iterator[list[str]]:
-    """Each record as its first `own` fields and, in one string, the rest: a third of the work."""
+    """Yield each record as its first `own` fields, and then the rest in one string.
+
+    That takes a third of the work of splitting every field.
+    """
     separator, fields = layout(reply)
     end, rest = separator + "\n", ""
     for piece in whole_records(reply, end.encode(), reply.program):

@@ -81,6 +81,9 @@ def gres_gpus(gres: str) -> int:
 
 
 def count(text: str) -> int:
-    """A pending job may ask for a range, `2-4`, and large counts can come as `2K`."""
+    """Read a count of CPUs, nodes or tasks. Of a range, the least counts.
+
+    A pending job may ask for a range, `2-4`, and large counts can come as `2K`.
+    """
     least = text.partition("-")[0]
     return natural(least[:-1]) * 1024 if least.endswith("K") else natural(least)

@@ -114,7 +114,7 @@ class UntrackedGpus:
         return true | _by_elimination(left, unclaimed)
 
     def _pending(self, jobs: Sequence[Job], cluster: nodes.Cluster) -> dict[int, Optional[int]]:
-        """Only a job that shows no GPU, in a partition where every node has some, is suspect."""
+        """Find the GPUs of pending jobs that show none, in partitions where all nodes have some."""
         with_gpus = cluster.whole_gpus.keys()
         gpu_queues = {q.name for q in cluster.queues if q.nodes and with_gpus >= set(q.nodes)}
         suspects = {
@@ -132,7 +132,10 @@ class UntrackedGpus:
         }
 
     def _ask(self, job: Job, spare: int = 0) -> Optional[int]:
-        """`spare` is how much of the allowance must be left for running jobs."""
+        """Ask scontrol for a job's GPUs, if the allowance of questions permits.
+
+        `spare` is how much of the allowance must be left for running jobs.
+        """
         if self._allowance >= 1 + spare and _key(job) not in self._answers:
             self._allowance -= 1
             what = ("--details", "show", "job", str(job.serial))
@@ -151,12 +154,11 @@ def _by_elimination(
     """The only suspect on its nodes holds what is unclaimed there. Of several, it is not known."""
     possible = {index: hosts for index, hosts in suspects.items() if unclaimed.on_all(hosts)}
     rivals = Counter(host for hosts in possible.values() for host in hosts)
-    return {
-        index: round(sum(map(unclaimed.__getitem__, hosts)))
-        if all(rivals[host] == 1 for host in hosts)
-        else None
-        for index, hosts in possible.items()
-    }
+    found: dict[int, Optional[int]] = {}
+    for index, hosts in possible.items():
+        is_alone = all(rivals[host] == 1 for host in hosts)
+        found[index] = round(sum(unclaimed[host] for host in hosts)) if is_alone else None
+    return found
 
 
 def _key(job: Job) -> _Key:
@@ -164,12 +166,15 @@ def _key(job: Job) -> _Key:
 
 
 def redact(output: bytes) -> bytes:
-    """Just the fields that are read. The others tell a job's command line."""
+    """Keep only the fields that are read, since the others tell a job's command line."""
     return b" ".join(map(b"=".join, _FIELD.findall(output))) + b"\n"
 
 
 def _gpus(job: Job, output: bytes) -> Optional[int]:
-    """A job's name can imitate a field, so one that has several values is not known."""
+    """Read a job's GPUs from scontrol's record of it.
+
+    A job's name can imitate a field, so one that has several values is not known.
+    """
     values = defaultdict(set)
     # The record of an array's pending tasks comes with those of the tasks that have started.
     for key, value in _FIELD.findall(output):
