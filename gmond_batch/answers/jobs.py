@@ -144,7 +144,7 @@ def join(snapshot: Snapshot, history: History, wanted: JobFilter, task_id: str) 
 
 
 def _merged(snapshot: Snapshot, past: Sequence[Run]) -> list[Run]:
-    """Each run once. The history has what a run used, and the poll has its state."""
+    """List each run once, with its use from the history and its state from the poll."""
     runs = list(past)
     latest: dict[tuple[str, Optional[str], str], int] = {}
     for position, run in sorted(enumerate(runs), key=lambda pair: pair[1].started or 0):
@@ -205,5 +205,5 @@ def _matches(run: Run, wanted: JobFilter) -> bool:
 
 
 def _only(names: Sequence[str]) -> Optional[str]:
-    """A scheduler is asked for one name or for all, and the rest is filtered here."""
+    """Return the name if there is just one. A scheduler is asked for one name or for all."""
     return names[0] if len(names) == 1 else None

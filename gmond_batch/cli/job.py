@@ -60,7 +60,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _first_to_know(schedulers: Sequence[Backend], job_id: str) -> JobReport:
-    """A host may have the clients of several schedulers, of which some have no server."""
+    """Ask each scheduler until one knows the job.
+
+    A host may have the clients of several schedulers, of which some have no server.
+    """
     misses, failures = [], []
     for backend in schedulers:
         try:

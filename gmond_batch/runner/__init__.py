@@ -29,7 +29,7 @@ class Command(NamedTuple):
     notes: Mapping[str, Any] = NOTHING
     #: A deadline in seconds, if it should be shorter than the `timeout` setting.
     timeout: Optional[float] = None
-    #: Takes jobs' environments out of the reply before it is recorded, in place of the backend.
+    #: Takes jobs' environments out of the reply before it is recorded; replaces `Backend.redact`.
     redact: Optional[Redactor] = None
 
 
@@ -72,7 +72,7 @@ class Reply:
         self.check()
 
     def pieces(self, limit: int) -> Iterator[bytes]:
-        """The output, however the command ends."""
+        """Yield the output, whether or not the command succeeds, up to `limit` bytes."""
         size = 0
         while True:
             try:

@@ -19,7 +19,10 @@ from gmond_batch.system import files
 
 
 class Recorder(Runner):
-    """Replies stay in memory until they are redacted, so no secret ever touches the disk."""
+    """Passes each command on to another runner, and keeps a copy of the reply.
+
+    Replies stay in memory until they are redacted, so no secret ever touches the disk.
+    """
 
     def __init__(self, source: Runner) -> None:
         self.user = source.user
@@ -27,7 +30,7 @@ class Recorder(Runner):
         self._clock = source.now()
         self._outputs: dict[str, bytearray] = {}
         self._entries: dict[str, dict[str, Any]] = {}
-        #: The replies that the backend does not redact, each with what does.
+        #: By the reply's name, a function that redacts it in place of the backend.
         self._redactors: dict[str, Redactor] = {}
         #: Whether a reply is kept beside an earlier one of its name, and does not replace it.
         self.keeps_all = False

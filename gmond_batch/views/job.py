@@ -130,7 +130,7 @@ def card_rows(watched: Watched) -> list[list[str]]:
 
 
 def blocks_of(shares: Sequence[Optional[float]], most: int = _LONGEST_COURSE) -> str:
-    """Draw shares as a line of blocks. A dot is a time that was not seen, and a gap is no use."""
+    """Draw shares as a line of blocks. A blank is a share of 0, and a dot one that was not seen."""
     size = math.ceil(len(shares) / most) or 1
     line = ""
     for first in range(0, len(shares), size):

@@ -132,7 +132,7 @@ def _watched_keys(watched: Optional[Watched]) -> dict[str, Any]:
 
 
 def _array_object(report: JobReport, array: ArraySummary) -> dict[str, Any]:
-    """An array has the request of one task, and no use of its own."""
+    """Describe an array as a job, with the request of one task and no use of its own."""
     runs = [record.last for record in report.records]
     first, has_ended = runs[0], report.state is Standing.ENDED
     whole = Run(

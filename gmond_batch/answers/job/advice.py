@@ -26,7 +26,7 @@ FEWEST_SAMPLES = 20
 LOW_USE = 0.5
 #: Schedulers round requests for memory up, so a smaller saving may be none.
 LEAST_SAVING = 0.25
-#: What is advised, as a multiple of what was used.
+#: What is advised, as a multiple of what was used: for memory and CPUs, and for time.
 HEADROOM, TIME_HEADROOM = 1.25, 1.5
 
 Directive = Callable[[Resource, Run], Optional[str]]
@@ -45,7 +45,7 @@ class Advice(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A new amount for the whole job."""
+    """A new amount of one resource, for the whole job."""
 
     #: `None` where there must be more, and no figure tells how much.
     amount: Optional[float]
@@ -90,7 +90,7 @@ def advise(records: Sequence[JobRecord], directive: Directive) -> list[Advice]:
 def _common_change(
     records: Sequence[JobRecord], rule: Callable[[JobRecord], Optional[Change]], may_lessen: bool
 ) -> Optional[tuple[Change, JobRecord]]:
-    """The change that the neediest task calls for. Less is advised only if it suits every task."""
+    """Pick the change that suits the neediest task. Less is advised only if it suits every task."""
     found = [(change, record) for record in records if (change := rule(record))]
     more = [pair for pair in found if pair[0].is_more]
     if more or (may_lessen and len(found) == len(records)):
@@ -215,6 +215,7 @@ def _finished_work(record: JobRecord) -> bool:
 
 
 def _covers(run: Run, sampled_every: Optional[int]) -> bool:
+    """Whether a run was long enough, and measured fully enough, for advice from its figures."""
     long_enough = max(SHORTEST_RUN, FEWEST_SAMPLES * (sampled_every or 0))
     return not run.measurement.partial and (run.wall_seconds or 0) >= long_enough
 

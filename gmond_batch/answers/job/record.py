@@ -44,7 +44,7 @@ class JobRecord(NamedTuple):
 
     @property
     def whole(self) -> Run:
-        """The last run, from the start of its first size. A resize loses the count of its use."""
+        """The last run, joined with its earlier sizes. After a resize, its use is not known."""
         if not self.was_resized:
             return self.last
         before = list(itertools.takewhile(lambda run: run.resized, reversed(self.runs[:-1])))
@@ -110,7 +110,10 @@ def server_of(run: Run) -> str:
 
 
 def _split_reused_id(runs: Sequence[Run]) -> list[list[Run]]:
-    """Ids wrap, so the runs of one id may belong to several jobs."""
+    """Split the runs of one id into jobs.
+
+    Ids wrap, so the runs of one id may belong to several jobs.
+    """
     jobs: list[list[Run]] = []
     for run in sorted(runs, key=_run_order) if len(runs) > 1 else runs:
         if jobs and _continues(run, jobs[-1][-1]):
@@ -121,6 +124,7 @@ def _split_reused_id(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def _continues(run: Run, earlier: Run) -> bool:
+    """Whether a run is another attempt of the same job as the `earlier` one."""
     if earlier.requeued or earlier.ended is None or run.submitted is None:
         return True
     # Slurm gives a job a new time of submission once it has cleared up after such a run.

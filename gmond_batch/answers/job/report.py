@@ -144,7 +144,7 @@ def _of_array(backend: Backend, records: Sequence[JobRecord], advice: list[Advic
 
 
 def _history(backend: Backend, number: str) -> tuple[list[Run], list[Missing]]:
-    """Without the history, a poll may still know the job."""
+    """Ask for a job's runs. A failure is returned as `Missing`, since a poll may still know it."""
     try:
         history = backend.history(HistoryQuery(job=number))
         return list(history.runs), history.missing
@@ -217,7 +217,10 @@ def _other_parts(run: Run, runs: Iterable[Run]) -> list[str]:
 
 
 def _needs_poll(answer: JobReport) -> bool:
-    """A history may lack the job, or not know what became of it after a requeue."""
+    """Whether the history alone cannot answer.
+
+    A history may lack the job, or not know what became of it after a requeue.
+    """
     return not answer.found or any(record.last.requeued for record in answer.records)
 
 

@@ -1,4 +1,4 @@
-"""Set what a run asked for against what it used."""
+"""Compare what a run asked for with what it used."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gmond_batch.system import durations, words
 
 
 class Use(NamedTuple):
-    """One resource, in seconds, bytes, or CPUs and GPUs. Those that are used are a mean."""
+    """What a run asked for of one resource, and what it used. CPUs and GPUs used are a mean."""
 
     resource: Resource
     asked: Optional[float]
