@@ -118,6 +118,7 @@ class Handover:
             pause(seconds)
 
     def _clear(self) -> None:
+        """Make the NaNs expire that a stopped publisher has left under its own host."""
         from gmond_batch.ganglia import observed, sender
 
         prefixes = {name: _prefixes(name) for name in self._bulletins}

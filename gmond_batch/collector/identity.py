@@ -40,6 +40,7 @@ class Identity(NamedTuple):
         return cls(place, release, f"{release} {_checksum(repr(settings))}")
 
     def announce(self, claims: claim.Claims) -> None:
+        """Take the claims, so that `outdated` can see which collector this is."""
         for name in (_announcer(os.getpid()), *reversed(self)):
             claims.take(name)
 

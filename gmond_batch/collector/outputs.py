@@ -23,7 +23,11 @@ def attach(
     *,
     alone: bool = False,
 ) -> None:
-    """Add the outputs. With `alone`, raise `errors.Error` if a failure leaves nothing to do."""
+    """Add the outputs.
+
+    `alone` is for a collector without a module: it raises `errors.Error` at once for an output that
+    cannot work, unless only the port fails and others remain.
+    """
     if pusher:
         publisher.remember_in(State(settings))
         publisher.add("pushing", pusher)

@@ -77,7 +77,7 @@ class Results:
         if outcome.samples is not None:
             samples = (s for s in outcome.samples if wanted is None or s.name in wanted)
             values = {sample.name: sample.value for sample in samples}
-        # The module works out the other two.
+        # The module works out poll_ok and poll_age itself.
         health = [s for s in bulletin.health if s.stat.key not in ("poll_ok", "poll_age")]
         self._line.send(
             "result",

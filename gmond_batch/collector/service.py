@@ -14,6 +14,8 @@ from gmond_batch.settings import Settings
 
 
 class Service:
+    """The collector as `gmond-batch run` starts it."""
+
     def __init__(self, settings: Settings, log: Log, identity: Identity) -> None:
         """Raises `errors.Error` for whatever would keep it from ever working."""
         self._settings = settings

@@ -31,6 +31,8 @@ def serve(line: Line) -> None:
 
 
 class Session:
+    """The collector's life under one module: it offers metrics to register, and then publishes."""
+
     def __init__(self, line: Line, params: Mapping[str, str], terminal: bool) -> None:
         self._line = line
         self._terminal = terminal
