@@ -46,7 +46,10 @@ def start_time(not_before: Optional[int], now: float) -> Iterator[Finding]:
 
 
 def dependencies(awaited: Mapping[str, str], snapshot: Snapshot) -> Iterator[Finding]:
-    """`awaited` has what each other job must do, such as "end", by its id: `12` or `12[3]`."""
+    """Yield the finding about the jobs that a job depends on.
+
+    `awaited` has what each other job must do, such as "end", by its id: `12` or `12[3]`.
+    """
     if not awaited:
         return
     broken = [other for other in awaited if _is_broken(other, snapshot)]

@@ -48,7 +48,7 @@ def never_fits(request: Request, pool: Pool) -> bool:
 
 
 def gap(request: Request, offers: Sequence[Offer]) -> Optional[Gap]:
-    """The simplest condition that fails. `Request.named` is left to the caller."""
+    """Return the simplest condition that the offers fail. The caller checks `Request.named`."""
     if short := _too_little(request, offers):
         return short
     needs = needs_of_each_node(request)
@@ -66,7 +66,7 @@ def gap(request: Request, offers: Sequence[Offer]) -> Optional[Gap]:
 
 
 def needs_of_each_node(request: Request) -> Amounts:
-    """A job of one node needs its total there."""
+    """What a job needs on every node that it uses. On a single node, that is its total."""
     if request.most_nodes != 1:
         return request.each_node
     needs = dict(request.total)
@@ -95,7 +95,7 @@ def _places(chunk: Chunk, offered: Mapping[str, float]) -> float:
 
 
 def _best(amounts: Iterable[tuple[float, int]], most_hosts: Optional[int]) -> float:
-    """The sum of the largest amounts. Each pair is an amount, and how many hosts have it."""
+    """Sum the largest amounts over `most_hosts`. A pair is an amount and its number of hosts."""
     if most_hosts is None:
         return sum(amount * hosts for amount, hosts in amounts)
     best = 0.0

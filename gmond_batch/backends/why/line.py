@@ -8,7 +8,7 @@ from gmond_batch.system import words
 
 
 def place_by_age(job: Job, snapshot: Snapshot, title: str, queue_word: str) -> str:
-    """Without priorities we know only who came first."""
+    """Word a job's place by its time of submission, for a scheduler without known priorities."""
     queues = set(job.queues)
     rivals = [
         other

@@ -37,7 +37,7 @@ class Chunk(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Each field is a condition that is tested by itself, so the fields may overlap."""
+    """What a job needs. Each field is a condition that is tested alone, so they may overlap."""
 
     total: Amounts = ()
     #: What the job needs on every node that it uses.

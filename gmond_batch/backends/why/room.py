@@ -39,7 +39,7 @@ class _Lack(NamedTuple):
 
 
 def never(demand: Demand) -> Optional[Finding]:
-    """The proof that a demand cannot be met by the hosts in service."""
+    """Return the finding that a demand cannot be met by the hosts in service, if that is proved."""
     if not proofs.never_met(demand):
         return None
     request = demand.request
@@ -59,7 +59,7 @@ def never(demand: Demand) -> Optional[Finding]:
 
 
 def short(demand: Demand) -> Optional[Finding]:
-    """What a demand lacks now, if it lacks something in each of its pools."""
+    """Return the finding of what a demand lacks now, if it lacks something in each of its pools."""
     lacks = [lack for pool in demand.pools if (lack := _lack(demand, pool))]
     if not lacks or len(lacks) < len(demand.pools):
         return None
@@ -157,6 +157,7 @@ def _asks(request: Request, gap: fit.Gap) -> str:
 
 
 def _repaired(pool: Pool) -> Pool:
+    """Return the pool as it would be with every host in service."""
     return dataclasses.replace(pool, hosts=[h._replace(in_service=True) for h in pool.hosts])
 
 

@@ -98,7 +98,7 @@ def _short_licenses(job: Job, evidence: Evidence, snapshot: Snapshot) -> list[Fi
 
 
 def _cause(job: Job, findings: Sequence[Finding], plan: Optional[Plan]) -> Cause:
-    """The poll's cause stands, unless a finding is graver or the scheduler has planned a start."""
+    """Return the gravest cause of the poll's and the findings'. A planned job is not broken."""
     polled = job.cause or Cause.CAPACITY
     if plan and polled is Cause.BROKEN:
         polled = Cause.CAPACITY
@@ -108,6 +108,7 @@ def _cause(job: Job, findings: Sequence[Finding], plan: Optional[Plan]) -> Cause
 def _wait(
     cause: Cause, findings: Sequence[Finding], evidence: Evidence, plan: Optional[Plan]
 ) -> Optional[str]:
+    """Say what to wait for, but only if all that blocks the job is known to pass with time."""
     if cause is Cause.BROKEN:
         return None
     if plan:
@@ -123,6 +124,7 @@ def _wait(
 
 
 def _as_visible(finding: Finding, privacy: Privacy) -> Finding:
+    """Cut a finding down to its meaning, if its details would reveal what is hidden."""
     if not any(getattr(privacy, source.value) for source in finding.reveals):
         return finding
     blockers = (words.sentence(finding.meaning),)

@@ -18,7 +18,7 @@ from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import NotRecorded
 from gmond_batch.system import durations, words
 
-#: The order of answers. A broken job needs a person, and a held one has been seen to.
+#: The order of answers. Broken jobs need a person, and held ones are mostly held on purpose.
 WORST_FIRST = (Cause.BROKEN, Cause.CAPACITY, Cause.POLICY, Cause.HELD, None)
 
 _CAUSES = {
@@ -161,7 +161,7 @@ class Hearing:
 
 
 def _family(job: Job) -> tuple[str, str]:
-    """What the tasks of one array share. Each of HTCondor's schedds counts its jobs by itself."""
+    """A key that the tasks of one array share. It has the schedd, as each numbers its own jobs."""
     return job.id, (job.serial or "").rpartition("#")[0]
 
 
@@ -170,12 +170,13 @@ def _asking_order(job: Job) -> tuple[int, int, str]:
 
 
 def _as_first(text: str) -> str:
-    """A remedy that is worded as an alternative to waiting, where no wait comes before it."""
+    """Drop the "Or" of a remedy that is the first piece of advice."""
     text = text.removeprefix("Or ")
     return text[:1].upper() + text[1:]
 
 
 def _filled(command: Sequence[str], names: Sequence[str]) -> str:
+    """Put the jobs' ids into a command, and quote it for a shell."""
     argv: list[str] = []
     for word in command:
         argv += names if word == JOBS else [word.replace(JOBS, ",".join(names))]
