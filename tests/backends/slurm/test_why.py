@@ -304,3 +304,15 @@ def test_a_range_of_nodes_must_end_within_max_nodes(demo):
 def test_waiting_need_not_bring_a_failure(demo, kind, passes):
     demo.change("afterok:112", f"{kind}:112", "jobs", "job_details")
     assert demo.why(126)["passes"] == passes
+
+
+@pytest.mark.parametrize(("unit", "passes"), [("CPU", False), ("Node", True)])
+def test_memory_for_each_cpu_grows_with_a_whole_node(demo, unit, passes):
+    """Job 127 has 1,000 MiB for each of 3 CPUs, and a node has 16."""
+    demo.reason("QOSMaxCpuPerUserLimit", "QOSMaxMemoryPerUser")
+    demo.change(r"\bMaxTRESPU=[^\s}]*", "MaxTRESPU=mem=4096(3000)", "qos_details")
+    demo.change(r"(?m)^((?:post-2|127)@.*@.{8})OK(?=@)", r"\1NO", "jobs", "job_details")
+    demo.change(r"(JobId=127 .* MinMemory)CPU", rf"\1{unit}", "job_shape")
+    answer = demo.why(127)
+    assert answer["passes"] == passes
+    assert ("Slurm may give it 15.6 GiB of memory" in answer["explanation"]) != passes

@@ -36,6 +36,8 @@ class Ask(NamedTuple):
     time_min: Optional[int]
     #: The upper end of its --nodes, which a poll does not see.
     upper_nodes: Optional[int]
+    #: In bytes, if its memory is known to go by its CPUs, which a poll does not see either.
+    memory_per_cpu: int
     #: Its TRES as it was submitted, with memory in MiB.
     typed: Mapping[str, int]
     request: Request
@@ -106,6 +108,7 @@ def parse(row: Row, *, books_memory: bool, shards_on_one_card: bool) -> Ask:
         minutes=_minutes(row.get("TimeLimit", "")),
         time_min=_minutes(row.get("MinTime", "")),
         upper_nodes=_number(row, "MostNodes") or None,
+        memory_per_cpu=tres.size(row.get("MemoryPerCPU", "0"), bare=MIB),
         typed=typed,
         request=Request(
             total=amounts(total),

@@ -98,6 +98,10 @@ def weigh(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) ->
 def doubts(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) -> Iterator[Finding]:
     """Yield the limits that the job alone would exceed on only some choices of nodes."""
     largest = Charge({**charge.amounts, "cpu": charge.most_cpus, "node": charge.most_nodes})
+    # Memory for each CPU is booked for the rest of a whole node or core too.
+    if asked.memory_per_cpu and "mem" in charge.amounts:
+        booked = asked.memory_per_cpu * charge.most_cpus // MIB
+        largest.amounts["mem"] = max(charge.amounts["mem"], booked)
     packed = asked._replace(request=asked.request._replace(most_nodes=charge.most_nodes))
     for limit in limits:
         least, most = _amount(asked, charge, limit, safe), _amount(packed, largest, limit, safe)

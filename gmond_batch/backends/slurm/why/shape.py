@@ -14,6 +14,7 @@ _SERIAL = re.compile(r"JobId=(\d{1,10}) ", re.ASCII)
 _FIELDS = {
     "MostNodes": re.compile(r" NumNodes=(\d+)-(?!\1 )(?P<value>\d{1,9}) NumCPUs=", re.ASCII),
     "ExactNodes": re.compile(r" NumNodes=(?P<value>\d{1,9})-(?P=value) NumCPUs=", re.ASCII),
+    "MemoryPerCPU": re.compile(r" MinMemoryCPU=(?P<value>[\d.]{1,12}[KMGTP]?) ", re.ASCII),
     "ExcNodes": re.compile(r" ExcNodeList=(?P<value>\S+) NodeList="),
     "Exclusive": re.compile(r" Exclusive=(?P<value>\w+) Contiguous="),
 }
