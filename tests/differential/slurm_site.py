@@ -100,6 +100,10 @@ class SlurmSite(judge.Site):
         pending = {row["job"]: row for row in self._queue() if row["state"] == "PENDING"}
         self._owners = {job: row["user"] for job, row in pending.items()}
         self._answers = dict(zip(pending, self._why(*pending)))
+        if any(answer["state"] != "pending" for answer in self._answers.values()):
+            # On a busy machine Slurm may still be starting jobs, so no figure above holds.
+            self._await_quiet()
+            return self.answers()
         for job, row in pending.items():
             # `free` gives the figures as a job outside all reservations sees them.
             if row["reservation"] != "(null)":
