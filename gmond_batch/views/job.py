@@ -53,7 +53,9 @@ def amount(resource: Resource, number: Optional[float]) -> str:
         return UNKNOWN
     if resource is Resource.TIME:
         return durations.span(number)
-    return words.size(number) if resource is Resource.MEMORY else words.figure(number)
+    if resource is Resource.MEMORY:
+        return words.size(number)
+    return "<0.01" if 0 < number < 0.005 else words.figure(number)
 
 
 def percent(share: Optional[float]) -> str:

@@ -183,7 +183,8 @@ def _cpus(record: JobRecord) -> Optional[Change]:
         return None
     if amount >= (run.cpus_asked or run.cpus):
         return None
-    because = f"kept {busy:.1f} of its {run.cpus} busy on average"
+    kept = "under 0.1" if busy < 0.1 else f"{busy:.1f}"
+    because = f"kept {kept} of its {run.cpus} busy on average"
     # How a job spreads over nodes and tasks is for its owner to decide.
     is_spread = _nodes(run) > 1 or run.has_parallel_tasks
     return Change(None if is_spread else amount, False, because)

@@ -78,6 +78,12 @@ def test_the_end_of_a_job_says_nothing_of_the_part_before_a_resize_or_a_checkpoi
     assert lines(first._replace(requeued=True), run(memory_peak=GIB)) == []
 
 
+def test_little_use_is_not_written_as_none():
+    text = as_text(report(MadeUp(run(cpu_seconds=2)), "7"))
+    assert "<0.01 on average" in text
+    assert "kept under 0.1 of its 8" in text
+
+
 def test_a_history_that_cannot_be_read_does_not_deny_a_job():
     answer = report(MadeUp(missing=[Missing(MissingKind.UNREADABLE, "It is down.")]), "7")
     assert answer.summary == ("Job 7 is not in the queue, and its history cannot be read.",)
