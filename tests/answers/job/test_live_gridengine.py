@@ -33,6 +33,7 @@ def run_jobs(asker):
     submit("done", "-pe smp 2 -l h_vmem=200M,h_rt=600,gpu=1 -A owner=y", f"{work} 150 2 8")
     submit("running", "-l h_rt=3600", f"{work} 80 1 3000")
     submit("time", "-l h_rt=3")
+    submit("warned", "-notify -l h_rt=3")
     submit("memory", "-l h_vmem=100M", f"{work} 60 0 600 & {work} 60 0 600")
     submit("exit", "", "exit 3")
     submit("signal", "", "kill -SEGV $$")
@@ -43,13 +44,13 @@ def run_jobs(asker):
     asker.await_output(lambda out: " deleted " in out, "qstat", "-u", "*", "-s", "r")
     running.run(f"{BIN}/qdel", ids["deleted"], user="user1")
     # A record for each run: the array has four, and one job has two.
-    asker.await_output(lambda out: out.count("jobnumber") == 12, "qacct", "-j")
+    asker.await_output(lambda out: out.count("jobnumber") == 13, "qacct", "-j")
     asker.await_output(lambda out: out.count("user1") == 2, "qstat", "-u", "*")
 
 
 def test_the_report_counts_each_end(cell):
     page = Page(cell.run("report", "--since", "1d").stdout)
-    ends = {"Completed": 4, "Failed with an error": 5, "Ran out of memory": 1, "Ran out of time": 1}
+    ends = {"Completed": 4, "Failed with an error": 5, "Ran out of memory": 1, "Ran out of time": 2}
     assert {end: int(cells[0]) for end, cells in page.rows("endings").items()} == ends
     assert "Shares are of the cluster as it is now" in page.text("#fullness")
 
@@ -66,6 +67,7 @@ def test_a_completed_job_has_what_it_asked_for_and_used(cell):
     ("name", "end", "phrase"),
     [
         ("time", ("timeout", "time", None, None), "-l h_rt=00:01:00"),
+        ("warned", ("timeout", "time", None, None), "-l h_rt=00:01:00"),
         ("memory", ("failed", "memory", None, None), "-l h_vmem="),
         ("exit", ("failed", None, 3, None), "exit code 3"),
         ("signal", ("failed", None, None, 11), "SIGSEGV"),
@@ -108,7 +110,7 @@ def test_jobs_lists_the_callers_own(cell):
 
 def test_usage_adds_the_jobs_up(cell):
     # The first run of the rescheduled job has failed too.
-    cell.check_totals(jobs=12, failed=6, gave_up=0)
+    cell.check_totals(jobs=13, failed=6, gave_up=0)
 
 
 @pytest.mark.parametrize("name", ["memory", "running", "held"])
@@ -119,5 +121,5 @@ def test_a_capture_replays(cell, name):
 def test_an_accounting_file_that_is_closed_is_reported(cell):
     (cell.lab.home / "lab/common/accounting").chmod(0o600)
     done = cell.run("jobs")
-    assert (done.returncode, "accounting" in done.stderr) == (1, True)
+    assert (done.returncode, "share the cell's" in done.stderr) == (1, True)
     assert "running" in done.stdout

@@ -42,7 +42,7 @@ def read(
 
     def runs() -> Iterator[Run]:
         starts = {(run.id, run.task): run.started for run in going_on if run.started}
-        found, is_array = bool(going_on), False
+        found, is_array = bool(going_on), any(run.task or run.indices for run in going_on)
         for run in _ended(cell, query, missing):
             # The tasks of a parallel job are recorded as they end, while the job goes on.
             is_task = (run.started or 0) >= starts.get((run.id, run.task), float("inf"))
@@ -71,7 +71,7 @@ def _ended(cell: Cell, query: HistoryQuery, missing: list[Missing]) -> Iterator[
                 return
             if b"No such file" in said and cell.is_master_here():
                 return  # No job has ended yet.
-            if b"No such file" not in said and b"Permission denied" not in said:
+            if not re.search(rb"No such file|Permission denied|unable to open", said):
                 raise
             cause = f"The accounting file cannot be read here: {error}."
             remedy = "Ask on the master host, or share the cell's common/accounting."

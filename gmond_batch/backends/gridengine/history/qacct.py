@@ -48,8 +48,8 @@ _FAILURES = {
 #: The kernel kills at a limit of CPU time by its own count: qacct had 2.92 s for a limit of 3.
 _NEARLY = 0.95
 _SHELL_SIGNAL, _SIGKILL = 128, 9
-#: The signals that warn of s_rt, and of s_cpu and s_vmem.
-_SIGUSR1, _SIGXCPU = 10, 24
+#: The signals that warn of s_rt, of s_cpu and s_vmem, and with `qsub -notify` of SIGKILL.
+_SIGUSR1, _SIGXCPU, _SIGUSR2 = 10, 24, 12
 
 
 def runs(pieces: Iterable[bytes], cell: Cell, missing: list[Missing]) -> Iterator[Run]:
@@ -132,8 +132,9 @@ def _with_end(run: Run, values: Values, requests: Values, cell: Cell) -> Run:
         return run._replace(end=JobEnd.FAILED, killed_by=KilledBy.NODE)
     deleter = values.get("deleted_by", "NONE").partition("@")[0]
     signal = status - _SHELL_SIGNAL
-    may_be_limit = failed == _AT_LIMIT or signal in (_SIGKILL, _SIGUSR1, _SIGXCPU)
-    if may_be_limit and (at_limit := _at_limit(run, requests, "h" if signal == _SIGKILL else "s")):
+    is_soft = signal in (_SIGUSR1, _SIGXCPU)
+    may_be_limit = failed == _AT_LIMIT or is_soft or signal in (_SIGKILL, _SIGUSR2)
+    if may_be_limit and (at_limit := _at_limit(run, requests, "s" if is_soft else "h")):
         return at_limit
     if failed == _AT_LIMIT:
         limits = cell.queue_limits(values["qname"], values["hostname"])
