@@ -19,12 +19,12 @@ from gmond_batch.runner.recorder import Recorder
 from gmond_batch.settings import Settings
 from gmond_batch.system import files
 
-#: What decides the verdict on the same readings.
+#: The settings that change which cards are judged idle, so that a replay needs them too.
 _WASTE_SETTINGS = ("idle_after", "card_order")
 
 
 def prepare(folder: Path) -> None:
-    """Make a new or empty folder its owner's alone."""
+    """Make the folder if it is missing, and let only its owner open it. It must be empty."""
     with failing_to("use", folder), files.open_folder(folder, create=True) as opened:
         if opened.names():
             raise Error(f"{folder} is not empty; name a new folder")
@@ -54,7 +54,7 @@ def capture(name: str, settings: Settings, folder: Path, job_id: Optional[str] =
 
 
 def _params(settings: Settings, keys: Iterable[str]) -> dict[str, str]:
-    """Those that differ from their defaults, as a person would write them."""
+    """Return those of these settings that differ from their defaults, written as params."""
     values = {key: getattr(settings, key) for key in keys}
     return {
         key: ("yes" if value else "no") if isinstance(value, bool) else str(value)

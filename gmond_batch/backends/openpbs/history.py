@@ -151,7 +151,11 @@ def _list(
 
 
 def _changed_since(runner: Runner, since: int, at_host: str) -> Optional[list[str]]:
-    """Spare the server the two weeks that it keeps. `None` means that all jobs must be listed."""
+    """List the ids of the jobs that are unfinished, or have changed since then.
+
+    This spares the server listing the two weeks that it keeps. `None` means that all jobs must be
+    listed.
+    """
     stamp = time.strftime("%Y%m%d%H%M.%S", time.gmtime(max(since - MINUTE, 0)))
     where = ["-q", at_host] if at_host else []
     selections = {"changed jobs": ["-x", f"-tm.gt.{stamp}"], "unfinished jobs": []}

@@ -172,7 +172,10 @@ def joined(listed: Iterable[Run], logged: Iterable[Run], query: HistoryQuery) ->
 
 
 def _combined(listed: Run, logged: Run) -> Run:
-    """qstat has the whole request, and names that need no guessing. The log has who ended it."""
+    """Merge what qstat and the accounting log say of one run.
+
+    qstat has the whole request, and names that need no guessing. The log has who ended it.
+    """
     run = listed._replace(
         ended=logged.ended,
         end=logged.end,

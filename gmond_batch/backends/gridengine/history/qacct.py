@@ -156,7 +156,10 @@ def _with_end(run: Run, values: Values, requests: Values, cell: Cell) -> Run:
 
 
 def _at_limit(run: Run, limits: Values, kind: str) -> Optional[Run]:
-    """The accounting does not name the limit, but shows which one was reached. `kind` is h or s."""
+    """Return the run as ended by a hard or soft limit, if it reached one.
+
+    The accounting does not name the limit, but shows which one was reached. `kind` is h or s.
+    """
     slots = run.cpus or 1
     time_limit = or_none(config.seconds, limits.get(f"{kind}_rt"))
     cpu_limit = or_none(config.seconds, limits.get(f"{kind}_cpu"))
@@ -197,7 +200,10 @@ def _whole_runs(parts: Sequence[Run]) -> list[Run]:
 
 
 def _time(text: str) -> Optional[int]:
-    """qacct runs with TZ=UTC. A time that is not known is "-/-", or the start of 1970."""
+    """Parse a time of qacct's into epoch seconds.
+
+    qacct runs with TZ=UTC. A time that is not known is "-/-", or the start of 1970.
+    """
     if text == "-/-":
         return None
     for pattern in _TIMES:

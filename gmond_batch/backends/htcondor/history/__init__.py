@@ -123,7 +123,10 @@ class _Schedd:
                 yield past.run_of_listed(job, self._runner.now())
 
     def _check_nothing_is_lost(self) -> None:
-        """A history is whole if it reaches back before the period, or to the schedd's first job."""
+        """Add to `missing` if the schedd's history does not cover the period.
+
+        A history is whole if it reaches back before the period, or to the schedd's first job.
+        """
         if not self._keeps_history():
             cause = f"The schedd {self._name} keeps no history."
             remedy = "HISTORY = $(SPOOL)/history in its configuration starts one."

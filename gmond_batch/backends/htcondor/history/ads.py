@@ -252,7 +252,10 @@ def _exited(run: Run, ad: Ad) -> Run:
 
 
 def _removed(run: Run, ad: Ad) -> Run:
-    """A job that HTCondor stops is held, and stays so until someone or a policy removes it."""
+    """Fill in who or what ended a removed job.
+
+    A job that HTCondor stops is held, and stays so until someone or a policy removes it.
+    """
     if ad.whole("status_before") == _HELD and (stopped := _held(run, ad)):
         return stopped
     said = ad.text("removed") or ""

@@ -187,7 +187,10 @@ def as_row(fields: Mapping[str, str]) -> Row:
 
 
 def _output_pattern(fields: Mapping[str, str]) -> str:
-    """squeue makes up `slurm-ID.out` for any job that names no file, also where that is wrong."""
+    """Return the pattern of the name of a job's output file.
+
+    squeue makes up `slurm-ID.out` for any job that names no file, also where that is wrong.
+    """
     if fields.get("BatchFlag") == "0":
         return ""  # salloc and srun write to the terminal.
     made_up = f"{fields['WorkDir']}/slurm-{fields['JobID']}.out"
@@ -197,7 +200,10 @@ def _output_pattern(fields: Mapping[str, str]) -> str:
 
 
 def _exit_code(text: str) -> str:
-    """24.11 prints `3:0`, the exit code and the signal. 22.05 prints the wait status, 768."""
+    """Write squeue's exit code as sacct does.
+
+    24.11 prints `3:0`, the exit code and the signal. 22.05 prints the wait status, 768.
+    """
     if not re.fullmatch(r"[0-9]{1,10}", text):
         return text
     signal = int(text) & 0x7F

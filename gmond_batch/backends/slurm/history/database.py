@@ -29,7 +29,10 @@ class Database:
 
     @cached_property
     def settings(self) -> Config:
-        """slurm.conf's settings come first, so slurmdbd.conf's of the same name replace them."""
+        """The settings that `sacctmgr show config` prints.
+
+        slurm.conf's settings come first, so slurmdbd.conf's of the same name replace them.
+        """
         text = self._text("accounting-config", "sacctmgr", "show", "config")
         return Config(re.findall(r"(?m)^(\S+) *= (.*)$", text))
 

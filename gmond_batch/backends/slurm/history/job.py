@@ -93,13 +93,19 @@ def _stored(source: Source, number: str) -> _Rows:
 
 
 def _closed(row: Row) -> Row:
-    """Slurm stores no end for a job that it cancels on arrival, as its dependency has failed."""
+    """Give a cancelled row without an end its time of submission as the end.
+
+    Slurm stores no end for a job that it cancels on arrival, as its dependency has failed.
+    """
     lacks_end = (row.State, row.End, row.AllocTRES) == ("CANCELLED", "Unknown", "")
     return row._replace(End=row.Submit) if lacks_end else row
 
 
 def _with_doubted_code(run: Run) -> Run:
-    """Before 25.11, sacct takes 128 off a higher exit code, and so hides a likely crash."""
+    """Add a remark to a run whose exit code may stand for a signal.
+
+    Before 25.11, sacct takes 128 off a higher exit code, and so hides a likely crash.
+    """
     code = run.exit_code or 0
     if code not in _COMMON_SIGNALS or run.killed_by or run.requeued:
         return run

@@ -99,7 +99,7 @@ class RunMaker:
                     self._resizes.setdefault(row.JobIDRaw, {})[row.DBIndex] = span_of(row)
 
     def run(self, row: Row, steps: Sequence[Row] = (), running: Mapping[str, str] = NOTHING) -> Run:
-        """`running` is what sstat says of the steps that have not ended."""
+        """Make the run of a row. `running` is what sstat says of the steps that have not ended."""
         try:
             return self._run(row, steps, running)
         except ValueError as error:
