@@ -20,7 +20,10 @@ _RAISE = Remedy("Ask for less, or ask an administrator to raise the limit")
 
 
 class Review:
-    """`read_uses` asks qquota, and gives `None` if that fails. It is called at most once."""
+    """Corrects the causes of a poll's pending jobs.
+
+    `read_uses` asks qquota, and gives `None` if that fails. It is called at most once.
+    """
 
     def __init__(
         self,

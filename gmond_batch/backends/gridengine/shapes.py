@@ -61,7 +61,10 @@ class Shape(NamedTuple):
 
 
 class Shapes:
-    """Without `remaining` only the totals are right, which is enough for `Shape.never_fits`."""
+    """Turns jobs' requests into shapes, which can be weighed against the hosts.
+
+    Without `remaining` only the totals are right, which is enough for `Shape.never_fits`.
+    """
 
     def __init__(self, cell: CellState, remaining: Optional[Remaining] = None) -> None:
         self._cell = cell
@@ -183,7 +186,10 @@ class Shapes:
         return rule or None
 
     def _is_exclusive(self, name: str, text: str) -> bool:
-        """A queue's own `exclusive` keeps only that queue's jobs off a host."""
+        """Whether this request gives the job its hosts to itself.
+
+        A queue's own `exclusive` keeps only that queue's jobs off a host.
+        """
         known = self._cell.complexes.get(name)
         if not (known and known.relation == "EXCL" and known.amount(text)):
             return False
@@ -253,7 +259,11 @@ class Shapes:
         return Host(host.name, stocks, node.state.in_service, whole.used > 0, node)
 
     def _host_stock(self, places: Sequence[Place], name: str, *, is_named: bool) -> Optional[Stock]:
-        """A job needs room at each level that has an amount. If it names it, one must have."""
+        """Return what a host offers of a resource.
+
+        A job needs room at each level that has an amount. If the job names the resource, at least
+        one level must have an amount.
+        """
         host, configured = places[0].host, places[0].configured
         if configured is None:
             return None

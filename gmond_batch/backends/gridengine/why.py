@@ -218,7 +218,10 @@ class Inquiry:
             yield finding._replace(remedies=tuple(map(self._for_whole_job, finding.remedies)))
 
     def _for_whole_job(self, remedy: Remedy) -> Remedy:
-        """qalter refuses to change most things for a single task."""
+        """Make a remedy's command name the whole array.
+
+        qalter refuses to change most things for a single task.
+        """
         if self._job.task is None:
             return remedy
         command = (self._job.id if word == JOBS else word for word in remedy.command)
@@ -266,7 +269,10 @@ class Inquiry:
         )
 
     def _offers(self, messages: Sequence[str]) -> Iterator[Finding]:
-        """The scheduler has a line for each host or queue that offers too little."""
+        """Sum up the scheduler's messages about resources that are short.
+
+        The scheduler has a line for each host or queue that offers too little.
+        """
         offers = defaultdict(list)
         for level, resource, amount in _OFFERS.findall("\n".join(messages)):
             offers[resource, level == "g"].append(amount)
@@ -303,7 +309,7 @@ def _unmet(shape: Shape) -> Iterator[Finding]:
 
 
 def _time(text: str) -> Optional[int]:
-    """qstat runs with TZ=UTC."""
+    """Parse a time of qstat's, which runs with TZ=UTC, into epoch seconds."""
     for layout in _TIME_FORMATS:
         with contextlib.suppress(ValueError):
             moment = datetime.strptime(text.partition(".")[0], layout)

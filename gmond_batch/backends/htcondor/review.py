@@ -72,7 +72,10 @@ class Configuration:
 
 
 class Review:
-    """`slots` is empty if the collector may not know them all."""
+    """Corrects the causes of a poll's pending jobs.
+
+    `slots` is empty if the collector may not know them all.
+    """
 
     def __init__(
         self,
@@ -148,7 +151,10 @@ class Review:
         return found
 
     def needs_a_match(self, job: Job) -> bool:
-        """A factory is left out: its later jobs may ask for something else than its first."""
+        """Whether a job waits for a slot.
+
+        A factory is left out: its later jobs may ask for something else than its first.
+        """
         is_waiting = job.state is JobState.PENDING and job.reason != jobs.MATCHED
         return is_waiting and job.cpus > 0 and not jobs.is_unmade(job)
 

@@ -242,7 +242,10 @@ def _takes_any(slot: Slot, ad: Mapping[str, str], disk: float) -> bool:
 
 
 def _disk(asked: float, ads: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
-    """A slot's disk is what is free on its file system, so too little proves nothing for good."""
+    """Yield a finding if no suitable slot has the disk that the job asks for.
+
+    A slot's disk is what is free on its file system, so too little proves nothing for good.
+    """
     sizes: list[Optional[float]] = [tables.number(ad.get("disk")) for ad in ads.values()]
     if None not in sizes and asked > (most := max(filter(None, sizes), default=0)):
         text = (
@@ -254,7 +257,10 @@ def _disk(asked: float, ads: Mapping[str, Mapping[str, str]]) -> Iterator[Findin
 
 
 def _in_words(condition: str) -> str:
-    """condor_submit writes the condition on cards, so its user would not know it."""
+    """Name a condition of a job's requirements.
+
+    condor_submit writes the condition on cards, so its user would not know it.
+    """
     if "countMatches(MY.RequireGPUs" in condition:
         return _REQUIRE_GPUS
     return f"its requirement {condition[:200]}"

@@ -30,7 +30,10 @@ class Ask(NamedTuple):
 
 
 class Cluster:
-    """`split_hosts` are the hosts that have several vnodes."""
+    """The nodes, against which jobs' requests are weighed.
+
+    `split_hosts` are the hosts that have several vnodes.
+    """
 
     def __init__(
         self, snapshot: Snapshot, gpu_resource: str, split_hosts: Set[str], *, can_grow: bool

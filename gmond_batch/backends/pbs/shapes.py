@@ -36,7 +36,10 @@ class Spread(NamedTuple):
 
 
 def whole_cluster(snapshot: Snapshot, *, can_grow: bool = False) -> Pool:
-    """Size proves nothing on a server without nodes, or if a node's record may be unread."""
+    """Return all the nodes as one pool.
+
+    Size proves nothing on a server without nodes, or if a node's record may be unread.
+    """
     hosts = [host_of(node) for node in snapshot.nodes or ()]
     return Pool("the cluster", hosts, can_grow or not hosts or snapshot.skipped > 0)
 

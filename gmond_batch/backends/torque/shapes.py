@@ -43,7 +43,10 @@ class Ask(NamedTuple):
 
 
 class Cluster:
-    """`properties` has each node's, by its name."""
+    """The nodes, against which jobs' requests are weighed.
+
+    `properties` has each node's properties, by the node's name.
+    """
 
     def __init__(self, snapshot: Snapshot, properties: Mapping[str, Collection[str]]) -> None:
         self._all = shapes.whole_cluster(snapshot)
