@@ -37,7 +37,10 @@ def hosts_at(source: observed.Address, restart: str) -> list[GangliaHost]:
 def verdict(
     name: str, polled: Collection[str], hosts: Sequence[GangliaHost], restart: str
 ) -> Union[str, Fault]:
-    """Judge a backend, given the names that a poll gave. `restart` restarts its publisher."""
+    """Check that one host publishes a backend's metrics, and that they are fresh.
+
+    `polled` has the names that doctor's own poll gave. `restart` restarts the publisher.
+    """
     flag, fix = f"batch_{name}_poll_ok", f"{restart}, then see: journalctl -t gmond-batch"
     seen = [host for host in hosts if flag in host.metrics]
     live = [host for host in seen if observed.publishes(host, name)]

@@ -49,6 +49,7 @@ def _pages(flags: Mapping[str, str]) -> Findings:
 
 
 def _publishers(flags: Mapping[str, str]) -> Findings:
+    """Check that gmond would start, and then check the module, the service or both."""
     layout = Layout(flags.get("gmond_conf") or Settings().gmond_conf, tolerant=True)
     if layout.has_module or layout.conf.modules:
         # First, as gmond's own words explain a file that we cannot parse either.
@@ -74,6 +75,7 @@ def _publishers(flags: Mapping[str, str]) -> Findings:
 
 
 def _about(subject: str, finding: Finding) -> Finding:
+    """Begin a finding with its subject, which is "module" or "service"."""
     if isinstance(finding, Fault):
         return Fault(f"{subject}: {finding.cause}", finding.fix)
     return type(finding)(f"{subject}: {finding}")
@@ -83,8 +85,10 @@ class _Doctor:
     """The checks that the service and the module share."""
 
     role: identity.Role
+    #: The commands that a fix names: to install this publisher again, and to restart it.
     reinstall: str
     restart: str
+    #: A fault for each file that root loads and that another user could change.
     exposed: list[Fault]
 
     def __init__(

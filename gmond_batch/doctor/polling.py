@@ -24,6 +24,8 @@ _REMEDIES = {
 
 
 class Polling:
+    """The trial poll of one backend. `reinstall` is the command that changes a setting."""
+
     def __init__(self, name: str, trial: Trial, settings: Settings, reinstall: str) -> None:
         self._name = name
         self._facts = backends.backend_class(name)

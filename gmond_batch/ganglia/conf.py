@@ -53,7 +53,9 @@ class GmondConf:
     @property
     def user(self) -> Optional[str]:
         """The user that gmond becomes, if the file says."""
-        return self.globals.get("user") or None if self.globals.switch("setuid", True) else None
+        if not self.globals.switch("setuid", True):
+            return None
+        return self.globals.get("user") or None
 
     @property
     def spoof(self) -> Optional[str]:
@@ -100,7 +102,10 @@ class GmondConf:
 
 
 def buffer_for(metrics: int) -> int:
-    """Size a buffer for a burst of metrics. The default holds 100, ten of them gmond's own."""
+    """Return the bytes of receive buffer that a burst of this many metrics needs.
+
+    The default buffer holds 100 metrics, and ten of those are gmond's own.
+    """
     return (metrics + 10) * 2_100
 
 

@@ -12,6 +12,7 @@ from gmond_batch.metrics.stat import Level, Sample
 
 
 def pushed(samples: Iterable[Sample], interval: float, lifetime: float) -> Iterator[Metric]:
+    """Turn samples into metrics that gmond drops after `lifetime` seconds."""
     tmax, dmax = max(60, math.ceil(2 * interval)), math.ceil(lifetime)
     for sample in samples:
         stat = sample.stat
@@ -46,7 +47,10 @@ def _digits(sample: Sample) -> int:
 
 
 def worth_registering(samples: Sequence[Sample], room: int) -> list[Sample]:
-    """The core stats of health, the clusters and whole queues, then others in the room left.
+    """Choose at most `room` samples for gmond to register.
+
+    First come the core stats of health and of the clusters, then those of each queue for which all
+    fit, then the other stats of the chosen ones.
 
     A card's figures are never among them: one host's NaN would blank the cluster's sum.
     """

@@ -22,14 +22,17 @@ from gmond_batch.settings import Settings
 MAX_BYTES = 900
 #: The most bytes of one encoded value. Five, with the fixed keys, still leave room for a host.
 _MAX_TEXT, _MAX_HOST, _MAX_ID = 100, 64, 40
-#: gmetad decodes entities and writes them out raw, so no escape is safe; the rest end a value.
+#: The punctuation that needs no encoding. Any other would end a value or break gmetad's XML:
+#: gmetad decodes entities and writes them out raw, so no XML escape is safe.
 _SAFE = "!#$()*+,-./:?@[\\]^_`{|}~"
 _PLAIN = re.compile(f"[A-Za-z0-9{re.escape(_SAFE)}]*")
 
 
 class Dialect(NamedTuple):
+    """The names and rules by which one of these programs reads the jobs."""
+
     heartbeat: str
-    #: The name for a job's id and the number of a part.
+    #: Gives a metric's name, from a job's id and the number of the record's part.
     job: Callable[[str, int], str]
     #: Whether a long record may go on in further metrics.
     splits: bool
@@ -100,7 +103,7 @@ class Reporter:
             for job_id, job in islice(chosen.items(), most)
             for record in self._records(job_id, job, closing)
         ]
-        # A record must ride out one lost poll.
+        # A record must not expire if one poll is lost.
         dmax = math.ceil(2 * interval + delay + sender.seconds_for(len(records)))
         text = Metadata(dmax=dmax, tmax=max(60, math.ceil(2 * interval)))
         count, dialect = text._replace(type="uint32", units="jobs"), self._dialect

@@ -13,7 +13,7 @@ from gmond_batch.errors import CommandError
 from gmond_batch.system.text import excerpt
 
 SOURCE = Path(__file__).parent.parent / "data" / "modpython.c"
-#: The system's Python, whatever ours is: gmond's user can read it, and it gets security updates.
+#: The loader embeds the system's Python, which gmond's user can read and which gets updates.
 PYTHON = "/usr/bin/python3"
 #: Debian's packages, each with a file that shows it is installed.
 _TOOLS = {

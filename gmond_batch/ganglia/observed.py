@@ -34,8 +34,8 @@ def heard(gmond: GmondConf) -> list[Channel]:
 
 def address(gmond: GmondConf) -> Optional[Address]:
     """Find the XML that shows what this gmond sends: its own, or else its receiver's."""
-    own = heard(gmond)
-    for server in gmond.tree.all("tcp_accept_channel") if own else ():
+    server = next(gmond.tree.all("tcp_accept_channel"), None)
+    if heard(gmond) and server:
         return Address(server.get("bind") or "localhost", server.number("port") or 8649, own=True)
     return next(iter(_receivers(gmond)), None)
 

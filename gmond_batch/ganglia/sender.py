@@ -16,7 +16,8 @@ from gmond_batch.ganglia.conf import Channel
 from gmond_batch.ganglia.wire import Encoder, Metric
 from gmond_batch.system.clock import pause
 
-#: gmond's default buffer holds 100 metrics, and it reads none while it writes its XML.
+#: The metrics that are sent at once, and the seconds to wait after them. gmond's default buffer
+#: holds 100 metrics, and gmond reads none while it writes its XML.
 BURST, PAUSE = 20, 0.02
 #: How often a receiver on this host is looked at, and the unread bytes at which we wait for it.
 _BURSTS_PER_LOOK, _BACKLOG = 2, 50_000
@@ -51,6 +52,7 @@ class Sender:
 
     @property
     def trouble(self) -> Optional[str]:
+        """Why a channel cannot be sent to, or `None` if all work."""
         return next(filter(None, (link.trouble for link in self._links)), None)
 
     def send(self, metrics: Iterable[Metric], seconds: float) -> None:
@@ -124,7 +126,7 @@ class _Link:
                 try:
                     send(packet)
                 except ConnectionRefusedError:
-                    # That was about an earlier packet, sent while gmond was down.
+                    # The refusal is of an earlier packet, sent while gmond was down.
                     with contextlib.suppress(ConnectionRefusedError):
                         send(packet)
             self.trouble = None

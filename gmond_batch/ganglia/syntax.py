@@ -202,7 +202,7 @@ class _Tokens:
 
     def value(self) -> Token:
         token = self.take("word", "{")
-        if token.kind == "{":  # A list; we read none.
+        if token.kind == "{":  # A list is skipped, as no key that we use holds one.
             while self.take("word", ",", "}").kind != "}":
                 pass
         return token

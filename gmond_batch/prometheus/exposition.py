@@ -11,7 +11,7 @@ from gmond_batch.prometheus.text import render
 
 
 class Exposition:
-    """The text is made once for each change, by whichever thread first asks for it."""
+    """The page of /metrics. It is rendered once for each change, when it is first asked for."""
 
     def __init__(self) -> None:
         self._samples: Mapping[str, Sequence[Sample]] = {}

@@ -14,7 +14,10 @@ from gmond_batch.system import files
 
 
 class TextFile:
-    """node_exporter shows an old file as current, so one that cannot be kept fresh is removed."""
+    """The file that node_exporter reads.
+
+    node_exporter shows an old file as current, so one that cannot be kept fresh is removed.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path

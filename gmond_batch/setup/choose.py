@@ -16,7 +16,7 @@ from gmond_batch.settings import BACKENDS, SETTINGS, Settings
 from gmond_batch.setup import Fault, package
 from gmond_batch.setup.trial import SERVICE_PATH
 
-#: A bare name of these kinds is looked for on PATH.
+#: Settings of these kinds name a program. A name without a slash is looked for on PATH.
 _PROGRAMS = ("PROGRAM", "INTERPRETER")
 
 
@@ -49,6 +49,7 @@ def own_command() -> str:
 
 
 def is_own(command: str) -> bool:
+    """Whether `command` is the gmond-batch that is running."""
     try:
         return os.path.samefile(command, own_command())
     except OSError:
@@ -105,4 +106,5 @@ def surroundings(settings: Settings) -> dict[str, str]:
 
 
 def as_env(variables: Mapping[str, str]) -> str:
+    """Write variables as the value of the `env` setting."""
     return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())

@@ -34,7 +34,7 @@ def of_pages(layout: Layout, paths: Iterable[str]) -> list[Fault]:
 
 
 def check_user(installed: Mapping[str, str], faults: Sequence[Fault]) -> None:
-    """Refuse to try as root a `command` that another user may have set."""
+    """Raise `Fault` if the collector runs as root, and another user could have set its command."""
     if faults and os.geteuid() == 0 and _is_root(installed.get("user", "").strip()):
         raise Fault(f"nothing is tried as root, since {faults[0].cause}", faults[0].fix)
 
@@ -49,12 +49,12 @@ def _is_root(user: str) -> bool:
 def _faults(layout: Layout, paths: Iterable[str], risk: str) -> list[Fault]:
     openings = (o for path in dict.fromkeys(paths) for o in files.openings(layout.real(path)))
     return [
-        Fault(f"{opening}, and {risk}", _closing(opening.path))
+        Fault(f"{opening}, and {risk}", _command_to_protect(opening.path))
         for opening in dict.fromkeys(openings)
         if opening.path.is_relative_to(layout.root)
     ]
 
 
-def _closing(path: Path) -> str:
+def _command_to_protect(path: Path) -> str:
     quoted = shlex.quote(str(path))
     return f"chown root {quoted} && chmod go-w {quoted}"

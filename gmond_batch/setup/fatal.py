@@ -15,6 +15,7 @@ Mistakes = Iterator[tuple[str, str]]
 
 
 def settings(layout: Layout) -> Mistakes:
+    """Yield the mistakes in gmond's channels, its name_match patterns and its user."""
     yield from _channels(layout.conf.tree)
     yield from _patterns(layout.conf.tree)
     try:
@@ -33,7 +34,7 @@ def _channels(tree: Section) -> Mistakes:
     for channel in (*tree.all("udp_recv_channel"), *accepting):
         if not re.search("[46]", channel.get("family", "inet4")):
             yield "a channel's family is neither inet4 nor inet6", f"correct {channel.file}"
-    # No real file has more, and a file that has must not take long.
+    # Only the first 100 are compared, so that an absurd file does not take long.
     for first, second in itertools.combinations(accepting[:100], 2):
         if _collide(first, second):
             cause = f"two tcp_accept_channels have the port {first.get('port')}"

@@ -151,6 +151,7 @@ def _check_startup(layout: Layout, plan: Plan) -> None:
 
 
 def _valid(params: Mapping[str, str], plan: Plan) -> dict[str, str]:
+    """Return the installed params that are valid, and note each of the others in the plan."""
     usable, complaints = sift(params)
     plan.notes += (f"an installed setting is ignored: {complaint}" for complaint in complaints)
     return usable
@@ -204,7 +205,7 @@ def _check(params: Mapping[str, str], layout: Layout, plan: Plan, *, service: bo
     settings = Settings().with_params(params)
     command = settings.command or command_found_by_module(settings)
     recorded = backends.recordings(settings)
-    plan.notes += _sources(settings, install)
+    plan.notes += _notes_on_sources(settings, install)
     try:
         trial = Trial({**params, "command": command}, install)
     except SettingError as error:
@@ -253,7 +254,7 @@ def _unless_staging(layout: Layout, plan: Plan) -> Iterator[None]:
         plan.notes.append(f"as things stand, {fault.cause}")
 
 
-def _sources(settings: Settings, install: str) -> Iterator[str]:
+def _notes_on_sources(settings: Settings, install: str) -> Iterator[str]:
     """Note a recording, or a backend that another setting implies."""
     if settings.is_recorded:
         undo = "--replay=" if settings.replay else "--no-demo"

@@ -61,9 +61,11 @@ class Layout:
         return Layout(self.gmond_conf, self.root, tolerant=True)
 
     def is_ours(self, path: str) -> bool:
+        """Whether `install` wrote this file."""
         return MARK.encode() in self._content(path)
 
     def is_emptied(self, path: str) -> bool:
+        """Whether `uninstall` emptied this file."""
         return self._content(path) == EMPTIED
 
     @cached_property
@@ -75,6 +77,7 @@ class Layout:
 
     @property
     def restart(self) -> str:
+        """The command that restarts gmond."""
         return f"systemctl restart {'gmond' if self.uses_rpm else 'ganglia-monitor'}"
 
     @property
@@ -117,6 +120,7 @@ class Layout:
 
     @property
     def modules(self) -> str:
+        """The folder of gmond's Python modules."""
         named = self.loader and self.loader.get("params")
         return named or f"{self.library}/python_modules"
 
@@ -187,6 +191,7 @@ class Layout:
             raise Fault("gmond is mute, so it runs no module", fix)
 
     def no_loader(self, reinstall: str = "gmond-batch install") -> Fault:
+        """Return the fault of a gmond without a working Python loader."""
         cause = "gmond has no Python loader"
         if self.loader and not self.loader.switch("enabled", True):
             return Fault(cause, f"set enabled = yes for {conf.LOADER} in {self.loader.file}")

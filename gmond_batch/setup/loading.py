@@ -24,6 +24,7 @@ modules {{
 
 
 def plan_loader(layout: Layout, plan: Plan) -> None:
+    """Plan the loader's file, and its section in gmond's configuration."""
     layout.check_included(layout.loader_conf)
     if layout.loader and not layout.loader.switch("enabled", True):
         raise layout.no_loader()
@@ -45,7 +46,7 @@ def plan_loader(layout: Layout, plan: Plan) -> None:
 
 
 def plan_repointing(layout: Layout, plan: Plan, file: str) -> None:
-    """Let the loader's section name that file, and change nothing else."""
+    """Plan to set the `path` of the loader's section to `file`, and change nothing else."""
     assert layout.loader
     path = layout.real(layout.loader.file)
     text = syntax.replace(syntax.read(path), layout.loader.values["path"], syntax.quote(file))
@@ -83,6 +84,7 @@ def _use_packaged(layout: Layout, plan: Plan, packaged: str) -> str:
 
 
 def _plan_build(file: Path, plan: Plan, *, optional: bool) -> None:
+    """Plan to build the loader. If it is `optional`, missing tools are a note and no fault."""
     missing = loader.missing_packages()
     get = f"apt-get install {' '.join(missing)}"
     if not missing:

@@ -19,7 +19,7 @@ from gmond_batch.setup.trial import Trial
 from gmond_batch.system.state import State
 
 _FIRST_FREE_PORT = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
-#: The address to ask when every address is listened on.
+#: The address to connect to, for each host in `listen` that means all addresses.
 _LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -32,6 +32,7 @@ def check_purpose(settings: Settings) -> None:
 
 
 def state_faults(settings: Settings, trial: Trial) -> Iterator[Fault]:
+    """Yield a fault if the collector's user cannot keep its state in `state_dir`."""
     if trial.uid is None:
         return
     folder = State(settings, trial.uid).folder

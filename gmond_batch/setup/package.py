@@ -1,4 +1,4 @@
-"""Tell whether this code came from the deb or the rpm, and not from a venv, and what follows."""
+"""Tell whether this code came from the deb or the rpm, and find a venv that it replaces."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def owns(loader_file: str) -> bool:
 
 
 def supersedes(command: str) -> bool:
-    """Whether we are the package, and that command is a venv's."""
+    """Whether this code is from the deb or the rpm, and `command` belongs to a venv."""
     return prefix() is not None and (_venv_of(command) / "pyvenv.cfg").exists()
 
 

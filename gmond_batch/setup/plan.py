@@ -38,7 +38,7 @@ class Plan:
     new_folders: dict[Path, Access] = field(default_factory=dict)
     #: Folders to remove last, in this order, each only if it is empty by then.
     empty_folders: list[Path] = field(default_factory=list)
-    #: Further files whose drafts a killed run may have left.
+    #: Further files beside which a killed run may have left a draft (a half-written copy).
     drafts_of: list[Path] = field(default_factory=list)
     #: Whether a web server may own the folders. A link is then replaced and never followed, and a
     #: new file belongs to its folder's owner.
@@ -46,7 +46,7 @@ class Plan:
     #: Called once the changes are made. If it raises, they are undone.
     check: Optional[Callable[[], None]] = None
 
-    #: The changes in a few lines, such as "write 3 files in FOLDER", where a line a file is noise.
+    #: Lines such as "write 3 files in FOLDER", for a plan with too many files to list each.
     summary: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     #: Why something had to be left as it is.

@@ -39,6 +39,7 @@ def local_gmetad(settings: Settings) -> Optional[str]:
 
 
 def suggestion(settings: Settings, install: str) -> Iterator[Note]:
+    """Suggest the `gmetad` setting if it is empty and a gmetad answers on this host."""
     if address := local_gmetad(settings):
         yield Note(
             "a gmetad answers on this host; to find idle and faulty GPUs, and idle CPUs: "

@@ -1,4 +1,4 @@
-"""Whether gmond would start. It is asked itself, since only it knows all its keys.
+"""Ask gmond whether it would start, since only gmond knows all the keys of its configuration.
 
 `gmond -m` reads the configuration, starts the modules, lists their metrics and ends. It opens no
 channel, so it can run beside the real one.
@@ -29,7 +29,7 @@ _SECONDS = 120
 _NOT_ASKED = "gmond was not asked whether it would start, as"
 _PLACE = re.compile(r"(?P<file>.+?):(?P<line>\d+): ")
 _QUOTED = re.compile(r"'(.+)'$")
-#: What editors add unseen, as it shows in the word that gmond refuses.
+#: Invisible characters that editors add: a pattern for the word that gmond refuses, and a fix.
 _UNSEEN = [
     ("\ufeff", "a byte-order mark; save the file as UTF-8 without one"),
     ("^[\udcfe\udcff]{2}", "the start of UTF-16; save the file as UTF-8 without a byte-order mark"),
@@ -45,9 +45,11 @@ class WouldNotStart(Fault):
 
 
 class _Answer(NamedTuple):
-    #: `None` if it did not end.
+    #: The exit status, or `None` if the program did not end.
     status: Optional[int]
+    #: Whether gmond got as far as listing its metrics.
     listed: bool
+    #: The lines of standard error.
     said: Sequence[str]
 
 
@@ -84,7 +86,7 @@ def _unreadable(layout: Layout, path: str, options: dict[str, Any]) -> Optional[
 
 
 def _ask(argv: Sequence[str], options: dict[str, Any]) -> _Answer:
-    # Files, since a module's child could hold a pipe open.
+    # The output goes to files, since a module's child process could hold a pipe open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
             status: Optional[int] = subprocess.run(
@@ -120,6 +122,7 @@ def _refusal(answer: _Answer, layout: Layout, path: str) -> Fault:
 
 
 def _fix_for(words: str, layout: Layout, path: str) -> str:
+    """Return the fix for gmond's parse error, with its file and line if they can be found."""
     place, quoted = _PLACE.match(words), _QUOTED.search(words)
     # An open section is harmless at the very end, so it is blamed only for what it has taken in.
     for section in layout.conf.tree.open_sections()[:1]:

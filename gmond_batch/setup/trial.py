@@ -38,6 +38,8 @@ def identity(account: pwd.struct_passwd) -> dict[str, Any]:
 
 
 class Trial:
+    """Runs checks and polls as a collector with these params would."""
+
     def __init__(self, params: Mapping[str, str], reinstall: str = "gmond-batch install") -> None:
         self._params = params
         self._settings = Settings().with_params(params)

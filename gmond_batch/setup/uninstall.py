@@ -28,7 +28,7 @@ def uninstall(layout: Layout, *, service: bool, module: bool, web: bool) -> Plan
 
 
 def uninstall_package(layout: Layout) -> Plan:
-    """Remove only what cannot work without the package that we are part of."""
+    """Plan to remove only what cannot work once this deb or rpm is gone."""
     service, module = _settings(_service_params(layout)), _settings(_module_params(layout))
     return _plan(
         layout,
@@ -136,6 +136,7 @@ def _withhold_failing_restart(layout: Layout, plan: Plan) -> None:
 
 
 def _left(layout: Layout, settings: Settings) -> Iterator[str]:
+    """Yield a line for each thing that `uninstall` leaves behind."""
     prefixes = pyconf.collected_prefixes(settings.with_params({"push": "no"}))
     patterns = " and ".join(f"{prefix}*.rrd" for prefix in prefixes)
     yield f"left behind: the RRDs on gmetad's host, {patterns} under {_RRDS}"

@@ -56,6 +56,7 @@ _WITH_SETUID = "# No more than this, since the backend's commands need a setuid 
 
 
 def text(params: Mapping[str, str]) -> str:
+    """Return the text of the unit that runs the collector with these params."""
     flags = dict(params)
     command, user = flags.pop("command"), flags.pop("user")
     return _TEMPLATE.format(

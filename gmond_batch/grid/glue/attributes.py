@@ -111,7 +111,10 @@ class View:
 
 
 def _ce_policy(limits: Limits) -> Values:
-    """In GLUE 1 "Max" is what a job gets without asking, and "MaxObtainable" the true maximum."""
+    """Return a queue's limits as attributes of GLUE 1.
+
+    There "Max" is what a job gets without asking, and "MaxObtainable" the true maximum.
+    """
     return {
         "GlueCEPolicyMaxCPUTime": _limit(limits.default_cpu_time, I32, 60),
         "GlueCEPolicyMaxObtainableCPUTime": _limit(limits.max_cpu_time, I32, 60),

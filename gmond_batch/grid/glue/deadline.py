@@ -23,7 +23,7 @@ class Deadline:
         self._settings = settings
 
     def left(self) -> float:
-        """In whole tenths of a second, as messages show it."""
+        """The seconds that are left, in whole tenths as messages show them."""
         return math.floor(10 * (self._end - time.monotonic())) / 10
 
     def runner(self, timeout: float = 0) -> Runner:

@@ -34,7 +34,10 @@ def says_off(probe: str, deadline: Deadline, warn: Warn) -> bool:
 
 
 def _words(probe: str) -> list[str]:
-    """Outer quotes usually hold the whole command, but may be those of a path with a space."""
+    """Split the probe's command into words.
+
+    Outer quotes usually hold the whole command, but may be those of a path with a space.
+    """
     inner = unquoted(probe)
     if inner != probe and os.path.isfile(inner.partition(probe[0])[0]):
         return shlex.split(probe)

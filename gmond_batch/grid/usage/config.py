@@ -58,7 +58,7 @@ class Endpoint(NamedTuple):
 
 @dataclass(frozen=True)
 class ProbeConfig:
-    """The defaults are those of an export, which needs no file."""
+    """The meter's settings. The defaults are those of an export, which needs no file."""
 
     path: Optional[Path] = None
     enabled: bool = False

@@ -126,7 +126,7 @@ def form_value(data: bytes) -> bytes:
 
 
 def _tls(endpoint: Endpoint) -> ssl.SSLContext:
-    """Always verifies the collector's certificate and name."""
+    """Make the TLS context, which always verifies the collector's certificate and name."""
     grid = os.environ.get("X509_CERT_DIR", _GRID_AUTHORITIES)
     with _naming(f"CACertificates {endpoint.authorities}"):
         if not endpoint.authorities:

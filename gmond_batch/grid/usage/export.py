@@ -201,7 +201,10 @@ def _for_apel(found: Iterable[Record]) -> Iterator[Record]:
 
 
 def _one_for_each_end(found: Iterable[Record]) -> Iterator[Record]:
-    """APEL keeps the last record of a job and end, so an empty run would replace the one before."""
+    """Yield only the first record of each job and end.
+
+    APEL keeps the last record of a job and end, so an empty run would replace the one before.
+    """
     for _, alike in groupby(found, lambda record: record.run.end):
         jobs = set()
         for record in alike:

@@ -21,7 +21,10 @@ from gmond_batch.system.progress import Progress, unseen
 
 
 class Finished:
-    """Iterate once for the records, oldest first. Only then is `missing` whole."""
+    """The records of the runs that ended in a period.
+
+    Iterate once for the records, oldest first. Only then is `missing` whole.
+    """
 
     def __init__(
         self,
@@ -100,7 +103,10 @@ class Finished:
 
 @contextlib.contextmanager
 def _identities(config: ProbeConfig) -> Iterator[Identities]:
-    """The meter deletes certinfo files, but its ledger remembers what they said."""
+    """Look up identities with the help of the ledger, if there is one.
+
+    The meter deletes certinfo files, but its ledger remembers what they said.
+    """
     path = config.working_folder / NAME
     if config.path and path.exists():
         trust.refuse_if_open(config.working_folder, "change the ledger")

@@ -62,7 +62,7 @@ class Identities:
 
     @cached_property
     def files(self) -> Optional[certinfo.Files]:
-        """Listed at the first use, which must be after the jobs in question have ended."""
+        """The certinfo files. They are listed at the first use, so the jobs must have ended."""
         return certinfo.Files(self._config.data_folder) if self._config.path else None
 
     def of(self, run: FinishedRun) -> Identity:
@@ -71,7 +71,10 @@ class Identities:
         return _with_credential(self._local[run.user], credential)
 
     def of_user(self, user: str, dn: str) -> Identity:
-        """By the map and the groups alone. Certinfo of an old job's number may be another job's."""
+        """Find a user's identity by the map and the groups alone.
+
+        Certinfo is not used, as that of an old job's number may be another job's.
+        """
         local = self._local[user]
         return local._replace(dn=dn or local.dn)
 

@@ -232,7 +232,10 @@ class Ledger:
         return packer.compress(body) + packer.flush()
 
     def _unpacked(self, packed: bytes) -> Optional[bytes]:
-        """zlib's checksum finds the damage that sqlite cannot see."""
+        """Decompress a record, or return `None` if it is damaged.
+
+        zlib's checksum finds the damage that sqlite cannot see.
+        """
         with contextlib.suppress(zlib.error, TypeError):
             unpacker = zlib.decompressobj(zdict=self._dictionary)
             body = unpacker.decompress(packed)

@@ -79,7 +79,7 @@ def envelope(records: Iterable[bytes]) -> bytes:
 
 
 def duration(milliseconds: int) -> str:
-    """Cut down to hundredths, such as P1DT1M or PT34.5S."""
+    """Write a duration in ISO 8601, cut down to hundredths: P1DT1M or PT34.5S."""
     minutes, hundredths = divmod(milliseconds // 10, 6000)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
@@ -103,7 +103,10 @@ def _opening(record: Record, namespace: str, record_id: str, now: int) -> str:
 
 
 def _grid_user(user: str, who: Identity) -> str:
-    """Gratia's meter gives a line to what it knows at once, and appends what it looks up later."""
+    """Write the elements that name a user, laid out as Gratia's meter does.
+
+    Gratia's meter gives a line to what it knows at once, and appends what it looks up later.
+    """
     dn = [(who.local_dn, "DN", who.dn)]
     vo = [(who.mapped, "VOName", who.vo), (who.mapped, "ReportableVOName", who.reportable_vo)]
     return _line("LocalUserId", user) + "".join(

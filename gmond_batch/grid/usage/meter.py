@@ -109,7 +109,7 @@ class Meter:
         yield from (e for e in self._released(ledger) if (e.run.key, e.run.end) not in made)
 
     def _identities(self, ledger: Ledger) -> Identities:
-        """The map is read once in a run."""
+        """Return the users' identities. The map is read once in a run."""
         if not self._known_identities:
             self._known_identities = Identities(self._config, ledger.credential)
             for fault in self._known_identities.faults:
@@ -303,7 +303,10 @@ class Meter:
         self.tally[Fate.DELIVERED] += len(records)
 
     def _set_aside(self, records: Sequence[Stored], refusal: str, ledger: Ledger) -> None:
-        """A record that cannot be written to the quarantine stays due, and stops no other."""
+        """Move refused records to the quarantine.
+
+        A record that cannot be written to the quarantine stays due, and stops no other.
+        """
         for record in records:
             job = record.run.job
             try:

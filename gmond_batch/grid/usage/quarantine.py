@@ -27,7 +27,10 @@ _END_IN_NAME = re.compile(r"r\.\d+-(\d{1,11})-\d+\.gratia\.xml", re.ASCII)
 
 
 class Quarantine:
-    """A record's file is named for its run, so writing it again makes no second one."""
+    """The folder of the records that have no VO, or were refused.
+
+    A record's file is named for its run, so writing it again makes no second one.
+    """
 
     def __init__(self, config: ProbeConfig) -> None:
         self.folder = config.data_folder / "quarantine" / f"subdir.{config.fragment}"
@@ -36,7 +39,7 @@ class Quarantine:
         self._written = 0
 
     def keep(self, run: FinishedRun, body: bytes) -> None:
-        """A copy of a record without a VO. The ledger has the original."""
+        """Keep a copy of a record without a VO. The ledger has the original."""
         self._written += len(body)
         if self._written > self._room:
             return
@@ -49,7 +52,7 @@ class Quarantine:
                 file.write(DECLARATION.encode() + body)
 
     def set_aside(self, run: FinishedRun, body: bytes) -> Path:
-        """A refused record stays until it is delivered, or a person deletes it."""
+        """Write a refused record. It stays until it is delivered, or a person deletes it."""
         name = _name(_REFUSED, run)
         with self._own_folder() as folder:
             folder.replace(name, DECLARATION.encode() + body, files.PRIVATE)
@@ -102,7 +105,7 @@ class Quarantine:
         return found
 
     def _files(self, *kinds: str) -> Iterator[tuple[Path, os.stat_result]]:
-        """What another user has put here is no record of ours."""
+        """List our files of these kinds. Those that another user has put here are left out."""
         trusted = trust.owners(self._config.data_folder)
         for path in self._config.subfolders(self.folder.parent):
             # A folder that cannot be used is named when something is to be written.

@@ -154,7 +154,10 @@ class Takeover:
                 os.rmdir(KEPT, dir_fd=work.descriptor)
 
     def _keep(self, path: Path) -> None:
-        """Move a file out of Gratia's meter's reach. Slurm could not give its records again."""
+        """Move a file to where Gratia's meter does not look.
+
+        It is not deleted, as Slurm could not give its records again.
+        """
         if path.parent != self._kept_folder:
             with (
                 failing_to(f"move {path} into", self._kept_folder),

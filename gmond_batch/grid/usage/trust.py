@@ -83,7 +83,7 @@ def objection_to(path: Path, trusted: Collection[int]) -> Optional[str]:
 
 
 def user_name(uid: int) -> str:
-    """As sacct has it, which gives the number of a user without a name."""
+    """Return a user's name, or like sacct the number of a user who has none."""
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:

@@ -35,7 +35,7 @@ def read(path: Path) -> VoMap:
 
 
 def parse(text: str, path: Path) -> VoMap:
-    """Warns of each line that is unclear."""
+    """Parse the map of users to VOs, with a warning for each line that is unclear."""
     faults = []
 
     def check(name: Optional[str], number: int) -> None:

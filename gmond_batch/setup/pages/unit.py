@@ -54,7 +54,10 @@ WantedBy=multi-user.target
 
 
 def text(params: Mapping[str, str], own: Mapping[str, str], web_group: str) -> str:
-    """`params` are all of the pages' settings, and `own` those that are not the collector's."""
+    """Return the text of the pages' unit.
+
+    `params` are all of the pages' settings, and `own` those that are not the collector's.
+    """
     flags = dict(params)
     command, user = flags.pop("command"), flags.pop("user")
     own_group = ""
