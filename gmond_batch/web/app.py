@@ -39,7 +39,7 @@ def create_app(
     door: Union[TokenDoor, ProxyDoor],
     ganglia: Optional[GangliaWeb] = None,
 ) -> Flask:
-    """The argument `backend` chooses among the clusters. The first is the default."""
+    """Make the application. A URL's `backend` chooses the cluster; the default is the first."""
     app = Flask(__package__)
     app.json.sort_keys = False  # type: ignore[attr-defined]
     filters.install(app.jinja_env)

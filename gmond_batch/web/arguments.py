@@ -27,7 +27,7 @@ _LARGEST_NUMBER = 1e9
 
 
 def text(key: str, longest: int = _LONGEST_TEXT) -> str:
-    """Return an argument that is only ever compared, or an empty text."""
+    """Return an argument, or an empty text. It is unchecked, so it must not reach a command."""
     value = request.args.get(key, "").strip()
     if len(value) > longest:
         raise BadRequest(f"The {key} is over {longest:,} characters long.")

@@ -40,12 +40,15 @@ class Cache:
         seconds: float = math.inf,
         patience: Optional[float] = None,
     ) -> V:
-        """Keep the result for `seconds`. After `patience`, raise `Late` and let the work go on."""
+        """Return the result for `key`, which is computed if need be and then kept for `seconds`.
+
+        After `patience` seconds, raise `Late` and let the work go on.
+        """
         with self._lock:
             now = self._clock()
             self._entries = {k: e for k, e in self._entries.items() if e.expiry > now}
             is_first = key not in self._entries
-            # The entry moves to the end, so that the one that was asked for longest ago goes first.
+            # The entry moves to the end, so that the least recently used one is dropped first.
             entry = self._entries[key] = self._entries.pop(key, _Entry())
             if len(self._entries) > self._size:
                 del self._entries[next(iter(self._entries))]

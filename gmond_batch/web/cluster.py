@@ -47,7 +47,10 @@ class Poll:
 
 
 class Cluster:
-    """A backend serves one thread at a time, so the polls and each running query have their own."""
+    """One scheduler, shared by all visitors.
+
+    A backend serves one thread at a time, so the polls and each running query have their own.
+    """
 
     def __init__(
         self, name: str, connect: Callable[[], Backend], clock: Callable[[], float] = time.monotonic

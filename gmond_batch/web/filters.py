@@ -33,7 +33,7 @@ _WORD = re.compile(r"(\w(?:[\w.-]*\w)?(?:\[[\d,-]+\])?)")
 
 def install(environment: Environment) -> None:
     environment.undefined = StrictUndefined
-    environment.finalize = _inert
+    environment.finalize = _as_printable
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(
         bar_parts=totals.shares,
@@ -66,7 +66,7 @@ def install(environment: Environment) -> None:
     )
 
 
-def _inert(value: Any) -> Any:
+def _as_printable(value: Any) -> Any:
     """Spell out control characters, such as those that turn the direction of writing."""
     if value is None:
         return pen.UNKNOWN

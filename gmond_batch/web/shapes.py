@@ -46,7 +46,7 @@ def segments(shares: Iterable[tuple[Optional[float], Optional[Colour]]]) -> list
 def node_shares(
     total: Optional[float], used: Optional[float], free: Optional[float], withheld: Optional[float]
 ) -> list[tuple[Optional[float], Optional[Colour]]]:
-    """Return the parts of a bar of one node's CPUs, GPUs or memory."""
+    """Return the parts of the bar that shows one node's CPUs, GPUs or memory."""
     if total is None or used is None or free is None:
         return []
     rest = round(total - used - free - (withheld or 0), 6)

@@ -1,4 +1,4 @@
-"""A backend that shows the answers only what one visitor may see."""
+"""A backend that passes on only what one visitor may see."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gmond_batch.model.explanation import Explanation, Standing
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
 from gmond_batch.web.sight import Sight
 
-#: A backend's facts that the answers read.
+#: The attributes of the real backend that the answers read.
 _FACTS = ("name", "title", "queue_word", "task_id", "array_id", "lists_cards")
 
 
@@ -70,7 +70,7 @@ class Shield(Backend):
 
 
 class WithoutHistory(Shield):
-    """Stands in while the real query waits for the history."""
+    """A shield that asks the scheduler nothing, for use while a slow history is awaited."""
 
     def history(self, query: HistoryQuery) -> History:
         raise Error(f"{self.title} has not answered yet")

@@ -20,7 +20,7 @@ from gmond_batch.model.privacy import Privacy
 from gmond_batch.model.waste import Waste
 from gmond_batch.web.door import Visitor
 
-#: The causes of these kinds name a setting. Those of the other kinds may name a job.
+#: Gaps in the history whose cause names only a setting. The cause of any other may name a job.
 _ABOUT_SETTINGS = (MissingKind.PURGED, MissingKind.NOT_KEPT, MissingKind.HIDDEN)
 _IN_HIDDEN_QUEUES = "Other users' jobs in hidden partitions are left out."
 
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class Sight(NamedTuple):
-    """Visitors whose sights are equal share their answers."""
+    """What one visitor may see. Visitors whose sights are equal share their answers."""
 
     #: The scheduler's name in print.
     title: str
@@ -69,7 +69,10 @@ class Sight(NamedTuple):
         return _IN_HIDDEN_QUEUES if hides.hidden_queues else None
 
     def for_totals(self) -> Sight:
-        """Totals of other users' jobs tell what each has used, which `owners` hides."""
+        """Return the sight for totals over a period.
+
+        Totals of other users' jobs tell what each has used, so they are hidden where owners are.
+        """
         return self._replace(hides=self.hides._replace(history=True)) if self.hides.owners else self
 
     def sees_job(self, job: Job) -> bool:
@@ -108,7 +111,7 @@ class Sight(NamedTuple):
         )
 
     def status(self, own: Status, whole: Status) -> Status:
-        """Give the status of the visitor's part the cluster's totals, which anyone may see."""
+        """Add the cluster's totals, which anyone may see, to the status of the visitor's part."""
         totals = own.totals and whole.totals
         if totals and own.totals:
             totals = totals._replace(withheld_by=own.totals.withheld_by)
@@ -120,7 +123,10 @@ class Sight(NamedTuple):
         )
 
     def hosts_of_hidden_jobs(self, whole: Snapshot) -> frozenset[str]:
-        """Return where jobs of a hidden queue run or are planned to, if other jobs are shown."""
+        """Return the hosts that jobs of hidden queues run on or are planned for.
+
+        There are none if all of other users' jobs are hidden.
+        """
         if self.hides.jobs or not self.hides.hidden_queues:
             return frozenset()
         hidden = (job for job in whole.jobs or () if not self.sees_job(job))

@@ -75,6 +75,7 @@ class Visit:
         return None if outcome.snapshot else self.sight.cause(outcome.error or "")
 
     def need_name(self) -> None:
+        """Raise `Forbidden` unless the visitor is signed in."""
         if self.sight.is_anonymous:
             raise Forbidden("Jobs and their owners are shown only to visitors who are signed in.")
 
@@ -102,7 +103,7 @@ class Visit:
         )
 
     def server_of(self, job_id: str, host: str) -> str:
-        """Return the server of a job on this host, or with no host of a broken job, or nothing."""
+        """Return the server of a job on this host, or an empty text. A broken job has no host."""
         servers = self.work_out(
             "servers", lambda backend: sifting.servers(self.snapshot().jobs or (), backend.task_id)
         )
@@ -154,7 +155,7 @@ class Visit:
         return self.work_out(("nodes", hosts, queues, request), answer)
 
     def snapshot_for(self, node: str) -> Snapshot:
-        """Return `snapshot`, which says that it lacks jobs if a hidden one is on this node."""
+        """Return `snapshot`, marked as lacking jobs if a hidden job is on this node."""
         if node not in self._hosts_of_hidden_jobs():
             return self.snapshot()
         return replace(self.snapshot(), jobs_failure=JobsHidden(self.title, "visitors"))
@@ -209,7 +210,10 @@ class Visit:
         return value
 
     def _shared(self, sight: Sight) -> Sight:
-        """Users who have no job in a hidden queue now see the same, and so share their answers."""
+        """Drop the user from a sight if the user has no job in a hidden queue.
+
+        All such users see the same, so they can then share their answers.
+        """
         polled = self._poll.outcome.snapshot
         if sight.user is None or not sight.hides_only_queues or polled is None:
             return sight

@@ -11,7 +11,10 @@ _HTML, _JSON = "text/html", "application/json"
 
 
 def reply(template: str, data: Callable[[], Mapping[str, Any]], **context: Any) -> Response:
-    """`data` gives the JSON object, and `context` goes to the template."""
+    """Reply with a page, or with JSON if that was asked for.
+
+    `data` gives the JSON object, and `context` goes to the template.
+    """
     visit = g.get("visit")
     if not wants_json():
         return make_response(render_template(template, visit=visit, **context))

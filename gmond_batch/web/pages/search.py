@@ -19,7 +19,10 @@ blueprint = Blueprint("search", __name__)
 
 @blueprint.get("/search")
 def search() -> Response:
-    """Lead on by the word's shape and the visitor's part of the poll, so no secret is told."""
+    """Redirect to the page that a word names.
+
+    Only the word's form and the visitor's part of the poll decide, so nothing hidden is told.
+    """
     visit, word = Visit.current(), arguments.text("q")
     form = request.args.get("format")
     if not word:
