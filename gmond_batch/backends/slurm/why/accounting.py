@@ -55,7 +55,7 @@ class Association(NamedTuple):
 
 
 class Accounting:
-    """Each query is made when it is first needed, and once."""
+    """Slurm's associations and QOS. Each query is made once, when it is first needed."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -103,7 +103,7 @@ class Accounting:
 
     @cached_property
     def options(self) -> Mapping[str, QosOptions]:
-        """By the QOS's name. It is empty if the database cannot be asked."""
+        """Each QOS's options by its name. It is empty if the database cannot be asked."""
         argv = ["sacctmgr", "--noheader", "--parsable2", "show", "qos"]
         argv.append("format=Name,Flags,LimitFactor,UsageFactor")
         try:
@@ -120,7 +120,7 @@ class Accounting:
         return None if line is None else Association(account, user, partition, self._parsed[line])
 
     def _load_associations(self, account: str, user: str) -> None:
-        """The filter leaves out the account's parents."""
+        """Read the associations of an account and a user, but not those of its parents."""
         filters = (f"accounts={account}", f"users={user}")
         for line in self._lines("associations", "flags=assoc", *filters):
             if head := _ASSOCIATION.match(line):
@@ -189,6 +189,9 @@ def _pairs(text: str) -> dict[str, str]:
 
 
 def _holders(text: str) -> dict[str, Record]:
-    """Users are keyed by uid, and from Slurm 23.02 as `name(uid)`."""
+    """Parse the limits of each user or account.
+
+    Users are keyed by uid, and from Slurm 23.02 as `name(uid)`.
+    """
     entries = re.findall(r"(?<!\S)(?:[^\s(]+\((\d+)\)|([^\s{}]+))=\{([^{}]*)\}", text)
     return {uid or name: _pairs(limits) for uid, name, limits in entries}

@@ -60,7 +60,10 @@ def clean(row: Row) -> dict[str, str]:
 
 
 def parse(row: Row, *, books_memory: bool, shards_on_one_card: bool) -> Ask:
-    """The two flags are the site's settings. Raises `ValueError` for a field that is garbled."""
+    """Read what a pending job asks for from its row of squeue.
+
+    The two flags are the site's settings. Raises `ValueError` for a field that is garbled.
+    """
     typed = {
         name: tres.size(text, bare=MIB) // MIB if name == "mem" else tres.size(text)
         for name, text in tres.amounts(row.get("tres-alloc", "")).items()

@@ -97,7 +97,10 @@ class Dependencies:
         return {row["UserName"] for row in self._inquiry.job(item.job)} == {job.user}
 
     def _namesakes(self, job: Job) -> list[Job]:
-        """A singleton waits for its user's jobs of the same name that run, or came before it."""
+        """List the jobs that a singleton waits for.
+
+        A singleton waits for its user's jobs of the same name that run, or came before it.
+        """
         return [
             other
             for other in self._inquiry.queue

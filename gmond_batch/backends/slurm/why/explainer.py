@@ -241,7 +241,7 @@ def _by_reason_alone(meaning: Optional[str]) -> Finding:
 
 
 def _no_graver(finding: Finding, cause: Cause) -> Finding:
-    """Short of a proof that the job is broken, the poll's cause stands."""
+    """Give a finding the poll's cause if its own is graver, unless it proves the job broken."""
     is_graver = GRAVEST_FIRST.index(finding.cause) < GRAVEST_FIRST.index(cause)
     is_changed = is_graver and finding.cause is not Cause.BROKEN
     return finding._replace(cause=cause) if is_changed else finding

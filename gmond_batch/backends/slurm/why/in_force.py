@@ -53,7 +53,10 @@ def limits(holder: Holder, accounting: Accounting) -> list[Limit]:
 
 
 def all_limits(holder: Holder, accounting: Accounting) -> list[Limit]:
-    """For each key and resource, the first QOS to set a limit overrides all other holders."""
+    """List the limits that a job is under.
+
+    For each key and resource, the first QOS to set a limit overrides all other holders.
+    """
     titles = {holder.qos: f"its QOS {holder.qos}"}
     if holder.partition_qos and holder.partition_qos != holder.qos:
         titles[holder.partition_qos] = f"QOS {holder.partition_qos} of partition {holder.partition}"

@@ -44,7 +44,10 @@ _MOST_QUERIES = 8
 
 
 class Inquiry:
-    """`listing` is the latest poll's, and `whole_queue` lists all jobs as a poll would."""
+    """What Slurm is asked in order to explain a job.
+
+    `listing` is the latest poll's, and `whole_queue` lists all jobs as a poll would.
+    """
 
     def __init__(
         self,
@@ -134,7 +137,7 @@ class Inquiry:
         return (job,) if is_single else ()
 
     def _lesser(self, what: str, read: Callable[[], V]) -> Optional[V]:
-        """A query without which the answer is only poorer."""
+        """Make a query that the answer can do without. A failure is noted, and gives `None`."""
         try:
             return read()
         except NotRecorded:

@@ -28,7 +28,10 @@ class Line:
         self._rivals = Memo(self._ranked)
 
     def place(self, job: Job, row: Row) -> Optional[str]:
-        """Slurm takes jobs by priority, and those of one priority by id."""
+        """Say where a job stands in the line.
+
+        Slurm takes jobs by priority, and those of one priority by id.
+        """
         if "PriorityLong" not in row or not self._inquiry.line:
             return None
         ranks, before = self._rivals[job.queues]
@@ -59,7 +62,10 @@ class Line:
         return first
 
     def behind_broken(self, hosts: Collection[str], plan: Optional[Plan]) -> Iterator[Finding]:
-        """Slurm can keep nodes idle for good for a broken job that it has planned."""
+        """Yield a finding for each broken job that is planned on these hosts.
+
+        Slurm can keep nodes idle for good for a broken job that it has planned.
+        """
         for row in self._planned_in_vain:
             kept = [host for host in hostlist.expand(row["SchedNodes"]) if host in hosts]
             if kept and not (plan and plan.start < int(row["StartTime"])):

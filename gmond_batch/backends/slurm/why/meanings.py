@@ -34,7 +34,10 @@ _MEANINGS = {
 
 
 def says(reason: str, pattern: str) -> bool:
-    """The reason of a partly held array has several parts, with commas between them."""
+    """Whether any part of Slurm's reason begins with the pattern.
+
+    The reason of a partly held array has several parts, with commas between them.
+    """
     return bool(re.search(f"(?:^|,)(?:{pattern})", reason[:2000]))
 
 

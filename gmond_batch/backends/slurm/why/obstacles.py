@@ -50,7 +50,7 @@ class Way(NamedTuple):
 
 
 class Obstacles:
-    """Without `accounting`, no limit is weighed."""
+    """Finds what stands in a job's way. Without `accounting`, no limit is weighed."""
 
     def __init__(self, site: Site, accounting: Optional[Accounting]) -> None:
         self._site = site

@@ -82,7 +82,10 @@ def unweighed(name: str, partitions: Mapping[str, Record]) -> Iterator[str]:
 
 
 def _broken_rules(asked: Ask, partition: Record) -> Iterator[tuple[str, str, str, Remedy]]:
-    """Each item has a pattern of Slurm's reasons, a meaning, a blocker and a remedy."""
+    """Yield the rules of a partition that a request breaks.
+
+    Each item has a pattern of Slurm's reasons, a meaning, a blocker and a remedy.
+    """
     seconds = or_none(duration, partition.get("MaxTime"))
     is_endless = asked.least_minutes is None and "PartitionTimeLimit" in asked.reason
     if seconds and (is_endless or (asked.least_minutes or 0) > math.ceil(seconds / 60)):

@@ -27,7 +27,10 @@ _PoolKey = tuple[str, str, tuple[str, ...], tuple[str, ...]]
 
 
 class Site:
-    """`cluster` is `None` where PrivateData hides the nodes. No host is withheld in its pools."""
+    """The cluster's nodes, partitions and settings, against which requests are weighed.
+
+    `cluster` is `None` where PrivateData hides the nodes. No host is withheld in its pools.
+    """
 
     def __init__(self, cluster: Optional[Cluster], partitions: Partitions, config: Config) -> None:
         self.config = config
@@ -138,7 +141,7 @@ def _memory_rules(partition: scontrol.Record) -> tuple[Optional[str], ...]:
 
 
 def _with_shared_cpus(host: Host) -> Host:
-    """Where jobs may share CPUs, those that are used prove no shortage."""
+    """Count all of a host's CPUs as free, for a partition whose jobs may share them."""
     stocks = dict(host.stocks)
     for resource in (CPU, CORE):
         if stock := stocks[resource]:
@@ -171,7 +174,10 @@ def _other_gres(gres: str, gres_used: str) -> Mapping[str, Optional[Stock]]:
 
 
 def _best_card(gres_used: str) -> Optional[Stock]:
-    """From `shard:5(1/4,4/4,-/4)`, where a dash is a card that a job holds whole."""
+    """Return the most shards that one card has, and the most that one has free.
+
+    From `shard:5(1/4,4/4,-/4)`, where a dash is a card that a job holds whole.
+    """
     remarks = [entry.remark for entry in tres.gres_entries(gres_used) if entry.name == "shard"]
     cards = re.findall(r"(\d{1,9}|-)/(\d{1,9})", ",".join(remarks))
     if not cards:
