@@ -19,7 +19,7 @@ FILE = "grafana-dashboard.json"
 
 _Json = dict[str, Any]
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
-#: In Grafana's grid, which is 24 wide.
+#: The panels in a row, and a panel's size in Grafana's grid, which is 24 wide.
 _COLUMNS, _WIDTH, _HEIGHT = 3, 8, 9
 #: Grafana's names for the units that it can scale. Others are plain numbers.
 _UNITS = {"seconds": "s", "bytes": "bytes", "percent": "percent"}
@@ -68,7 +68,7 @@ def _variables() -> list[_Json]:
             "datasource": _SOURCE,
             "query": query,
             "definition": query,
-            # Whenever the period changes, and in alphabetical order.
+            # Grafana's codes: ask again when the period changes, and sort alphabetically.
             "refresh": 2,
             "sort": 1,
         }
@@ -185,7 +185,10 @@ def _selector(key: str, level: Level, *more: str) -> str:
 
 
 def _is_shared(chart: Chart) -> bool:
-    """Whether several subjects are in its one panel. Only queues get panels of their own."""
+    """Whether the chart shows several users, types or the like in one panel.
+
+    Only queues get panels of their own.
+    """
     return bool(chart.ranked_by) or chart.level not in (*_WHOLES, Level.QUEUE)
 
 
