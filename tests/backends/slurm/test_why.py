@@ -8,7 +8,7 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends.base import Scope
-from gmond_batch.backends.slurm.why import awaited, remedies, shape
+from gmond_batch.backends.slurm.why import ask, awaited, remedies, shape
 from gmond_batch.model import Job, JobState
 from gmond_batch.runner.recording import DEMO, MANIFEST, Recording
 from gmond_batch.views import why as answers
@@ -316,3 +316,11 @@ def test_memory_for_each_cpu_grows_with_a_whole_node(demo, unit, passes):
     answer = demo.why(127)
     assert answer["passes"] == passes
     assert ("Slurm may give it 15.6 GiB of memory" in answer["explanation"]) != passes
+
+
+@pytest.mark.parametrize(("tasks", "cpus"), [(4, 4), (2, 6)])
+def test_the_last_node_of_a_job_may_get_fewer_tasks(tasks, cpus):
+    """These are -n4 --ntasks-per-node=3, and -N2 --mincpus=3."""
+    row = {"Partition": "batch", "tres-alloc": f"cpu={tasks},node=2", "MinCpus": "3"}
+    asked = ask.parse({**row, "NumTasks": str(tasks)}, books_memory=True, shards_on_one_card=True)
+    assert dict(asked.request.total)["cpu"] == cpus

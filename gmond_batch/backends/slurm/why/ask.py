@@ -81,7 +81,9 @@ def parse(row: Row, *, books_memory: bool, shards_on_one_card: bool) -> Ask:
     # Slurm raises these to suit the MaxMemPerCPU of whichever partition it has last tried.
     if len(partitions) == 1:
         each_node[CPU] = _number(row, "MinCpus") or 1
-        total[CPU] = max(total[CPU], _number(row, "NumCPUs"), each_node[CPU] * nodes)
+        # With -n4 --ntasks-per-node=3 each node must offer 3 CPUs, but 24.11 books 1 on the last.
+        full_nodes = nodes if tasks <= nodes else 1
+        total[CPU] = max(total[CPU], _number(row, "NumCPUs"), each_node[CPU] * full_nodes)
         if tasks * _number(row, "cpus-per-task") <= total[CPU]:  # Not so with --overcommit.
             each_task[CPU] = _number(row, "cpus-per-task")
     if threads := _number(row, "Threads"):
