@@ -122,6 +122,10 @@ class Sight(NamedTuple):
             accounts=() if self.hides.jobs or self.hides.owners else own.accounts,
         )
 
+    def in_hidden_queues(self, whole: Snapshot) -> list[Job]:
+        is_open = self.hides.hidden_queues.isdisjoint
+        return [job for job in whole.jobs or () if not is_open(job.queues)]
+
     def hosts_of_hidden_jobs(self, whole: Snapshot) -> frozenset[str]:
         """Return the hosts that jobs of hidden queues run on or are planned for.
 
@@ -129,7 +133,7 @@ class Sight(NamedTuple):
         """
         if self.hides.jobs or not self.hides.hidden_queues:
             return frozenset()
-        hidden = (job for job in whole.jobs or () if not self.sees_job(job))
+        hidden = (job for job in self.in_hidden_queues(whole) if job.user != self.user)
         return frozenset(host for job in hidden for host in (*job.hosts, *job.planned_hosts))
 
     def history(self, backend: Backend, query: HistoryQuery) -> History:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Callable, Optional, TypeVar
@@ -11,7 +11,7 @@ from flask import g
 from werkzeug.exceptions import Forbidden
 
 from gmond_batch.answers import sifting
-from gmond_batch.answers.nodes import NodeList, Request, nodes_of
+from gmond_batch.answers.nodes import NodeList, NodeReport, Request, nodes_of
 from gmond_batch.answers.status import Status, status_of
 from gmond_batch.backends import Backend
 from gmond_batch.backends.why import ids
@@ -154,6 +154,15 @@ class Visit:
 
         return self.work_out(("nodes", hosts, queues, request), answer)
 
+    def mapped_nodes(self) -> Sequence[NodeReport]:
+        """Return the nodes for the map. It names no job, so hidden ones need no sorting out."""
+        if not self.node_names():
+            return ()
+        if not (unsure := self._hosts_of_hidden_jobs()):
+            return self.nodes().nodes
+        blind = self.snapshot_for(min(unsure))
+        return self.work_out("map", lambda asked: nodes_of(self.backend_name, asked, blind)).nodes
+
     def snapshot_for(self, node: str) -> Snapshot:
         """Return `snapshot`, marked as lacking jobs if a hidden job is on this node."""
         if node not in self._hosts_of_hidden_jobs():
@@ -220,7 +229,7 @@ class Visit:
         common = sight._replace(user=None)
         insiders = self._poll.answers.get(
             (common, "insiders"),
-            lambda: {job.user for job in polled.jobs or () if not common.sees_job(job)},
+            lambda: {job.user for job in common.in_hidden_queues(polled)},
         )
         return sight if sight.user in insiders else common
 

@@ -20,7 +20,7 @@ def front() -> Response:
         "overview.html",
         lambda: data.as_object([status]),
         status=status,
-        nodes=visit.nodes().nodes if visit.node_names() else (),
+        nodes=visit.mapped_nodes(),
         named_jobs=_named_jobs(status),
     )
 
