@@ -1,6 +1,7 @@
 """A program of known use for real jobs to run, and the questions that their owners ask."""
 
 import json
+import time
 
 import pytest
 
@@ -50,6 +51,11 @@ class Asker:
 
     def await_output(self, condition, *command):
         wait_for(lambda: condition(self.lab.run(*command, check=False).stdout), command, 240, 1)
+
+    def await_later_second(self):
+        """A period leaves out the current second, in which the last job may have ended."""
+        later = int(time.time()) + 2
+        wait_for(lambda: time.time() >= later, "the second to pass")
 
     def check_totals(self, **expected):
         """`usage --by` must have these figures, and the hours of the jobs that `jobs` lists."""

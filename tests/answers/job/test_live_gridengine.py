@@ -19,6 +19,7 @@ def cell(site):
         running.run("qconf", "-mattr", "queue", "slots", "32", "all.q")
         asker = Asker(running, site, "--backend=gridengine", f"--path={BIN}")
         run_jobs(asker)
+        asker.await_later_second()
         yield asker
 
 

@@ -32,6 +32,7 @@ def pool(site):
         running.run("condor_reconfig", "-all")
         asker = Asker(running, site, "--backend=htcondor")
         run_jobs(asker)
+        asker.await_later_second()
         yield asker
 
 
@@ -52,7 +53,9 @@ def run_jobs(asker):
     submit("policy", f"{work} 150 0 600", on="node4", request_memory=50)
     submit("exit", "exit 3")
     submit("success", "exit 3", success_exit_code=3)
-    submit("signal", "kill -SEGV $$")
+    # It is held after its crash, and then removed.
+    on_hold = {"on_exit_hold": "true", "periodic_remove": "JobStatus == 5"}
+    submit("signal", "kill -SEGV $$", **on_hold)
     submit("array", 'exit "$1"', count=3, arguments="$(Process)")
     submit("again", "sleep 1; exit 2", max_retries=2)
     submit("twice", "sleep 1; exit 2", schedd="sub2", max_retries=1)

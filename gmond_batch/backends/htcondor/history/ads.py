@@ -48,6 +48,7 @@ _NUMBERS = {
     "wall": "LastRemoteWallClockTime",
     "all_walls": "RemoteWallClockTime",
     "suspended": "CumulativeSuspensionTime",
+    "suspended_since": "LastSuspensionTime",
     "exited": "ToE.HowCode =?= 0 ? ToE.When : undefined",
     "exit_code": "ExitCode",
     "success_code": "JobSuccessExitCode",
@@ -106,6 +107,11 @@ class Ad(NamedTuple):
             return max(min(self.tries - 1, starts), 0)
         return max(starts - 1, 0)
 
+    @property
+    def has_exited(self) -> bool:
+        """Whether the latest run ended by itself. An exit code stays through later runs."""
+        return (self.whole("exited") or 0) >= (self.whole("started") or 1)
+
     def number(self, column: str) -> Optional[float]:
         return tables.number(self.values.get(column))
 
@@ -144,7 +150,10 @@ def last_runs(ad: Ad, now: int) -> list[Run]:
     job, status = _job(ad), ad.whole("status")
     started, changed = ad.whole("started") or None, ad.whole("changed")
     if status in _STARTED:
-        wall = None if started is None else _without_suspension(ad, now - started)
+        # The sum of its suspensions lacks the one that goes on.
+        is_suspended = _STARTED[status] is JobState.SUSPENDED
+        until = (is_suspended and ad.whole("suspended_since")) or now
+        wall = None if started is None else _without_suspension(ad, until - started)
         return [_with_use(job._replace(started=started, state=_STARTED[status]), ad, wall)]
     run, length = job._replace(ended=changed or now), ad.whole("wall")
     if started is not None:
@@ -173,8 +182,7 @@ def earlier_runs(ad: Ad, epochs: Sequence[Ad]) -> list[Run]:
             seen.add(number)
             run = _job(epoch)._replace(started=started, ended=ended, requeued=True)
             run = _with_use(run, epoch, max(ended - started, 0))
-            # An exit code stays in the ad through later runs.
-            runs.append(_exited(run, epoch) if (epoch.whole("exited") or 0) >= started else run)
+            runs.append(_exited(run, epoch) if epoch.has_exited else run)
     first, all_walls = ad.whole("first_start"), ad.whole("all_walls")
     if runs or ad.earlier_starts != 1 or not first or all_walls is None:
         return runs
@@ -279,6 +287,8 @@ def _held(run: Run, ad: Ad) -> Optional[Run]:
         return run._replace(killed_by=KilledBy.MEMORY)
     if code in _OUT_OF_TIME:
         return run._replace(end=JobEnd.TIMEOUT, killed_by=KilledBy.TIME)
+    if code in _BY_POLICY and ad.has_exited:
+        return _exited(run, ad)  # on_exit_hold held it only then.
     if code in _BY_POLICY:
         run = run._replace(killed_by=KilledBy.LIMIT)
     return run._replace(detail=said and said.rstrip("."))
