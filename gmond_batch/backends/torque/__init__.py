@@ -14,17 +14,7 @@ from gmond_batch.backends.base import Backend, Scope
 from gmond_batch.backends.parsing.records import Tally
 from gmond_batch.backends.pbs import blocks, queues, run_limits, server
 from gmond_batch.backends.pbs.why import Case
-from gmond_batch.backends.torque import (
-    arrays,
-    clients,
-    ended,
-    jobs,
-    maui,
-    nodes,
-    pbs_python,
-    shapes,
-    slots,
-)
+from gmond_batch.backends.torque import clients, ended, jobs, maui, nodes, pbs_python, shapes, slots
 from gmond_batch.backends.why.evidence import Evidence
 from gmond_batch.model import Job, Snapshot
 from gmond_batch.model.history import History, HistoryQuery, Resource, Run
@@ -49,7 +39,6 @@ class Torque(Backend):
         super().__init__(runner, settings)
         # Maui's figures must agree with the nodes', so it is asked in every poll.
         self._maui = self.part("Maui", partial(maui.reservations, runner, settings), every=0)
-        self._uncreated = self.part("large arrays", arrays.Uncreated(self._array).of, every=0)
         self._last_server: Optional[blocks.Record] = None
         #: Each node's properties at the last poll.
         self._properties: dict[str, tuple[str, ...]] = {}
@@ -76,7 +65,7 @@ class Torque(Backend):
 
     def redact(self, name: str, reply: bytes) -> bytes:
         # The bridge prints nothing private.
-        return clients.redact(reply) if name.partition("#")[0] in ("jobs", "array") else reply
+        return clients.redact(reply) if name == "jobs" else reply
 
     def history(self, query: HistoryQuery) -> History:
         from gmond_batch.backends.torque import history  # No poll needs it.
@@ -103,7 +92,7 @@ class Torque(Backend):
     def evidence(self, job: Job, snapshot: Snapshot) -> Evidence:
         from gmond_batch.backends.torque import why  # No poll needs it.
 
-        name = arrays.entry_name(job, snapshot.jobs or ())
+        name = f"{job.id}[{job.task}]" if job.task else job.id
         with self._source(["jobs", "server"]) as source:
             attributes = blocks.pick(source.job(name), name).attributes
             about = source.server()
@@ -161,17 +150,11 @@ class Torque(Backend):
             return snapshot
         shape_of = self._cluster(snapshot).shape
         corrected = reader.review.corrected(snapshot, shape_of, _run_limits(about, snapshot))
-        large = [] if bridged else arrays.at_idle_limit(corrected, about)
-        corrected += self._uncreated.get(large, corrected) or ()
-        snapshot = dataclasses.replace(snapshot, jobs=corrected, errors=self.part_errors())
+        snapshot = dataclasses.replace(snapshot, jobs=corrected)
         kept_for = ended.kept_for(queue_records, about, lists_ended=bool(reader.ended))
         if not kept_for and not reader.ended:
             return snapshot
         return dataclasses.replace(snapshot, ended=reader.ended, ended_within=kept_for)
-
-    def _array(self, array_id: str) -> list[blocks.Record]:
-        with contextlib.ExitStack() as running:
-            return list(clients.Clients(self.runner, self.settings.server, running).array(array_id))
 
     def _server(self) -> blocks.Record:
         with self._source(["server"]) as source:

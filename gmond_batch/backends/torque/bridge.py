@@ -29,7 +29,6 @@ JOB_ATTRIBUTES = (
     "exec_gpus",
     "exec_host",
     "exit_status",
-    "job_array_request",
     "job_state",
     "mtime",
     "qtime",

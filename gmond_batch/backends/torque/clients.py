@@ -50,10 +50,6 @@ class Clients:
         """One job. A recording answers with its whole list, so the caller must pick."""
         return job_records(self._start("jobs", "qstat", "-x", "".join([job_id, *self._at_host])))
 
-    def array(self, array_id: str) -> Iterator[Record]:
-        """An array's own entry, which the list of jobs lacks."""
-        return job_records(self._start("array", "qstat", "-x", "".join([array_id, *self._at_host])))
-
     def server(self) -> Record:
         command = Command("server", ["qstat", "-B", "-f", *self._host], _ENVIRONMENT)
         return server.ask(self._runner, command)
