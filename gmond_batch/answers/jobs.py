@@ -127,10 +127,10 @@ def join(snapshot: Snapshot, history: History, wanted: JobFilter, task_id: str) 
     runs = _merged(snapshot, list(history.runs))
     jobs = []
     for record in records_of(runs, task_id):
-        matching = [i for i, run in enumerate(record.runs) if _matches(run, wanted)]
-        if not matching:
-            continue
-        if matching[-1] < len(record.runs) - 1:
+        if not _matches(record.last, wanted):
+            matching = [i for i, run in enumerate(record.runs) if _matches(run, wanted)]
+            if not matching:
+                continue
             # The job went on elsewhere or later, and the question is about this run.
             record = JobRecord(record.id, Standing.ENDED, record.runs[: matching[-1] + 1])
         elif _is_runaway(record.last, snapshot):

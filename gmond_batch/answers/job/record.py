@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Optional
 
 from gmond_batch.model import EndedJob, JobEnd, JobState
@@ -15,6 +15,7 @@ from gmond_batch.system.durations import HOUR
 
 #: A scheduler's CPU time and wall time are not of one instant. Beyond this share, one is wrong.
 _MOST_EFFICIENCY = 50
+_STANDINGS = {state: Standing(state.value) for state in JobState}
 
 
 class JobRecord(NamedTuple):
@@ -109,13 +110,15 @@ def server_of(run: Run) -> str:
     return (run.serial or "").rpartition("#")[0]
 
 
-def _split_reused_id(runs: Sequence[Run]) -> list[list[Run]]:
+def _split_reused_id(runs: list[Run]) -> list[list[Run]]:
     """Split the runs of one id into jobs.
 
     Ids wrap, so the runs of one id may belong to several jobs.
     """
+    if len(runs) == 1:
+        return [runs]
     jobs: list[list[Run]] = []
-    for run in sorted(runs, key=_run_order) if len(runs) > 1 else runs:
+    for run in sorted(runs, key=_run_order):
         if jobs and _continues(run, jobs[-1][-1]):
             jobs[-1].append(run)
         else:
@@ -148,7 +151,7 @@ def _state(run: Run) -> Standing:
     if run.ended is not None or run.end is not None:
         return Standing.ENDED
     if run.state is not None:
-        return Standing(run.state.value)
+        return _STANDINGS[run.state]
     return Standing.PENDING if run.started is None else Standing.RUNNING
 
 
