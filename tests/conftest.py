@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Users other than root must be able to read what tests write for them.
 os.umask(0o022)
+# Hundreds of tests start our command, and compiling its source would be most of their time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # A background job starts with these ignored. Its children would inherit that, but not a handler.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
