@@ -99,12 +99,14 @@ class Lab:
         """Stop the lab's processes with that command line, for a while."""
         pids = self.pids(*words)
         assert pids, f"nothing to freeze: {words}"
+        # An nsenter stops with its child, and would then never reap it.
+        parents = [int(_stat(pid)[1]) for pid in pids]
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
         try:
             yield
         finally:
-            for pid in pids:
+            for pid in pids + parents:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGCONT)
 
@@ -135,6 +137,11 @@ class Lab:
 
         threading.Thread(target=listen, daemon=True).start()
         return messages
+
+
+def _stat(pid):
+    """The fields of /proc/PID/stat that follow the name: the state, the parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
 
 
 class Process:
