@@ -28,7 +28,7 @@ class Cluster:
         self.bin = host.folder / "bin"
         go = f"cd {self.data};"
         stand_in(self.bin, "qhost", f"{go} cat qhost-q-j-F.xml")
-        stand_in(self.bin, "qconf", f"{go} [ $1 = -sc ] && cat qconf-sc.txt || cat qconf-se.txt")
+        stand_in(self.bin, "qconf", f"{go} [ ! -e qconf$1.txt ] || cat qconf$1.txt")
         stand_in(self.bin, "qstat", f"{go} [ $1 = -g ] && exec cat qstat-gc.xml; . {self.bin}/jobs")
         self.jobs_come_from(f"cat {JOBS}")
         self.command = self.bin / "gmond-batch"

@@ -115,6 +115,8 @@ def deb():
 def head_node(deb):
     with lab("slurm") as slurm:
         slurm.run("sbatch", "-n3", "-D", slurm.home / "home", "--wrap", "sleep 3000", user="user1")
+        # A job that is launched while the overlays hide the users is requeued.
+        wait_for(lambda: slurm.pids("sleep", "3000"), "the job to start")
         head = Head(slurm, deb.parent.parent)
         head.prepare()
         yield head

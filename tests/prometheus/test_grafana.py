@@ -130,9 +130,9 @@ def test_every_query_has_data(prometheus):
 
 @pytest.mark.needs("promtool")
 def test_slurm_fills_every_panel_that_it_can(prometheus):
-    """The demo's nodes do not tell their cards' health. The others are Maui's and HTCondor's."""
+    """The empty ones are Maui's and HTCondor's."""
     empty = [name for name, queries in prometheus.shown("slurm").items() if not all(queries)]
-    assert empty == ["Overview: Faulty GPUs", "Overview: Reserved slots", "Server: Duty cycle"]
+    assert empty == ["Overview: Reserved slots", "Server: Duty cycle"]
 
 
 @pytest.mark.needs("promtool")

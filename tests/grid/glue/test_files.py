@@ -175,7 +175,7 @@ def test_file_that_cannot_be_read(grid, name, content, cause):
         ("backend: slrum", "did you mean slurm?"),
         ("backend: nvidia", "does not name one scheduler"),
         ("backend: slurm, torque", "does not name one scheduler"),
-        ("ssh-timeout: soon", "scheduler.conf: ssh-timeout: 'soon' is not a number of seconds"),
+        ("ssh-timeout: soon", "scheduler.conf: ssh-timeout: 'soon' is not a duration"),
     ],
 )
 def test_bad_setting(grid, line, cause):
