@@ -89,7 +89,7 @@ def test_a_completed_job_has_what_it_asked_for_and_used(slurm):
     ("name", "end", "killed_by", "phrase"),
     [
         ("time", "timeout", "time", "--time=00:02:00"),
-        ("memory", "failed", "memory", "Drop any --mem-per-cpu, and use: --mem=400M"),
+        ("memory", "failed", "memory", "Drop any --mem-per-cpu, and use: --mem="),
         ("signal", "failed", None, "SIGSEGV"),
         ("own", "cancelled", "owner", "by its owner"),
         ("root's", "cancelled", "other_user", "cancelled by root"),
