@@ -38,7 +38,7 @@ def test_a_recorded_run_is_as_in_the_database(row):
     recording = Recording("slurm", CAPTURED, {"job-runs": listing, "accounting-config": Recorded()})
     runs, _ = history(recording, job=row["id"])
     [run] = (r for r in runs if (r.serial, r.ended) == (row["id"], int(row["end"])))
-    assert (run.reason.split()[0], run.cpus) == (row["state"], int(row["cpus"]))
+    assert (run.reason.split()[0].rstrip(","), run.cpus) == (row["state"], int(row["cpus"]))
     # The row that follows a resize covers the whole job in the database.
     if row["key"] != "35":
         assert (run.started, run.wall_seconds) == (int(row["start"]), int(row["wall"]))
@@ -88,7 +88,7 @@ def test_an_exit_code_that_may_hide_a_crash_says_so(slurm):
     slurm.add(8, NOW, steps=[], State="FAILED", ExitCode="1:0")
     [crashed], [failed] = (history(slurm, job=job)[0] for job in "78")
     assert "139" in crashed.detail
-    assert failed.detail is None
+    assert (failed.detail, failed.reason) == (None, "FAILED, exit status 1")
 
 
 def test_a_job_that_was_cancelled_on_arrival_has_ended(slurm):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from gmond_batch.model import JobEnd
@@ -40,3 +42,20 @@ ROW_END_STATES = {
     "REQUEUED": EndState(JobEnd.CANCELLED, "RQ", may_requeue=True),
     "RESIZING": EndState(None, "RS", by_itself=True),
 }
+
+
+@lru_cache(maxsize=1024)
+def end_reason(state: str, exit_code: Optional[str]) -> str:
+    """Say how a job ended, as in "FAILED, exit status 3".
+
+    sacct and 24.11's squeue print `3:0`, the exit status and the signal. 22.05's squeue prints the
+    wait status, 768.
+    """
+    match = re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,3}))?", exit_code or "")
+    if state != "FAILED" or not match:
+        return state
+    code, signal = map(int, match.groups()) if match[2] else divmod(int(match[1]), 256)
+    if 0 < code < 256 and not signal:
+        return f"{state}, exit status {code}"
+    # Anything else is one of Slurm's own error numbers.
+    return f"{state}, signal {signal & 0x7F}" if signal and not code else state

@@ -15,7 +15,7 @@ from gmond_batch.backends.parsing.values import natural, or_none, range_size
 from gmond_batch.backends.slurm import tres
 from gmond_batch.backends.slurm.config import Config
 from gmond_batch.backends.slurm.history import steps as step_use
-from gmond_batch.backends.slurm.history.ends import ROW_END_STATES, EndState
+from gmond_batch.backends.slurm.history.ends import ROW_END_STATES, EndState, end_reason
 from gmond_batch.backends.slurm.history.gpus import UnnamedGpus
 from gmond_batch.backends.slurm.history.sacct import Row
 from gmond_batch.errors import ReplyError
@@ -159,7 +159,7 @@ class RunMaker:
             cancelled_by=ending.cancelled_by,
             exit_code=ending.exit_code,
             signal=ending.signal,
-            reason=row.State,
+            reason=end_reason(row.State, row.ExitCode),
             detail=ending.detail,
             requeued=word == "REQUEUED",
             output=output_path(row, number, task) if has_output else None,
