@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Optional
 from gmond_batch.backends.parsing.records import Memo, Tally
 from gmond_batch.backends.parsing.values import duration, range_size
 from gmond_batch.backends.slurm import reasons, table, tres
-from gmond_batch.backends.slurm.history.ends import END_STATES
+from gmond_batch.backends.slurm.history.ends import END_STATES, end_reason
 from gmond_batch.model import Cause, EndedJob, Job, JobState
 from gmond_batch.runner import NOTHING, Reply
 from gmond_batch.system.hostlist import HostList
@@ -205,7 +205,7 @@ def read(reply: Reply, began: int, tally: Tally, in_service: Container[str]) -> 
                             host=hosts if hosts and "[" not in hosts and "," not in hosts else None,
                             tasks=tasks,
                             task=task,
-                            reason=_ending(word, status),
+                            reason=end_reason(word, status),
                         )
                     )
                 return None
@@ -361,19 +361,3 @@ def _array(indices: str) -> tuple[int, Optional[str], Optional[str]]:
 
 def _time_limit(text: Optional[str]) -> Optional[int]:
     return duration(text) if text and text[:1].isdigit() else None
-
-
-@lru_cache(maxsize=1024)
-def _ending(state: str, exit_code: Optional[str]) -> str:
-    """Say how a job ended, as in "FAILED, exit status 3".
-
-    24.11 prints `3:0`, the exit status and the signal. 22.05 prints the wait status, 768.
-    """
-    match = re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,3}))?", exit_code or "")
-    if state != "FAILED" or not match:
-        return state
-    code, signal = map(int, match.groups()) if match[2] else divmod(int(match[1]), 256)
-    if 0 < code < 256 and not signal:
-        return f"{state}, exit status {code}"
-    # Anything else is one of Slurm's own error numbers.
-    return f"{state}, signal {signal & 0x7F}" if signal and not code else state
