@@ -95,7 +95,7 @@ class HtCondor(Backend):
         listing = jobs.PoolJobs(
             self.runner.now(), {schedd.name: schedd.birth for schedd in schedds}
         )
-        jobs_failure = self._list_jobs(listing, schedds, tallies) if scope.jobs else None
+        jobs_failure = self._list_jobs(listing, schedds, tallies, scope) if scope.jobs else None
         filling = self._watch.why_still_filling(began, schedds, ads, listing.busy_machines)
         if filling and not scope.narrow:
             raise filling
@@ -180,6 +180,7 @@ class HtCondor(Backend):
         listing: jobs.PoolJobs,
         schedds: Sequence[daemons.Daemon],
         tallies: Mapping[str, Tally],
+        scope: Scope,
     ) -> Optional[Error]:
         """Fill the listing, and return why it is not whole, if it is not.
 
@@ -195,6 +196,11 @@ class HtCondor(Backend):
             quiet = {schedd.name for schedd in schedds} - {job.queues[0] for job in listing.jobs}
             for name in sorted(quiet):
                 listing.jobs += self._factories_of(name, tallies["factories"])
+                if scope.narrow:
+                    # `-global` goes by the schedd's last report, which lacks a job just submitted.
+                    command = queue_command("jobs", schedd=name)
+                    with contextlib.suppress(NotRecorded), self.runner.start(command) as reply:
+                        listing.add_jobs(reply, tallies["jobs"])
         except Error as error:
             return error
         return None

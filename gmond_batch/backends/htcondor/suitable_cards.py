@@ -31,7 +31,8 @@ def hosts(
         "cards": "size(AvailableGPUs)",
         "suitable": f"countMatches({condition}, AvailableGPUs)",
     }
-    options = ["-constraint", "TotalSlotGPUs > 0"]
+    # Naming `Absent` brings the slots of lost machines too.
+    options = ["-constraint", 'TotalSlotGPUs > 0 && (Absent =!= true || SlotType =!= "Dynamic")']
     command = tables.status_command(f"gpus {job.serial}", options, columns)
     tested: Counter[str] = Counter()
     suitable: Counter[str] = Counter()

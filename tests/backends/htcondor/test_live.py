@@ -73,7 +73,7 @@ def test_why_tells_a_card_that_is_not_there_from_one_that_is_free(pool):
     job = pool.submit("head", "user1", request_gpus=1, require_gpus="Capability >= 9")
     answer = ask(pool, "why", job).stdout
     pool.lab.run("condor_rm", job)
-    assert "now meets its require_gpus" in answer
+    assert "It asks for 1 suitable GPU, but the pool has 0 in all." in answer
 
 
 def test_requirements_that_are_false_and_a_percent_sign_in_a_name(pool):

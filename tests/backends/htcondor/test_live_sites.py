@@ -30,9 +30,8 @@ def running(site):
     with lab("htcondor") as started:
         pool = Pool(started, site.command)
         pool.configure("head", ROUTER)
-        # The dedicated scheduler keeps a slot for 10 minutes after its job.
-        pool.configure("head", "UNUSED_CLAIM_TIMEOUT = 1")
-        pool.configure("node1", DEDICATED)
+        # Its slots are static. A partitionable one is cut up slowly, one node at a time.
+        pool.configure("node3", DEDICATED)
         pool.configure("node3", "START = (TARGET.WallMinutes ?: 0) <= 2850")
         pool.configure("sub2", "MAX_JOBS_RUNNING = 2")
         pool.configure("sub2", f"SYSTEM_PERIODIC_RELEASE = HoldReasonCode == 6 && {LATER}")
@@ -65,12 +64,18 @@ def test_a_job_that_was_handed_on_counts_once(pool):
 
 
 def test_a_parallel_job_counts_all_its_nodes(pool):
-    lines = {"universe": "parallel", "machine_count": 6, "request_cpus": 2}
-    pool.submit("head", "user3", **lines)
-    pool.shows({"cpus_used": 12, "queue_head.lab_cpus_used": 12})
-    second = pool.submit("head", "user3", **lines)
-    pool.shows({"cpus_pending": 12})
-    assert "asks for 12 CPUs" in why(pool, f"head.lab#{second}")["explanation"]
+    lines = {"universe": "parallel", "machine_count": 3}
+    try:
+        pool.submit("head", "user3", **lines)
+        pool.shows({"cpus_used": 3, "queue_head.lab_cpus_used": 3})
+        second = pool.submit("head", "user3", **lines)
+        pool.shows({"cpus_pending": 3})
+        assert "asks for 3 CPUs" in why(pool, f"head.lab#{second}")["explanation"]
+    finally:
+        # The dedicated scheduler would keep its slots for 10 minutes. With this setting from
+        # the start, a slow machine gives up one slot before it has the next.
+        pool.lab.run("condor_rm", "-all")
+        pool.configure("head", "UNUSED_CLAIM_TIMEOUT = 1")
 
 
 def test_only_the_cards_that_suit_a_job_count(pool):
