@@ -8,7 +8,9 @@ import pytest
 
 from gmond_batch import backends
 from gmond_batch.backends.base import Scope
-from gmond_batch.backends.slurm.why import ask, awaited, remedies, shape
+from gmond_batch.backends.slurm.why import ask, awaited, limits, remedies, shape
+from gmond_batch.backends.slurm.why.charge import Charge
+from gmond_batch.backends.slurm.why.in_force import Limit
 from gmond_batch.model import Job, JobState
 from gmond_batch.runner.recording import DEMO, MANIFEST, Recording
 from gmond_batch.views import why as answers
@@ -324,3 +326,12 @@ def test_the_last_node_of_a_job_may_get_fewer_tasks(tasks, cpus):
     row = {"Partition": "batch", "tres-alloc": f"cpu={tasks},node=2", "MinCpus": "3"}
     asked = ask.parse({**row, "NumTasks": str(tasks)}, books_memory=True, shards_on_one_card=True)
     assert dict(asked.request.total)["cpu"] == cpus
+
+
+def test_a_plan_is_no_promise_where_a_limit_may_refuse_the_nodes():
+    row = {"Partition": "batch", "tres-alloc": "cpu=8,node=1"}
+    asked = ask.parse(row, books_memory=True, shards_on_one_card=True)
+    limit = Limit("its QOS small", False, "MaxTRESPJ", "cpu", allowed=8, used=0)
+    charge = Charge({"cpu": 8, "node": 1}, most_cpus=16, most_nodes=1)
+    (doubt,) = limits.doubts(asked, charge, [limit], safe=False)
+    assert doubt.voids_plan and doubt.wait is None

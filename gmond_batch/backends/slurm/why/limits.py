@@ -110,7 +110,9 @@ def doubts(asked: Ask, charge: Charge, limits: Sequence[Limit], *, safe: bool) -
         if _exceeds(limit, most, 0):
             text = f"{_head(limit)}; Slurm may give it {_spell(limit, most)}."
             remedy = Remedy("Submit it anew with a request that stays under that limit anywhere")
-            yield Finding(Cause.POLICY, "a limit may not allow its size", (text,), (remedy,))
+            meaning = "a limit may not allow its size"
+            # Slurm picks the nodes anew when the job is due, and may then refuse it for good.
+            yield Finding(Cause.POLICY, meaning, (text,), (remedy,), voids_plan=True)
 
 
 def _on_each_node(asked: Ask, resource: str, total: int) -> float:

@@ -118,7 +118,9 @@ class Line:
         if nice:
             parts.append(f"{-nice:,} from nice")
         priority = natural(row["PriorityLong"])
-        return f"Its priority of {priority:,} has {words.listed(parts)}." if parts else ""
+        # sprio rounds each part by itself.
+        about = "" if sum(factors.values()) - nice == priority else "about "
+        return f"Its priority of {priority:,} has {about}{words.listed(parts)}." if parts else ""
 
 
 def tasks_of(row: Row) -> int:
