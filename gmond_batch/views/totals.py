@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple, Optional
 
-from gmond_batch.answers.totals import Row, Totals
+from gmond_batch.answers.totals import GPU_TYPE, Row, Totals
 from gmond_batch.model.history import MissingKind
 from gmond_batch.system import durations
 from gmond_batch.system.text import printable, spreadsheet_cell
@@ -110,11 +110,15 @@ def _table(totals: Totals, columns: Sequence[_Column]) -> list[str]:
     for column in columns:
         table.add_column(column.heading, justify="right")
     for row in (*totals.rows, totals.total):
-        names = [printable(name) or "(none)" for name in row.names] or _total_names(totals)
+        names = list(map(_name, totals.by, row.names)) or _total_names(totals)
         table.add_row(*map(Text, names), *(column.cell(row) for column in columns))
     text = io.StringIO()
     Console(file=text, width=10_000, color_system=None).print(table)
     return [line.rstrip() for line in text.getvalue().splitlines()]
+
+
+def _name(grouping: str, name: str) -> str:
+    return printable(name) or ("(unknown)" if grouping == GPU_TYPE else "(none)")
 
 
 def _total_names(totals: Totals) -> list[str]:

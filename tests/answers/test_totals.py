@@ -127,6 +127,11 @@ def test_a_run_on_two_gpu_types_is_in_both_rows_and_once_in_the_total(slurm):
     assert (found.total.jobs, found.total.gpu_hours, found.total.cpu_hours) == (2, 6, 5)
 
 
+def test_cards_of_no_known_type_are_not_called_none(slurm):
+    hour(slurm, 1, "cpu=1,gres/gpu=2", NodeList="gone")
+    assert "\n(unknown) " in tables.as_table(totals(slurm, "gputype"))
+
+
 def test_two_groupings_and_the_filters(slurm):
     hour(slurm, 1, "cpu=3", Account="chem", User="bob", Partition="long")
     hour(slurm, 2, "cpu=2")
