@@ -10,6 +10,7 @@ from gmond_batch.answers.job.record import JobRecord, cpu_efficiency, memory_eff
 from gmond_batch.answers.jobs import JobFilter
 from gmond_batch.model import Cause, Job, JobEnd, JobState, Snapshot
 from gmond_batch.model.explanation import Standing
+from gmond_batch.model.jobs import server_in
 
 #: The words that stand for pending jobs, which a poll lists without the history.
 WAITING_STATES = (JobState.PENDING.value, *(cause.value for cause in Cause))
@@ -58,7 +59,7 @@ def servers(listed: Iterable[Job], task_id: str) -> dict[tuple[str, str], str]:
     """
     found = {}
     for job in listed:
-        if server := (job.serial or "").rpartition("#")[0]:
+        if server := server_in(job.serial):
             label = task_id.format(id=job.id, task=job.task) if job.task else job.id
             found.update({(label, host): server for host in job.hosts})
             if job.cause is Cause.BROKEN:

@@ -56,7 +56,8 @@ class Job(NamedTuple):
     cause: Optional[Cause] = None
     #: The index, if this is a single task of an array.
     task: Optional[str] = None
-    #: The scheduler's own number for this task, where each has one.
+    #: The scheduler's own number for this task, where each has one. Where several servers number
+    #: their own jobs, it begins with `SERVER#`.
     serial: Optional[str] = None
     name: Optional[str] = None
     account: Optional[str] = None
@@ -87,6 +88,11 @@ class Job(NamedTuple):
     reservation: Optional[str] = None
     #: When a running job's time limit runs out, if the scheduler tells. A suspension delays that.
     ends_by: Optional[int] = None
+
+
+def server_in(serial: Optional[str]) -> str:
+    """Return the server that numbered a job, or an empty text where there is only one."""
+    return (serial or "").rpartition("#")[0]
 
 
 class JobEnd(str, Enum):

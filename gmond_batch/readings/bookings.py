@@ -8,6 +8,7 @@ from typing import NamedTuple, Optional, Union
 
 from gmond_batch.model import Job, JobState, Node, Placement, Snapshot
 from gmond_batch.model.history import Run
+from gmond_batch.model.jobs import server_in
 
 
 class Tenant(NamedTuple):
@@ -32,8 +33,8 @@ class Holding(NamedTuple):
 
 def unique_id(job: Union[Job, Run]) -> str:
     """A job's id, preceded by its server's name where each server numbers its own jobs."""
-    server, mark, _ = (job.serial or "").rpartition("#")
-    return f"{server}{mark}{job.id}"
+    server = server_in(job.serial)
+    return f"{server}#{job.id}" if server else job.id
 
 
 def run_of(job: Job) -> str:

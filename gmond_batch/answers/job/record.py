@@ -11,6 +11,7 @@ from gmond_batch.model import EndedJob, JobEnd, JobState
 from gmond_batch.model.archive import RunUse
 from gmond_batch.model.explanation import Standing
 from gmond_batch.model.history import FailedStep, KilledBy, Run
+from gmond_batch.model.jobs import server_in
 from gmond_batch.system.durations import HOUR
 
 #: A scheduler's CPU time and wall time are not of one instant. Beyond this share, one is wrong.
@@ -107,7 +108,7 @@ def label(run: Run, task_id: str) -> str:
 
 def server_of(run: Run) -> str:
     """Return the server that numbered a job, where each queue counts its own jobs."""
-    return (run.serial or "").rpartition("#")[0]
+    return server_in(run.serial)
 
 
 def _split_reused_id(runs: list[Run]) -> list[list[Run]]:

@@ -11,6 +11,7 @@ from gmond_batch.backends.why.waiting import Hearing
 from gmond_batch.backends.why.witness import Witness
 from gmond_batch.model import Job, JobState, Snapshot
 from gmond_batch.model.explanation import Explanation
+from gmond_batch.model.jobs import server_in
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.system import words
 
@@ -34,7 +35,7 @@ def explain_listed(
     # Where each queue counts its jobs by itself, one number can be several jobs.
     namesakes: defaultdict[str, list[Job]] = defaultdict(list)
     for job in sorted(records, key=lambda job: job.user != asker):
-        namesakes[(job.serial or "").rpartition("#")[0]].append(job)
+        namesakes[server_in(job.serial)].append(job)
     first, *others = namesakes
     answer = _explain_records(Hearing(witness, snapshot, privacy), name, namesakes[first])
     answer = answer or settled.started(name, namesakes[first], snapshot.taken)

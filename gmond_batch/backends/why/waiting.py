@@ -14,6 +14,7 @@ from gmond_batch.backends.why.witness import Witness
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause, Job, JobState, Snapshot
 from gmond_batch.model.explanation import Explanation, Standing
+from gmond_batch.model.jobs import server_in
 from gmond_batch.model.privacy import Privacy
 from gmond_batch.runner import NotRecorded
 from gmond_batch.system import durations, words
@@ -162,7 +163,7 @@ class Hearing:
 
 def _family(job: Job) -> tuple[str, str]:
     """A key that the tasks of one array share. It has the schedd, as each numbers its own jobs."""
-    return job.id, (job.serial or "").rpartition("#")[0]
+    return job.id, server_in(job.serial)
 
 
 def _asking_order(job: Job) -> tuple[int, int, str]:
