@@ -98,6 +98,8 @@ class GridEngine(Backend):
         return history.directive(resource, wanted)
 
     def poll(self, scope: Scope) -> Snapshot:
+        if scope.jobs:
+            self._review = None  # Or the jobs of two polls would be held at once.
         host_tally, queue_tally, job_tally = Tally("qhost"), Tally("qstat"), Tally("qstat")
         complexes = self._config.complexes()
         gpu = complexes.gpu if complexes else None

@@ -18,7 +18,7 @@ _DEMAND = re.compile(
 _PREDECESSOR = re.compile("<(ad_)?predecessor_jobs>([0-9]{1,18})")
 _NO_PRIORITY = "<JAT_prio>0.00000"
 
-_Elements = Sequence[tuple[str, str, str]]
+_Element = tuple[str, str, str]
 
 
 class Ask(NamedTuple):
@@ -51,10 +51,13 @@ class Asks:
         self.awaited: dict[str, dict[str, str]] = {}
         #: The jobs that the scheduler has not ranked: new ones, and those with a later start time.
         self.unranked: set[str] = set()
-        self._asks = Memo[_Elements, Ask](_ask)
+        self._asks = Memo[Sequence[_Element], Ask](_ask)
+        # Jobs that differ in one request share the others, so each is held only once.
+        self._elements = Memo[_Element, _Element](lambda element: element)
 
     def note(self, number: str, row: str, *, is_held: bool) -> None:
-        self.of[number] = self._asks[tuple(_DEMAND.findall(row))]
+        elements = tuple([self._elements[each] for each in _DEMAND.findall(row)])
+        self.of[number] = self._asks[elements]
         if not is_held:
             if _NO_PRIORITY in row:
                 self.unranked.add(number)
@@ -65,7 +68,7 @@ class Asks:
             }
 
 
-def _ask(elements: _Elements) -> Ask:
+def _ask(elements: Sequence[_Element]) -> Ask:
     resources, queues, unweighed = [], [], []
     environment, slots = None, "1"
     for tag, escaped_name, escaped_text in elements:
