@@ -174,7 +174,7 @@ class Slurm(Backend):
 
     def _whole_queue(self, snapshot: Snapshot) -> list[Job]:
         """All the jobs that the caller may see, with the causes that a poll gives them."""
-        listing = self._list_jobs(snapshot, Scope(), Tally("squeue"))
+        listing = self._list_jobs(snapshot, Scope(), Tally("squeue"), by_id=True)
         return self._with_causes(listing, snapshot, narrow=True)
 
     def history(self, query: HistoryQuery) -> History:
@@ -340,9 +340,11 @@ class Slurm(Backend):
     def _nodes_now(self) -> Sequence[Node]:
         return self._machine.read().cluster.nodes
 
-    def _list_jobs(self, snapshot: Snapshot, scope: Scope, tally: Tally) -> jobs.Listing:
+    def _list_jobs(
+        self, snapshot: Snapshot, scope: Scope, tally: Tally, *, by_id: bool = False
+    ) -> jobs.Listing:
         argv = ["squeue", "--states=all"]
-        if scope.brief:
+        if by_id or scope.brief:
             argv.append("--sort=i")  # The usual order takes three sorts.
         if scope.job:
             argv.append(f"--jobs={scope.job}")
@@ -364,7 +366,7 @@ class Slurm(Backend):
         # This squeue is older than the controller.
         self._asks_newer_fields = False
         tally.read = tally.skipped = 0
-        return self._list_jobs(snapshot, scope, tally)
+        return self._list_jobs(snapshot, scope, tally, by_id=by_id)
 
     def _with_limits(self, queues: Sequence[Queue], machine: Machine) -> list[Queue]:
         if self._config.error and not self._config.value:
