@@ -260,7 +260,7 @@ def _profile(
         gpus = None  # A job gets its GPUs per socket only on the sockets that it uses.
     # Slurm plans one component of a heterogeneous job even while another can never start.
     planned = _named(row.get("SchedNodes")) if waits and not _named(row.get("HetJobID")) else None
-    if planned and not reasons.keeps_plan(reason, HostList(planned), in_service):
+    if planned and not reasons.keeps_plan(row, HostList(planned), in_service):
         planned = None
     return _Profile(
         word=word,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from gmond_batch.errors import Error
 from gmond_batch.model import Cause
@@ -108,11 +108,15 @@ def weighs_time(reason: str) -> bool:
     return _matches(("PartitionTimeLimit", r"(?:Assoc|QOS)\w{0,40}Min(?:ute)?sPerJob"), reason)
 
 
-def keeps_plan(reason: str, hosts: Iterable[str], in_service: Container[str]) -> bool:
+def keeps_plan(row: Mapping[str, str], hosts: Iterable[str], in_service: Container[str]) -> bool:
     """Whether a start that is planned on these hosts still stands.
 
     Slurm goes on showing a plan after the job was held or limited, or after its nodes went out.
+    For a constraint with counts, such as `a*1&b*1`, 22.05 plans starts that never come.
     """
+    if "*" in row.get("Feature", ""):
+        return False
+    reason = row["Reason"]
     is_in_line = reason.startswith("ReqNodeNotAvail") or cause("", reason) is Cause.CAPACITY
     return is_in_line and (not in_service or all(host in in_service for host in hosts))
 

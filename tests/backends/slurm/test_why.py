@@ -275,6 +275,15 @@ def test_slurm_cuts_no_time_limit_to_suit_max_wall(demo):
     assert answer["commands"] == ["scontrol update JobId=127 TimeLimit=30"]
 
 
+def test_no_plan_is_believed_for_a_constraint_with_counts(demo):
+    assert demo.why(123)["start"] is not None
+    demo.change(
+        r"(?m)^((?:123|ablate-1)@.*)\(null\)(?=@.{8}OK@)", r"\1a*1&b*1", "jobs", "job_details"
+    )
+    answer = demo.why(123)
+    assert (answer["start"], "planned" in answer["explanation"]) == (None, False)
+
+
 def test_a_plan_that_slurm_shows_as_now_is_overdue(demo):
     now = json.loads((demo.folder / MANIFEST).read_text())["clock"]
     demo.change(str(demo.why(123)["start"]), str(int(now) + 1), "jobs", "job_details")

@@ -98,7 +98,7 @@ class Line:
         if not (hosts and row.get("StartTime", "").isdigit()):
             return False
         in_service = self._inquiry.site.in_service
-        return reasons.keeps_plan(row["Reason"], hostlist.expand(hosts), in_service)
+        return reasons.keeps_plan(row, hostlist.expand(hosts), in_service)
 
     def _ranked(self, queues: tuple[str, ...]) -> tuple[list[_Rank], list[int]]:
         """The sorted ranks of the jobs that wait for room there, and the tasks before each."""
