@@ -42,6 +42,11 @@ def run_of(job: Job) -> str:
     return f"{unique_id(job)}/{job.task}/{job.started}"
 
 
+def suspension_key(job: Job) -> str:
+    """A run's key in state files and recordings. Two runs that share one are both spared."""
+    return f"{job.id}/{job.task}/{job.started}"
+
+
 def tenants(snapshot: Snapshot, now: float, suspended: Mapping[str, float]) -> list[Tenant]:
     """The jobs that have started. `suspended` has when each run was last seen suspended."""
     started = (job for job in snapshot.jobs or () if job.state is not JobState.PENDING)
@@ -54,7 +59,7 @@ def tenants(snapshot: Snapshot, now: float, suspended: Mapping[str, float]) -> l
 def _age(job: Job, now: float, suspended: Mapping[str, float]) -> float:
     if job.state is not JobState.RUNNING or job.tasks != 1:
         return 0
-    since = suspended.get(run_of(job), job.started)
+    since = suspended.get(suspension_key(job), job.started)
     if since is None:
         return job.cpu_use.wall_time if job.cpu_use else 0
     return max(now - since, 0)

@@ -12,7 +12,7 @@ from typing import Any
 
 from gmond_batch.backends.idle import BusyClock, IdleClock, Watch
 from gmond_batch.model import Job, JobState
-from gmond_batch.readings.bookings import run_of
+from gmond_batch.readings.bookings import suspension_key
 from gmond_batch.readings.readings import CardReading, NodeReading
 
 #: For how many seconds a node's card numbers are distrusted.
@@ -43,8 +43,8 @@ class Remembered:
         earlier, self.suspended = self.suspended, {}
         for job in started:
             if job.state is JobState.SUSPENDED:
-                self.suspended[run_of(job)] = now
-            elif earlier and (run := run_of(job)) in earlier:
+                self.suspended[suspension_key(job)] = now
+            elif earlier and (run := suspension_key(job)) in earlier:
                 self.suspended[run] = earlier[run]
 
     def distrust(self, node: str, now: float) -> None:
