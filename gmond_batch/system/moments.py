@@ -52,6 +52,8 @@ def parse(text: str) -> Optional[Moment]:
     # Eight digits are more likely a date without its dashes than a number of seconds.
     if re.fullmatch(r"[0-9]{8,}", text):
         return None
+    # `fromisoformat` would take an offset right after a day for the time of day.
+    text = re.sub(r"^([0-9-]{10}) ?(z|utc)$", r"\1t00:00z", text)
     with contextlib.suppress(ValueError):
         if re.match(r"(19[7-9][0-9]|2[0-9]{3})-[0-9]{2}-[0-9]{2}($|[t ])", text):
             return Moment(date=datetime.fromisoformat(re.sub(" ?(z|utc)$", "+00:00", text)))

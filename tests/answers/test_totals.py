@@ -5,6 +5,7 @@ import io
 import json
 import os
 import time
+from datetime import datetime, timezone
 
 import pytest
 
@@ -227,6 +228,11 @@ def test_the_table_shows_names_whole_and_inert():
 )
 def test_a_span_before_now(text, ago):
     assert moments.parse(text).at(NOW) == NOW - ago
+
+
+@pytest.mark.parametrize("text", ["2026-03-01Z", "2026-03-01 UTC", "2026-03-01T00:00Z"])
+def test_a_day_in_utc_is_not_local_time(text):
+    assert moments.parse(text).date == datetime(2026, 3, 1, tzinfo=timezone.utc)
 
 
 def demo(*flags, **options):
