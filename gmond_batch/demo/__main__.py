@@ -10,7 +10,7 @@ from gmond_batch import cli, metric_cleanup, metric_handler, metric_init
 from gmond_batch.metrics.samples import as_text
 from gmond_batch.settings import BACKENDS
 
-_SHOWN = ("jobs_running", "jobs_pending", "cpus_free", "gpus_free", "nodes_down")
+_SHOWN = ("jobs_running", "jobs_pending", "cpus_used", "gpus_used", "nodes_offline")
 _NEXT = {
     "why --demo": "why its jobs wait",
     "jobs --demo": "how its jobs ended",
