@@ -153,6 +153,7 @@ def allowance_rows(allowances: Sequence[Allowance]) -> list[list[str]]:
         if each.unit == "bytes":
             left, limit = words.size(each.left), f"{words.size(each.limit)} of memory"
         else:
-            left, limit = words.figure(each.left), f"{words.figure(each.limit)} {each.unit}"
+            unit = each.unit.removesuffix("s") if each.limit == 1 else each.unit
+            left, limit = words.figure(each.left), f"{words.figure(each.limit)} {unit}"
         rows.append([left, printable(limit), printable(each.holder), printable(each.setting)])
     return rows

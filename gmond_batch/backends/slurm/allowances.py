@@ -73,7 +73,7 @@ def _allowance(limit: Limit) -> Optional[Allowance]:
     elif limit.resource == "mem":
         unit, scale = "bytes", MIB
     elif not limit.resource:
-        unit = "jobs that wait or run" if "Submit" in limit.key else "running jobs"
+        unit = "waiting or running jobs" if "Submit" in limit.key else "running jobs"
     return Allowance(
         holder=limit.holder.removeprefix("its ").partition(",")[0],
         setting=f"{limit.key} {limit.resource}".strip(),

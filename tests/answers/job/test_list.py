@@ -4,9 +4,9 @@ import csv
 
 from gmond_batch.answers.jobs import JobFilter, list_jobs
 from gmond_batch.model import Job, JobEnd, JobState
-from gmond_batch.model.history import KilledBy, Missing, MissingKind
+from gmond_batch.model.history import Allowance, KilledBy, Missing, MissingKind
 from gmond_batch.views.job_data import list_csv
-from gmond_batch.views.jobs import as_text
+from gmond_batch.views.jobs import allowance_rows, as_text
 from tests.answers.job.made_up import HOUR, NOW, MadeUp, run
 
 TODAY = JobFilter(since=NOW - 24 * HOUR)
@@ -66,3 +66,8 @@ def test_a_name_stays_text_in_a_spreadsheet_and_on_a_terminal():
     text = as_text(found, 100)
     assert "\x1b" not in text
     assert max(map(len, text.splitlines())) <= 100
+
+
+def test_a_limit_of_one_is_in_the_singular():
+    limits = [Allowance("ann", "MaxJobs", "running jobs", most, 0) for most in (1, 2)]
+    assert [row[1] for row in allowance_rows(limits)[1:]] == ["1 running job", "2 running jobs"]

@@ -169,7 +169,7 @@ def test_jobs_lists_the_callers_own_with_what_is_left_of_their_limits(slurm):
     limits = {(each["unit"], each["limit"]): each["left"] for each in found["allowances"]}
     assert limits.keys() == {
         ("running jobs", 50),
-        ("jobs that wait or run", 70),
+        ("waiting or running jobs", 70),
         ("CPU hours", 1000),
     }
     assert limits["running jobs", 50] == 49
