@@ -54,8 +54,8 @@ def _remembered_job():
         INPUT.write_bytes(data)
         list(slurm.history(HistoryQuery(job="7")).runs)
 
-    seed = b"7|7_1|ann|9|batch|FAILED|1700000000|1700000000|1700000009|2|1|cpu=2,mem=1G|a|/w|o-%j|"
-    return Target(run, [seed + b"chem|n[1-2]|1700000099|1:30|1-00:00:00|768|\n"])
+    seed = b"7|7_1|ann|9|batch|FAILED|1700000000|1700000000|1700000009|2|1|cpu=2,mem=1G|a|/w|"
+    return Target(run, [seed + b"chem|n[1-2]|1700000099|1:30|1-00:00:00|768|o-%j|\n"])
 
 
 def _moment(data):
