@@ -50,7 +50,7 @@ def history(source: Source, query: HistoryQuery) -> History:
     maker.note_resizes(row for row, _ in rows)
     running = source.running_steps(row for row, steps in rows if steps)
     runs = _with_requeues([maker.run(row, steps, running) for row, steps in rows])
-    if stored and _release(source) < "25.11":
+    if stored and source.database.settings.release < "25.11":
         exact = {row.JobIDRaw for row in remembered or () if row.State == "FAILED"}
         runs = [run if run.serial in exact else _with_doubted_code(run) for run in runs]
     since, until = query.since or 0, query.until or now + HOUR
@@ -79,14 +79,8 @@ def cpu_use(source: Source, jobs: Sequence[Job]) -> dict[Job, CpuUse]:
     return found
 
 
-def _release(source: Source) -> str:
-    """The database's release, such as "24.11". It is empty if that is not known."""
-    release = re.match(r"\d\d\.\d\d", source.database.settings.version or "")
-    return release[0] if release else ""
-
-
 def _stored(source: Source, number: str) -> _Rows:
-    output = ("WorkDir", "StdOut") if _release(source) >= "24.05" else ()
+    output = ("WorkDir", "StdOut") if source.database.settings.release >= "24.05" else ()
     fields = (*FIELDS, "NTasks", "Reason", *output)
     rows = sacct.with_steps(source.sacct.rows("job-runs", fields, sacct.of_jobs([number])))
     return [(_closed(row), steps) for row, steps in rows if _belongs(row, number)]
