@@ -75,9 +75,14 @@ def wait_for(condition, what, timeout=120, step=0.2):
     return result
 
 
+def process_fields(pid):
+    """The fields of /proc/PID/stat that follow the name: the state, the parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
 def is_gone(pid):
     """Whether a process has ended. In a container, nobody may be there to reap it."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+        return process_fields(pid)[0] == "Z"
     except OSError:
         return True

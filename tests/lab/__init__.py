@@ -11,6 +11,7 @@ import threading
 from pathlib import Path
 
 from tests import needs
+from tests.support import process_fields
 
 HERE = Path(__file__).parent
 #: The Slurms that CI runs, each with the SUITE of its lab.
@@ -100,7 +101,7 @@ class Lab:
         pids = self.pids(*words)
         assert pids, f"nothing to freeze: {words}"
         # An nsenter stops with its child, and would then never reap it.
-        parents = [int(_stat(pid)[1]) for pid in pids]
+        parents = [int(process_fields(pid)[1]) for pid in pids]
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
         try:
@@ -137,11 +138,6 @@ class Lab:
 
         threading.Thread(target=listen, daemon=True).start()
         return messages
-
-
-def _stat(pid):
-    """The fields of /proc/PID/stat that follow the name: the state, the parent, and so on."""
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
 
 
 class Process:

@@ -1,14 +1,13 @@
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from gmond_batch.errors import CommandError, LimitError
 from gmond_batch.runner import Command
 from gmond_batch.runner.live import Live
-from tests.support import COMMAND, is_gone, settings, stand_in, wait_for
+from tests.support import COMMAND, is_gone, process_fields, settings, stand_in, wait_for
 
 
 def run(script, **params):
@@ -80,7 +79,7 @@ def test_commands_end_when_we_are_killed(tmp_path):
 
 def test_a_program_that_would_not_die_is_not_started_again(tmp_path):
     # The line of a process in state D with SIGKILL pending, as the kernel writes it.
-    fields = Path("/proc/self/stat").read_text().rpartition(") ")[2].split()
+    fields = process_fields("self")
     state, pending_signals = 0, 28
     fields[state], fields[pending_signals] = "D", str(1 << (signal.SIGKILL - 1))
     (tmp_path / "77").mkdir()
